@@ -1,0 +1,35 @@
+use std::path::PathBuf;
+
+/// Why a request was refused, or why it failed.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("{param}: {message}")]
+    InvalidRequest { param: &'static str, message: String },
+    #[error("plugin `{stage}` refused its params: {message}")]
+    InvalidParams { stage: String, message: String },
+    #[error("the prompt has {prompt} tokens, but the context window holds {window}")]
+    ContextOverflow { prompt: usize, window: usize },
+    #[error("the model is busy and its queue is full")]
+    Busy,
+    #[error("plugin `{stage}` failed: {message}")]
+    StageFailed { stage: String, message: String },
+    #[error("stage `{stage}` banned the last remaining token")]
+    NoCandidates { stage: String },
+    #[error("{0}")]
+    Internal(String),
+}
+
+impl Error {
+    pub(crate) fn invalid(param: &'static str, message: impl Into<String>) -> Self {
+        Self::InvalidRequest { param, message: message.into() }
+    }
+}
+
+/// Why a model could not be loaded.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load the model {}: {reason}", path.display())]
+pub struct LoadError {
+    pub path: PathBuf,
+    pub reason: String,
+}

@@ -1,0 +1,92 @@
+//! What a generation sends back: pieces, then a summary or an error.
+
+use std::time::Duration;
+
+use crate::{Error, Token};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    Piece(Piece),
+    Finished(Summary),
+    Failed(Error),
+}
+
+/// Output that is final: no rewind can reach it any more.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Piece {
+    /// Whole characters only, so it can lag behind `tokens`.
+    pub text: String,
+    pub tokens: Vec<Token>,
+    /// One entry per token if the request asked for logprobs.
+    pub logprobs: Vec<TokenLogprobs>,
+    pub emitted: Vec<Emitted>,
+}
+
+impl Piece {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.tokens.is_empty() && self.emitted.is_empty()
+    }
+
+    /// Adds the piece that follows this one.
+    pub fn append(&mut self, next: Piece) {
+        self.text.push_str(&next.text);
+        self.tokens.extend(next.tokens);
+        self.logprobs.extend(next.logprobs);
+        self.emitted.extend(next.emitted);
+    }
+}
+
+/// From the model's raw distribution, before any stage.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TokenLogprobs {
+    pub token: Token,
+    pub logprob: f32,
+    /// The most probable tokens, best first.
+    pub top: Vec<(Token, f32)>,
+}
+
+/// A value that a stage sent to the client.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Emitted {
+    pub stage: String,
+    /// The generated token that it belongs to, counted from 1. 0 is before the first.
+    pub position: usize,
+    pub data: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FinishReason {
+    EndToken,
+    Length,
+    StopString,
+    Stage,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    pub reason: FinishReason,
+    pub usage: Usage,
+    pub timings: Timings,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Usage {
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub generated_tokens: usize,
+    pub forward_passes: usize,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Timings {
+    pub queue: Duration,
+    /// From leaving the queue until the first logits.
+    pub prompt: Duration,
+    pub generate: Duration,
+    /// The time spent in each stage, by name.
+    pub stages: Vec<(String, Duration)>,
+}

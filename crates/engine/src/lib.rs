@@ -1,0 +1,39 @@
+//! llama.cpp behind a scheduler, with a sampling pipeline that takes any [`Stage`].
+//!
+//! The engine knows nothing of HTTP or WebAssembly, and a program can embed it alone:
+//!
+//! ```no_run
+//! use logitbox_engine::{Context, Engine, Event, ModelOptions, Request};
+//!
+//! let engine = Engine::load("model.gguf".as_ref(), &ModelOptions::default())?;
+//! let mut generation = engine.generate(Request::new(Context::text("Once upon a time"), 7))?;
+//! while let Event::Piece(piece) = generation.blocking_next() {
+//!     print!("{}", piece.text);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod engine;
+mod error;
+mod event;
+pub mod limits;
+mod llama;
+mod request;
+mod sampling;
+mod scheduler;
+mod sequence;
+mod text;
+mod transcript;
+
+pub use engine::{Engine, Generation, ModelOptions};
+pub use error::{Error, LoadError};
+pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};
+pub use llama::cpu_features;
+pub use request::{NamedStage, Request};
+pub use sampling::logits::{BadEdit, Logits};
+pub use sampling::random::RandomStream;
+pub use sampling::settings::{NATIVE_STAGES, Sampling};
+pub use sampling::stage::{Stage, StageError, Start, Verdict, Work};
+pub use text::context::{Context, Message, Prompt};
+pub use text::tokenizer::Tokenizer;
+pub use text::vocabulary::{Token, Vocabulary};

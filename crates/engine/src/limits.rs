@@ -1,0 +1,25 @@
+//! The fixed limits of a request and of a batch.
+
+/// Stages that a request may add to the native ones. Each plugin is an instance with its own memory.
+pub const MAX_STAGES: usize = 16;
+
+/// Stop strings in a request. Each is matched after every token.
+pub const MAX_STOP_STRINGS: usize = 256;
+
+/// Bytes in one stop string.
+pub const MAX_STOP_BYTES: usize = 1024;
+
+/// Alternatives reported beside each token's logprob.
+pub const MAX_LOGPROBS: usize = 100;
+
+/// Sequences that one model evaluates at once, well within what llama.cpp takes.
+pub const MAX_PARALLEL: usize = 64;
+
+/// Tokens in one forward pass.
+pub(crate) const BATCH_TOKENS: usize = 512;
+
+/// Prompt tokens in a pass that streaming sequences also wait for.
+pub(crate) const SHARED_PROMPT_TOKENS: usize = 64;
+
+/// Events that wait for a slow reader before its sequence pauses.
+pub(crate) const EVENT_BACKLOG: usize = 64;

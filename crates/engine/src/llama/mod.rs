@@ -1,0 +1,35 @@
+//! All contact with llama.cpp. It aborts the process on bad input, so these wrappers check first.
+#![allow(unsafe_code)]
+
+mod backend;
+mod log;
+mod model;
+
+use std::ffi::CStr;
+use std::sync::Once;
+
+pub(crate) use backend::LlamaBackend;
+use llama_cpp_sys_2 as sys;
+pub(crate) use model::Model;
+
+fn initialise() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        log::route_to_tracing();
+        // SAFETY: takes no arguments, and runs once before any other use of llama.cpp.
+        unsafe { sys::llama_backend_init() };
+    });
+}
+
+/// The processor features that this build of llama.cpp uses.
+pub fn cpu_features() -> &'static str {
+    static FEATURES: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    FEATURES.get_or_init(|| {
+        initialise();
+        // SAFETY: the result is a C string that lives until the next call, and this is the only one.
+        let report = unsafe { CStr::from_ptr(sys::llama_print_system_info()) }.to_string_lossy();
+        let enabled = report.split(['|', ':']);
+        let enabled = enabled.filter_map(|feature| feature.trim().strip_suffix(" = 1"));
+        enabled.collect::<Vec<_>>().join(" ")
+    })
+}

@@ -1,0 +1,140 @@
+use std::ffi::CString;
+use std::path::Path;
+use std::ptr::NonNull;
+
+use llama_cpp_2::model::{LlamaModel, VocabType};
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token_type::LlamaTokenAttr;
+use llama_cpp_sys_2 as sys;
+
+use super::log::with_reason;
+use crate::text::chat::Chat;
+use crate::text::vocabulary::Kind;
+use crate::{ModelOptions, Token, Vocabulary};
+
+/// A model's weights and vocabulary, which never change once loaded.
+pub(crate) struct Model {
+    wrapper: LlamaModel,
+    /// The same model, for what the wrapper doesn't offer.
+    pub(super) raw: NonNull<sys::llama_model>,
+}
+
+// SAFETY: `raw` points to the model in `wrapper`, which is `Send`.
+unsafe impl Send for Model {}
+// SAFETY: likewise, and llama.cpp only reads a loaded model.
+unsafe impl Sync for Model {}
+
+impl Model {
+    pub fn load(path: &Path, options: &ModelOptions) -> Result<Self, String> {
+        super::initialise();
+        let path = CString::new(path.as_os_str().as_encoded_bytes());
+        let path = path.map_err(|error| error.to_string())?;
+        // SAFETY: returns a plain struct.
+        let mut params = unsafe { sys::llama_model_default_params() };
+        params.n_gpu_layers = 0;
+        // Repacked weights have one kernel for a single token and another for a batch.
+        params.use_extra_bufts = !options.exact;
+        let raw = with_reason(|| {
+            // SAFETY: `path` is a C string that outlives the call.
+            NonNull::new(unsafe { sys::llama_model_load_from_file(path.as_ptr(), params) })
+        })
+        .map_err(|reason| format!("it is damaged, incomplete or not supported: {reason}"))?;
+        // SAFETY: in the pinned version `LlamaModel` is a transparent owner of this very pointer.
+        let wrapper = unsafe { std::mem::transmute::<NonNull<sys::llama_model>, LlamaModel>(raw) };
+        // SAFETY: the model is loaded.
+        if unsafe { sys::llama_model_has_encoder(raw.as_ptr()) } {
+            return Err("it is an encoder, and only decoder models generate text here".into());
+        }
+        Ok(Self { wrapper, raw })
+    }
+
+    pub fn trained_context(&self) -> usize {
+        self.wrapper.n_ctx_train() as usize
+    }
+
+    pub fn vocabulary_size(&self) -> usize {
+        self.wrapper.n_vocab() as usize
+    }
+
+    /// How many tokens a sliding-window layer sees, or 0.
+    pub(super) fn sliding_window(&self) -> usize {
+        // SAFETY: the model is loaded.
+        unsafe { sys::llama_model_n_swa(self.raw.as_ptr()) }.max(0) as usize
+    }
+
+    /// Why logits could depend on the batch even with the settings of exact mode.
+    pub fn exactness_obstacle(&self) -> Option<&'static str> {
+        let architecture = self.metadata("general.architecture").unwrap_or_default();
+        let experts = self.metadata(&format!("{architecture}.expert_count"));
+        let q8_0 = sys::LLAMA_FTYPE_MOSTLY_Q8_0.to_string();
+        if !super::cpu_features().contains("AVX2") {
+            Some("it is established only for x86 processors with AVX2")
+        } else if self.metadata("general.file_type") != Some(q8_0) {
+            Some("it is established only for Q8_0 weights")
+        } else if self.wrapper.is_recurrent() || self.wrapper.is_hybrid() {
+            Some("the model is recurrent")
+        } else if self.sliding_window() > 0 {
+            Some("the model has a sliding window")
+        } else if experts.is_some_and(|count| count != "0") {
+            Some("the model is a mixture of experts")
+        } else {
+            None
+        }
+    }
+
+    pub fn vocabulary(&self) -> Result<Vocabulary, String> {
+        let vocab = self.wrapper.vocab();
+        if !matches!(vocab.vocab_type(), VocabType::BPE | VocabType::SPM) {
+            return Err("its tokenizer is neither BPE nor SentencePiece".into());
+        }
+        let tokens = vocab.tokens().map(|token| {
+            let attributes = vocab.attr(token);
+            let bytes = vocab.token_to_piece(token, true, None);
+            let markup = LlamaTokenAttr::Control | LlamaTokenAttr::Unknown;
+            // An unused token has no bytes, and is no more text than a control token is.
+            let kind = if attributes.intersects(markup) || bytes.is_empty() {
+                Kind::Control
+            } else if attributes.contains(LlamaTokenAttr::UserDefined) {
+                Kind::Added
+            } else {
+                Kind::Text
+            };
+            (bytes, kind)
+        });
+        let end_tokens = vocab.tokens().filter(|&token| vocab.is_eog(token));
+        let end_tokens = end_tokens.filter_map(known).collect();
+        Ok(Vocabulary::new(tokens, end_tokens))
+    }
+
+    /// The token that the model wants before a text, if any.
+    pub fn added_bos(&self) -> Option<Token> {
+        let vocab = self.wrapper.vocab();
+        known(vocab.bos()).filter(|_| vocab.should_add_bos())
+    }
+
+    pub fn chat(&self, vocabulary: &Vocabulary) -> Chat {
+        let spelling = |token| {
+            let bytes = known(token).map_or(&[][..], |token| vocabulary.bytes(token));
+            String::from_utf8_lossy(bytes).into_owned()
+        };
+        let vocab = self.wrapper.vocab();
+        let source = self.metadata("tokenizer.chat_template");
+        Chat::new(source.as_deref(), spelling(vocab.bos()), spelling(vocab.eos()))
+    }
+
+    /// Only for `Tokenizer`, which checks the text first.
+    pub fn tokenize(&self, text: &str, parse_control: bool) -> Vec<Token> {
+        let vocab = self.wrapper.vocab();
+        let tokens = vocab.tokenize(text.as_bytes(), false, parse_control);
+        tokens.into_iter().filter_map(known).collect()
+    }
+
+    fn metadata(&self, key: &str) -> Option<String> {
+        self.wrapper.meta_val_str(key).ok()
+    }
+}
+
+/// llama.cpp says -1 for no token.
+fn known(token: LlamaToken) -> Option<Token> {
+    token.0.try_into().ok()
+}

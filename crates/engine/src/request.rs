@@ -1,0 +1,61 @@
+use crate::limits::{MAX_LOGPROBS, MAX_STOP_BYTES, MAX_STOP_STRINGS};
+use crate::{Context, Error, Sampling, Stage};
+
+/// One generation. Build it with [`Request::new`], then set the fields that differ.
+#[non_exhaustive]
+pub struct Request {
+    pub context: Context,
+    pub sampling: Sampling,
+    /// Stages beyond the native ones, in the order that they run unless `sampling.order` is given.
+    pub stages: Vec<NamedStage>,
+    pub seed: u64,
+    pub max_tokens: usize,
+    pub stop: Vec<String>,
+    /// Report each token's logprob, with this many alternatives.
+    pub logprobs: Option<usize>,
+    /// Whether a stored prefix may be reused.
+    pub cache: bool,
+    /// Who asks. Stored prefixes are not shared between owners.
+    pub owner: Option<String>,
+}
+
+pub struct NamedStage {
+    /// Names the stage in `order`, in errors and in events, and selects its random stream.
+    pub name: String,
+    pub stage: Box<dyn Stage>,
+}
+
+impl Request {
+    pub fn new(context: Context, seed: u64) -> Self {
+        Self {
+            context,
+            sampling: Sampling::default(),
+            stages: Vec::new(),
+            seed,
+            max_tokens: 256,
+            stop: Vec::new(),
+            logprobs: None,
+            cache: true,
+            owner: None,
+        }
+    }
+
+    pub(crate) fn check_limits(&self) -> Result<(), Error> {
+        if self.stop.len() > MAX_STOP_STRINGS {
+            let count = self.stop.len();
+            let message = format!("{count} strings are over the limit of {MAX_STOP_STRINGS}");
+            return Err(Error::invalid("stop", message));
+        }
+        let allowed = 1..=MAX_STOP_BYTES;
+        if let Some(stop) = self.stop.iter().find(|s| !allowed.contains(&s.len())) {
+            let length = stop.len();
+            let message = format!("a string must have 1 to {MAX_STOP_BYTES} bytes, not {length}");
+            return Err(Error::invalid("stop", message));
+        }
+        if let Some(count) = self.logprobs.filter(|&count| count > MAX_LOGPROBS) {
+            let message = format!("{count} is over the limit of {MAX_LOGPROBS}");
+            return Err(Error::invalid("logprobs", message));
+        }
+        Ok(())
+    }
+}

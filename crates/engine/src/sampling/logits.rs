@@ -1,0 +1,156 @@
+use super::ranking::Candidate;
+use crate::Token;
+
+pub(crate) const BANNED: f32 = f32::NEG_INFINITY;
+
+/// The next token's logits, by token id.
+///
+/// Every value is finite, or negative infinity for a banned token. No method lifts a ban, so no
+/// stage can.
+#[derive(Debug, Clone, Default)]
+pub struct Logits {
+    values: Vec<f32>,
+    /// The other half of `keep_only`, kept so that it doesn't allocate.
+    spare: Vec<f32>,
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BadEdit {
+    #[error("the logit of token {token} is {value}")]
+    NotALogit { token: Token, value: f32 },
+    #[error("token {token} is not in the vocabulary of {size} tokens")]
+    UnknownToken { token: Token, size: usize },
+    #[error("it returned {got} logits, not {expected}")]
+    WrongLength { got: usize, expected: usize },
+    #[error("its mask has {got} words, and the vocabulary needs {expected}")]
+    ShortMask { got: usize, expected: usize },
+}
+
+impl Logits {
+    pub fn new(values: &[f32]) -> Result<Self, BadEdit> {
+        let mut logits = Self::default();
+        logits.load(values)?;
+        Ok(logits)
+    }
+
+    /// Begins a new step.
+    pub(crate) fn load(&mut self, values: &[f32]) -> Result<(), BadEdit> {
+        check_values(values)?;
+        self.values.clear();
+        self.values.extend_from_slice(values);
+        Ok(())
+    }
+
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    pub fn has_candidates(&self) -> bool {
+        self.values.iter().any(|&value| value != BANNED)
+    }
+
+    /// Overwrites one logit.
+    pub fn set(&mut self, token: Token, value: f32) -> Result<(), BadEdit> {
+        self.values[token as usize] = self.edited(token, value)?;
+        Ok(())
+    }
+
+    /// Overwrites these logits and bans every other token.
+    pub fn keep_only(
+        &mut self,
+        candidates: impl IntoIterator<Item = (Token, f32)>,
+    ) -> Result<(), BadEdit> {
+        self.spare.clear();
+        self.spare.resize(self.values.len(), BANNED);
+        for (token, value) in candidates {
+            self.spare[token as usize] = self.edited(token, value)?;
+        }
+        std::mem::swap(&mut self.values, &mut self.spare);
+        Ok(())
+    }
+
+    /// Bans token `t` unless bit `t % 32` of word `t / 32` is set.
+    pub fn mask(&mut self, words: &[u32]) -> Result<(), BadEdit> {
+        let expected = self.values.len().div_ceil(32);
+        if words.len() < expected {
+            let got = words.len();
+            return Err(BadEdit::ShortMask { got, expected });
+        }
+        for (values, &word) in self.values.chunks_mut(32).zip(words) {
+            for (bit, value) in values.iter_mut().enumerate() {
+                *value = if word >> bit & 1 == 1 { *value } else { BANNED };
+            }
+        }
+        Ok(())
+    }
+
+    /// Overwrites every logit.
+    pub fn replace(&mut self, values: &[f32]) -> Result<(), BadEdit> {
+        if values.len() != self.values.len() {
+            let (got, expected) = (values.len(), self.values.len());
+            return Err(BadEdit::WrongLength { got, expected });
+        }
+        check_values(values)?;
+        for (old, &new) in self.values.iter_mut().zip(values) {
+            *old = if *old == BANNED { BANNED } else { new };
+        }
+        Ok(())
+    }
+
+    /// Changes one logit by arithmetic.
+    pub(crate) fn adjust(&mut self, token: Token, change: impl Fn(f32) -> f32) {
+        let value = &mut self.values[token as usize];
+        *value = adjusted(*value, change);
+    }
+
+    /// Changes every logit by arithmetic.
+    pub(crate) fn adjust_all(&mut self, change: impl Fn(f32) -> f32) {
+        for value in &mut self.values {
+            *value = adjusted(*value, &change);
+        }
+    }
+
+    /// Bans every token that ranks after `last`.
+    pub(crate) fn cut_after(&mut self, last: Candidate) {
+        let (lower_ids, higher_ids) = self.values.split_at_mut(last.token as usize + 1);
+        for value in lower_ids {
+            *value = if *value < last.logit { BANNED } else { *value };
+        }
+        for value in higher_ids {
+            *value = if *value <= last.logit { BANNED } else { *value };
+        }
+    }
+
+    /// What `token` holds once `value` is written to it.
+    fn edited(&self, token: Token, value: f32) -> Result<f32, BadEdit> {
+        let size = self.values.len();
+        let Some(&old) = self.values.get(token as usize) else {
+            return Err(BadEdit::UnknownToken { token, size });
+        };
+        if !is_logit(value) {
+            return Err(BadEdit::NotALogit { token, value });
+        }
+        Ok(if old == BANNED { BANNED } else { value })
+    }
+}
+
+/// Arithmetic saturates: an overflow must neither ban a token nor spoil the softmax.
+fn adjusted(value: f32, change: impl Fn(f32) -> f32) -> f32 {
+    let changed = change(value).clamp(f32::MIN, f32::MAX);
+    if value == BANNED { BANNED } else { changed }
+}
+
+/// False for NaN too.
+fn is_logit(value: f32) -> bool {
+    value < f32::INFINITY
+}
+
+fn check_values(values: &[f32]) -> Result<(), BadEdit> {
+    // A fold has no early exit, so it vectorises.
+    if values.iter().fold(true, |all, &v| all & is_logit(v)) {
+        return Ok(());
+    }
+    let bad = (0..).zip(values).find(|&(_, &value)| !is_logit(value));
+    bad.map_or(Ok(()), |(token, &value)| Err(BadEdit::NotALogit { token, value }))
+}

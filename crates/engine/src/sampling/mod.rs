@@ -1,0 +1,15 @@
+//! From a model's logits to one token.
+
+mod cuts;
+pub(crate) mod distribution;
+pub(crate) mod logits;
+mod penalties;
+pub(crate) mod pipeline;
+pub(crate) mod random;
+mod ranking;
+mod reshape;
+pub(crate) mod settings;
+pub(crate) mod stage;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,177 @@
+//! Runs one sequence's stages in order, draws, and merges their verdicts.
+
+use std::time::{Duration, Instant};
+
+use super::distribution::Distribution;
+use crate::{
+    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, Start,
+    Token, Verdict, Work,
+};
+
+/// No stage can have this name, so none shares the draw's stream.
+const DRAW_STREAM: &str = "";
+
+pub(crate) struct Pipeline {
+    links: Vec<Link>,
+    logits: Logits,
+    draws: RandomStream,
+    /// Tokens accepted and not taken back.
+    position: usize,
+    emitted: Vec<Emitted>,
+}
+
+struct Link {
+    name: String,
+    stage: Box<dyn Stage>,
+    /// What this stage held at each position, which is how far it may rewind from there.
+    holds: Vec<usize>,
+    spent: Duration,
+}
+
+/// The bookkeeping around one call of a stage.
+struct Call<'a> {
+    position: usize,
+    emitted: &'a mut Vec<Emitted>,
+    began: Instant,
+}
+
+impl Pipeline {
+    pub async fn start(
+        stages: Vec<NamedStage>,
+        prompt: &[Token],
+        max_tokens: usize,
+        seed: u64,
+    ) -> Result<Self, Error> {
+        let mut links = Vec::new();
+        let mut emitted = Vec::new();
+        for NamedStage { name, stage } in stages {
+            let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
+            let mut link = Link { name, stage, holds: vec![0], spent: Duration::ZERO };
+            let call = Call::begin(0, &mut emitted);
+            let outcome = link.stage.start(start).outcome().await;
+            call.end(&mut link, outcome)?;
+            links.push(link);
+        }
+        Ok(Self {
+            links,
+            logits: Logits::default(),
+            draws: RandomStream::new(seed, DRAW_STREAM),
+            position: 0,
+            emitted,
+        })
+    }
+
+    /// Runs every stage on the model's logits, and draws a token.
+    pub async fn sample(&mut self, raw: &[f32]) -> Result<Token, Error> {
+        let broken = |reason: &str| Error::Internal(format!("the model's output is bad: {reason}"));
+        let loaded = self.logits.load(raw);
+        loaded.map_err(|error| broken(&error.to_string()))?;
+        if !self.logits.has_candidates() {
+            return Err(broken("every logit is -inf"));
+        }
+        for link in &mut self.links {
+            let call = Call::begin(self.position + 1, &mut self.emitted);
+            let outcome = link.stage.step(&mut self.logits).outcome().await;
+            call.end(link, outcome)?;
+            if !self.logits.has_candidates() {
+                let stage = link.name.clone();
+                return Err(Error::NoCandidates { stage });
+            }
+        }
+        Ok(Distribution::new(self.logits.values()).draw(self.draws.next_unit()))
+    }
+
+    /// Gives the token to every stage, and returns the verdict that wins.
+    pub async fn accept(&mut self, token: Token) -> Result<Verdict, Error> {
+        self.position += 1;
+        let mut winner = Verdict::Proceed { hold: 0 };
+        for link in &mut self.links {
+            let call = Call::begin(self.position, &mut self.emitted);
+            let outcome = link.stage.accept(token).outcome().await;
+            let outcome = outcome.and_then(|verdict| link.record(verdict));
+            winner = std::cmp::max_by_key(winner, call.end(link, outcome)?, precedence);
+        }
+        Ok(winner)
+    }
+
+    pub async fn rewind(&mut self, count: usize) -> Result<(), Error> {
+        self.position -= count;
+        self.emitted.retain(|value| value.position <= self.position);
+        for link in &mut self.links {
+            link.holds.truncate(self.position + 1);
+        }
+        self.tell_all(|stage| stage.rewind(count)).await
+    }
+
+    pub async fn finish(&mut self, reason: FinishReason) -> Result<(), Error> {
+        self.tell_all(|stage| stage.finish(reason)).await
+    }
+
+    /// Hands over what the stages emitted for the first `released` tokens.
+    pub fn take_emitted(&mut self, released: usize) -> Vec<Emitted> {
+        let ready = self.emitted.partition_point(|e| e.position <= released);
+        self.emitted.drain(..ready).collect()
+    }
+
+    pub fn time_per_stage(&self) -> Vec<(String, Duration)> {
+        let links = self.links.iter();
+        links.map(|link| (link.name.clone(), link.spent)).collect()
+    }
+
+    async fn tell_all(
+        &mut self,
+        tell: impl Fn(&mut dyn Stage) -> Work<'_, ()>,
+    ) -> Result<(), Error> {
+        for link in &mut self.links {
+            let call = Call::begin(self.position, &mut self.emitted);
+            let outcome = tell(link.stage.as_mut()).outcome().await;
+            call.end(link, outcome)?;
+        }
+        Ok(())
+    }
+}
+
+fn precedence(verdict: &Verdict) -> (u8, usize) {
+    match *verdict {
+        Verdict::Proceed { hold } => (0, hold),
+        Verdict::Stop => (1, 0),
+        Verdict::Rewind(count) => (2, count),
+    }
+}
+
+impl Link {
+    fn record(&mut self, verdict: Verdict) -> Result<Verdict, StageError> {
+        let held = self.holds.last().copied().unwrap_or(0);
+        let reach = held.saturating_add(1);
+        match verdict {
+            Verdict::Rewind(count) if count == 0 || count > reach => {
+                return Err(StageError::Failed(format!(
+                    "it asked to rewind {count} tokens; holding {held}, it may rewind 1 to {reach}"
+                )));
+            }
+            Verdict::Proceed { hold } => self.holds.push(hold),
+            Verdict::Rewind(_) | Verdict::Stop => self.holds.push(0),
+        }
+        Ok(verdict)
+    }
+}
+
+impl<'a> Call<'a> {
+    fn begin(position: usize, emitted: &'a mut Vec<Emitted>) -> Self {
+        Self { position, emitted, began: Instant::now() }
+    }
+
+    fn end<T>(self, link: &mut Link, outcome: Result<T, StageError>) -> Result<T, Error> {
+        link.spent += self.began.elapsed();
+        for data in link.stage.take_emitted() {
+            self.emitted.push(Emitted { stage: link.name.clone(), position: self.position, data });
+        }
+        outcome.map_err(|error| {
+            let stage = link.name.clone();
+            match error {
+                StageError::Refused(message) => Error::InvalidParams { stage, message },
+                StageError::Failed(message) => Error::StageFailed { stage, message },
+            }
+        })
+    }
+}

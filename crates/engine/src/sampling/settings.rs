@@ -1,0 +1,166 @@
+//! A request's sampling settings, and the ordered list of stages that they stand for.
+
+use super::cuts::{MinP, TopK, TopP};
+use super::penalties::Penalties;
+use super::reshape::{LogitBias, Temperature};
+use crate::limits::MAX_STAGES;
+use crate::{Error, NamedStage, Stage, Token, Vocabulary};
+
+/// The native stages in their default order. A request's own stages run after the first two.
+pub const NATIVE_STAGES: [&str; 6] =
+    ["logit_bias", "penalties", "temperature", "top_k", "top_p", "min_p"];
+const NATIVE_BEFORE_ADDED: usize = 2;
+
+/// The default changes nothing: tokens are drawn from the model's own distribution.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Sampling {
+    pub logit_bias: Vec<(Token, f32)>,
+    pub repeat_penalty: f32,
+    pub repeat_last_n: usize,
+    pub frequency_penalty: f32,
+    pub presence_penalty: f32,
+    /// 0 is greedy.
+    pub temperature: f32,
+    /// 0 is off.
+    pub top_k: usize,
+    pub top_p: f32,
+    pub min_p: f32,
+    /// Stage names. It must hold every stage that has an effect.
+    pub order: Option<Vec<String>>,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self {
+            logit_bias: Vec::new(),
+            repeat_penalty: 1.0,
+            repeat_last_n: 64,
+            frequency_penalty: 0.0,
+            presence_penalty: 0.0,
+            temperature: 1.0,
+            top_k: 0,
+            top_p: 1.0,
+            min_p: 0.0,
+            order: None,
+        }
+    }
+}
+
+impl Sampling {
+    /// Checks the settings, and returns the stages that have an effect together with `added`, in order.
+    pub fn stages(
+        &self,
+        added: Vec<NamedStage>,
+        vocabulary: &Vocabulary,
+    ) -> Result<Vec<NamedStage>, Error> {
+        self.check_ranges(vocabulary)?;
+        check_names(&added)?;
+        let mut stages: Vec<_> = self.native_stages().into();
+        let added = added.into_iter().map(Some);
+        stages.splice(NATIVE_BEFORE_ADDED..NATIVE_BEFORE_ADDED, added);
+        let stages = stages.into_iter().flatten().collect();
+        match &self.order {
+            Some(order) => arrange(stages, order),
+            None => Ok(stages),
+        }
+    }
+
+    fn check_ranges(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
+        let check = |param, value: f32, valid: bool, expected: &str| {
+            if value.is_finite() && valid {
+                return Ok(());
+            }
+            Err(Error::invalid(param, format!("{value} is not {expected}")))
+        };
+        let finite = "a finite number";
+        for &(token, bias) in &self.logit_bias {
+            vocabulary.token("logit_bias", token.into())?;
+            check("logit_bias", bias, true, finite)?;
+        }
+        check("frequency_penalty", self.frequency_penalty, true, finite)?;
+        check("presence_penalty", self.presence_penalty, true, finite)?;
+        let (repeat, heat) = (self.repeat_penalty, self.temperature);
+        check("repeat_penalty", repeat, repeat > 0.0, "a number above 0")?;
+        check("temperature", heat, heat >= 0.0, "a number from 0 up")?;
+        for (param, value) in [("top_p", self.top_p), ("min_p", self.min_p)] {
+            check(param, value, (0.0..=1.0).contains(&value), "from 0 to 1")?;
+        }
+        Ok(())
+    }
+
+    /// In the order of `NATIVE_STAGES`, with `None` for a stage that would change nothing.
+    fn native_stages(&self) -> [Option<NamedStage>; 6] {
+        fn when(active: bool, stage: impl Stage + 'static) -> Option<Box<dyn Stage>> {
+            active.then(|| Box::new(stage) as _)
+        }
+        let penalties = Penalties {
+            last_n: self.repeat_last_n,
+            repeat: self.repeat_penalty,
+            frequency: self.frequency_penalty,
+            presence: self.presence_penalty,
+            ..Penalties::default()
+        };
+        let penalises = (penalties.repeat, penalties.frequency, penalties.presence) != (1., 0., 0.);
+        let top_k = TopK { count: self.top_k, scratch: Vec::new() };
+        let top_p = TopP { mass: self.top_p.into(), scratch: Vec::new() };
+        let bias = LogitBias(self.logit_bias.clone());
+        let mut stages = [
+            when(!self.logit_bias.is_empty(), bias),
+            when(penalises, penalties),
+            when(self.temperature != 1.0, Temperature(self.temperature)),
+            when(self.top_k > 0, top_k),
+            when(self.top_p < 1.0, top_p),
+            when(self.min_p > 0.0, MinP(self.min_p)),
+        ];
+        std::array::from_fn(|index| {
+            let name = NATIVE_STAGES[index].to_owned();
+            stages[index].take().map(|stage| NamedStage { name, stage })
+        })
+    }
+}
+
+fn check_names(added: &[NamedStage]) -> Result<(), Error> {
+    let refuse = |message: String| Err(Error::invalid("plugins", message));
+    if added.len() > MAX_STAGES {
+        let count = added.len();
+        return refuse(format!("{count} are over the limit of {MAX_STAGES}"));
+    }
+    for (index, NamedStage { name, .. }) in added.iter().enumerate() {
+        if name.is_empty() || name.len() > 64 {
+            return refuse("a stage's name must have 1 to 64 bytes".into());
+        }
+        // `raw` stands for the model's own distribution wherever stages are listed.
+        if NATIVE_STAGES.contains(&name.as_str()) || name == "raw" {
+            return refuse(format!("`{name}` is the name of a native stage"));
+        }
+        if added[..index].iter().any(|earlier| earlier.name == *name) {
+            return refuse(format!("`{name}` is listed twice; give each its own `id`"));
+        }
+    }
+    Ok(())
+}
+
+fn arrange(mut stages: Vec<NamedStage>, order: &[String]) -> Result<Vec<NamedStage>, Error> {
+    let refuse = |message: String| Err(Error::invalid("order", message));
+    let mut arranged = Vec::new();
+    for (index, name) in order.iter().enumerate() {
+        if order[..index].contains(name) {
+            return refuse(format!("`{name}` appears twice"));
+        }
+        match stages.iter().position(|stage| stage.name == *name) {
+            Some(found) => arranged.push(stages.remove(found)),
+            None if NATIVE_STAGES.contains(&name.as_str()) => {}
+            None => {
+                let natives = NATIVE_STAGES.join(", ");
+                return refuse(format!(
+                    "`{name}` is neither a plugin of this request nor one of {natives}"
+                ));
+            }
+        }
+    }
+    match stages.first() {
+        Some(left) => refuse(format!("`{}` is in use, so it must appear", left.name)),
+        None => Ok(arranged),
+    }
+}

@@ -1,0 +1,96 @@
+use std::pin::Pin;
+
+use crate::{BadEdit, FinishReason, Logits, RandomStream, Token};
+
+/// One link of the sampling pipeline, serving one sequence.
+///
+/// The calls come in this order: `start`, then `step` and `accept` for each token, with `rewind`
+/// when tokens are taken back, then `finish` unless the request failed.
+pub trait Stage: Send {
+    /// Runs before the request is queued, on the caller's thread.
+    fn start<'a>(&'a mut self, _start: Start<'a>) -> Work<'a, ()> {
+        Work::done(())
+    }
+
+    /// Changes the next token's logits, as the stages before this one left them.
+    fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()>;
+
+    /// Gets the token that was drawn, an end token too.
+    fn accept(&mut self, _token: Token) -> Work<'_, Verdict> {
+        Work::done(Verdict::Proceed { hold: 0 })
+    }
+
+    /// The newest `count` generated tokens were taken back, by this stage or another.
+    fn rewind(&mut self, _count: usize) -> Work<'_, ()> {
+        Work::done(())
+    }
+
+    fn finish(&mut self, _reason: FinishReason) -> Work<'_, ()> {
+        Work::done(())
+    }
+
+    /// Hands over the values for the client that the last call produced.
+    fn take_emitted(&mut self) -> Vec<serde_json::Value> {
+        Vec::new()
+    }
+}
+
+#[non_exhaustive]
+pub struct Start<'a> {
+    pub prompt: &'a [Token],
+    /// The most that can be generated: the request's limit, or the room left in the window.
+    pub max_tokens: usize,
+    pub random: RandomStream,
+}
+
+/// A stage's answer to a token. The longest rewind wins, else a stop, else the longest hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// Go on, and keep this many of the newest generated tokens from the client.
+    Proceed { hold: usize },
+    /// Take back this many: the token just accepted, and at most those that this stage held.
+    Rewind(usize),
+    /// End the generation after this token.
+    Stop,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum StageError {
+    /// The client's params are at fault.
+    Refused(String),
+    Failed(String),
+}
+
+impl From<BadEdit> for StageError {
+    fn from(error: BadEdit) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Outcome<T> = Result<T, StageError>;
+
+/// The result of a stage's call.
+///
+/// The scheduler polls `Later` once on its own thread, and moves the sequence to another thread only
+/// if that doesn't finish it. So a quick call costs no hand-off, and one that yields delays nobody.
+pub enum Work<'a, T> {
+    Now(Outcome<T>),
+    Later(Pin<Box<dyn Future<Output = Outcome<T>> + Send + 'a>>),
+}
+
+impl<'a, T> Work<'a, T> {
+    pub fn done(value: T) -> Self {
+        Self::Now(Ok(value))
+    }
+
+    pub fn later(future: impl Future<Output = Outcome<T>> + Send + 'a) -> Self {
+        Self::Later(Box::pin(future))
+    }
+
+    pub async fn outcome(self) -> Outcome<T> {
+        match self {
+            Self::Now(outcome) => outcome,
+            Self::Later(future) => future.await,
+        }
+    }
+}

@@ -1,0 +1,22 @@
+use crate::Token;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct BatchEntry {
+    pub slot: usize,
+    pub position: usize,
+    pub token: Token,
+    pub wants_logits: bool,
+}
+
+/// A model with one KV cache per slot. The scheduler's tests put a fake one behind this.
+pub(crate) trait Backend {
+    /// Runs one forward pass. Each slot's entries continue where its cache ends.
+    fn evaluate(&mut self, batch: &[BatchEntry]) -> Result<(), String>;
+
+    /// The logits after entry `row` of the last batch, which must have wanted them.
+    fn logits(&self, row: usize) -> &[f32];
+
+    /// Drops all but the first `keep` tokens of a slot, and returns how many it could keep:
+    /// a recurrent or sliding-window model may have to start over.
+    fn truncate(&mut self, slot: usize, keep: usize) -> usize;
+}

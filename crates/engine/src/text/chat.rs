@@ -1,0 +1,59 @@
+use hf_chat_template::ChatTemplate;
+use serde_json::json;
+
+use crate::{Error, Message};
+
+/// Templates paste a role between control tokens, so it can't be free text.
+const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
+
+/// A model's own Jinja template.
+pub(crate) struct Chat {
+    /// A model without a usable template still serves plain prompts.
+    template: Result<ChatTemplate, String>,
+    bos_token: String,
+    eos_token: String,
+}
+
+impl Chat {
+    pub fn new(source: Option<&str>, bos_token: String, eos_token: String) -> Self {
+        let template = match source.map(ChatTemplate::from_str) {
+            Some(Ok(template)) => Ok(template),
+            Some(Err(error)) => Err(format!("the model's chat template is broken ({error})")),
+            None => Err("the model has no chat template".into()),
+        };
+        Self { template, bos_token, eos_token }
+    }
+
+    /// The conversation up to the start of the assistant's turn, with `escape` applied to each content.
+    pub(super) fn render(
+        &self,
+        messages: &[Message],
+        thinking: Option<bool>,
+        escape: impl Fn(&str) -> String,
+    ) -> Result<String, Error> {
+        let refuse = |message: String| Error::invalid("messages", message);
+        let template = self.template.as_ref();
+        let template = template.map_err(|why| refuse(format!("{why}; send a raw prompt")))?;
+        if messages.is_empty() {
+            return Err(refuse("there must be at least one".into()));
+        }
+        if let Some(Message { role, .. }) = messages.iter().find(|m| !ROLES.contains(&&*m.role)) {
+            let roles = ROLES.join(", ");
+            return Err(refuse(format!("the role {role:?} is not one of {roles}")));
+        }
+        let messages: Vec<_> = (messages.iter())
+            .map(|message| json!({"role": message.role, "content": escape(&message.content)}))
+            .collect();
+        let mut variables = json!({
+            "messages": messages,
+            "add_generation_prompt": true,
+            "bos_token": self.bos_token,
+            "eos_token": self.eos_token,
+        });
+        if let Some(thinking) = thinking {
+            variables["enable_thinking"] = thinking.into();
+        }
+        let rendered = template.render_context(&variables);
+        rendered.map_err(|error| refuse(format!("the model's template refused them: {error}")))
+    }
+}

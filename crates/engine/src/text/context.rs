@@ -1,0 +1,94 @@
+//! What a generation continues, and its tokens.
+
+use super::chat::Chat;
+use super::markup::{Forbid, unused_character};
+use crate::{Error, Token, Tokenizer};
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Context {
+    pub prompt: Prompt,
+    /// Text to append; after messages, the start of the assistant's turn. It yields no control token.
+    pub prefill: String,
+    /// Begin a text or a chat with the model's BOS token, if it uses one.
+    pub add_special: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Prompt {
+    /// Used as written: control tokens in it are parsed.
+    Text(String),
+    /// Used untouched.
+    Tokens(Vec<Token>),
+    /// Rendered by the model's template, which gets `thinking` as `enable_thinking`.
+    Chat { messages: Vec<Message>, thinking: Option<bool> },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Message {
+    pub role: String,
+    /// Only ever text, whatever it spells.
+    pub content: String,
+}
+
+impl Message {
+    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { role: role.into(), content: content.into() }
+    }
+}
+
+impl Context {
+    pub fn new(prompt: Prompt) -> Self {
+        Self { prompt, prefill: String::new(), add_special: true }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(Prompt::Text(text.into()))
+    }
+
+    /// `bos` is the token that the model wants first, if any.
+    pub(crate) fn tokenize(
+        &self,
+        tokenizer: &Tokenizer,
+        chat: &Chat,
+        bos: Option<Token>,
+    ) -> Result<Vec<Token>, Error> {
+        let seam = unused_character(self.texts().into_iter())?;
+        let markup = &tokenizer.markup;
+        let mut tokens = Vec::new();
+        let (param, mut text) = match &self.prompt {
+            Prompt::Text(text) => ("prompt", text.clone()),
+            Prompt::Tokens(ids) => {
+                for &id in ids {
+                    tokens.push(tokenizer.vocabulary().token("prompt", id.into())?);
+                }
+                ("prefill", String::new())
+            }
+            Prompt::Chat { messages, thinking } => {
+                let escape = |text: &str| markup.break_up(text, Forbid::AllMarkup, seam);
+                ("messages", chat.render(messages, *thinking, escape)?)
+            }
+        };
+        text.push_str(&markup.break_up(&self.prefill, Forbid::Control, seam));
+        for part in text.split(seam) {
+            let encoded = tokenizer.encode(part, true, !tokens.is_empty(), &mut tokens);
+            encoded.map_err(|message| Error::invalid(param, message))?;
+        }
+        let wants_bos = self.add_special && !matches!(self.prompt, Prompt::Tokens(_));
+        if let Some(bos) = bos.filter(|bos| wants_bos && tokens.first() != Some(bos)) {
+            tokens.insert(0, bos);
+        }
+        Ok(tokens)
+    }
+
+    fn texts(&self) -> Vec<&str> {
+        let mut texts = vec![self.prefill.as_str()];
+        match &self.prompt {
+            Prompt::Text(text) => texts.push(text),
+            Prompt::Tokens(_) => {}
+            Prompt::Chat { messages, .. } => texts.extend(messages.iter().map(|m| &*m.content)),
+        }
+        texts
+    }
+}

@@ -1,0 +1,163 @@
+//! The one place where text reaches llama.cpp, which aborts on some of it and silently drops some.
+
+use std::sync::{Arc, OnceLock};
+
+use sha2::{Digest, Sha256};
+
+use super::markup::Markup;
+use crate::llama::Model;
+use crate::{Token, Vocabulary};
+
+/// The most that llama.cpp gets at once. Its regexes recurse for every character of a match.
+const CHUNK_BYTES: usize = 16 * 1024;
+
+/// Stack for that recursion, per byte of text. Pages that aren't touched cost nothing.
+const STACK_PER_BYTE: usize = 2048;
+const STACK_BASE: usize = 128 * 1024;
+
+/// A model's own tokenizer.
+pub struct Tokenizer {
+    model: Arc<Model>,
+    vocabulary: Arc<Vocabulary>,
+    pub(super) markup: Markup,
+    has_byte_token: [bool; 256],
+    /// Whether a space is put before every text, as SentencePiece does.
+    adds_space: bool,
+    fingerprint: OnceLock<[u8; 32]>,
+}
+
+impl Tokenizer {
+    pub(crate) fn new(model: Arc<Model>) -> Result<Self, String> {
+        let vocabulary = model.vocabulary()?;
+        let mut has_byte_token = [false; 256];
+        for token in vocabulary.tokens() {
+            if let [byte] = vocabulary.text(token) {
+                has_byte_token[usize::from(*byte)] = true;
+            }
+        }
+        let mut tokenizer = Self {
+            markup: Markup::new(&vocabulary)?,
+            vocabulary: Arc::new(vocabulary),
+            model,
+            has_byte_token,
+            adds_space: false,
+            fingerprint: OnceLock::new(),
+        };
+        tokenizer.check_spellable(" \na")?;
+        tokenizer.adds_space = tokenizer.joined(&tokenizer.run("a", false)) == b" a";
+        Ok(tokenizer)
+    }
+
+    pub fn vocabulary(&self) -> &Arc<Vocabulary> {
+        &self.vocabulary
+    }
+
+    /// Text tokens whose bytes, joined, are exactly `text`.
+    pub fn spell(&self, text: &str) -> Result<Vec<Token>, String> {
+        let mut tokens = Vec::new();
+        self.encode(text, false, true, &mut tokens)?;
+        if self.joined(&tokens) == text.as_bytes() {
+            return Ok(tokens);
+        }
+        // The tokenizer normalised something, as SentencePiece does with U+2581.
+        let spelled = self.vocabulary.spell_greedily(text.as_bytes());
+        spelled.ok_or_else(|| "the model's vocabulary can't spell the text".into())
+    }
+
+    /// A hash of all that a plugin can learn from this tokenizer.
+    pub fn fingerprint(&self) -> &[u8; 32] {
+        self.fingerprint.get_or_init(|| self.compute_fingerprint())
+    }
+
+    fn compute_fingerprint(&self) -> [u8; 32] {
+        let vocabulary = &self.vocabulary;
+        let mut hash = Sha256::new();
+        for token in vocabulary.tokens() {
+            let bytes = vocabulary.bytes(token);
+            hash.update((bytes.len() as u32).to_le_bytes());
+            hash.update([vocabulary.kind(token) as u8, vocabulary.is_end(token).into()]);
+            hash.update(bytes);
+        }
+        // llama.cpp doesn't show its merge rules, so a sample of their results stands for them.
+        let sample: Vec<Token> = vocabulary.tokens().step_by(97).collect();
+        let sample = String::from_utf8_lossy(&self.joined(&sample)).into_owned();
+        for token in self.spell(&sample).unwrap_or_default() {
+            hash.update(token.to_le_bytes());
+        }
+        hash.finalize().into()
+    }
+
+    /// Appends the tokens of `text`. A text that `continues` another gets no space put before it.
+    pub(super) fn encode(
+        &self,
+        mut text: &str,
+        parse_control: bool,
+        mut continues: bool,
+        tokens: &mut Vec<Token>,
+    ) -> Result<(), String> {
+        self.check_spellable(text)?;
+        while !text.is_empty() {
+            let (chunk, rest) = text.split_at(self.chunk_length(text));
+            if continues && self.adds_space {
+                tokens.extend(self.run_without_space(chunk, parse_control)?);
+            } else {
+                tokens.extend(self.run(chunk, parse_control));
+            }
+            (text, continues) = (rest, true);
+        }
+        Ok(())
+    }
+
+    fn check_spellable(&self, text: &str) -> Result<(), String> {
+        let unspellable = text.chars().find(|character| {
+            let mut buffer = [0; 4];
+            let bytes = character.encode_utf8(&mut buffer).as_bytes();
+            !bytes.iter().all(|&b| self.has_byte_token[usize::from(b)])
+                && self.vocabulary.find(bytes).is_none()
+        });
+        unspellable.map_or(Ok(()), |character| {
+            let code = u32::from(character);
+            Err(format!("the model's vocabulary can't spell U+{code:04X}"))
+        })
+    }
+
+    /// Prefers a cut that every tokenizer makes anyway, so that chunking changes no token.
+    fn chunk_length(&self, text: &str) -> usize {
+        if text.len() <= CHUNK_BYTES {
+            return text.len();
+        }
+        let bytes = text.as_bytes();
+        let is_break = |&cut: &usize| match bytes[cut - 2..=cut + 1] {
+            [_, before, b' ', after] => before.is_ascii_alphanumeric() && after.is_ascii_graphic(),
+            [before, b'\n', after, _] => {
+                before > b' ' && before != b'>' && (after.is_ascii_alphabetic() || after >= 0xE4)
+            }
+            _ => false,
+        };
+        let cut = (CHUNK_BYTES / 2..CHUNK_BYTES).rfind(is_break);
+        let cut = cut.unwrap_or_else(|| text.floor_char_boundary(CHUNK_BYTES));
+        text.ceil_char_boundary(self.markup.cut_before(text, cut).max(1))
+    }
+
+    /// Puts a guard in front to take the added space, and drops the tokens of the two.
+    fn run_without_space(&self, text: &str, parse_control: bool) -> Result<Vec<Token>, String> {
+        // A newline seldom merges with what follows it, and where it does, a letter won't.
+        let guarded = ["\n", "a"].into_iter().find_map(|guard| {
+            let tokens = self.run(&format!("{guard}{text}"), parse_control);
+            let is_guard = |&count: &usize| self.joined(&tokens[..count])[1..] == *guard.as_bytes();
+            let count = (1..=tokens.len().min(2)).find(is_guard)?;
+            Some(tokens[count..].to_vec())
+        });
+        guarded.ok_or_else(|| "the model's tokenizer can't continue a text at this point".into())
+    }
+
+    fn run(&self, text: &str, parse_control: bool) -> Vec<Token> {
+        let stack = STACK_BASE + text.len() * STACK_PER_BYTE;
+        stacker::maybe_grow(stack, stack, || self.model.tokenize(text, parse_control))
+    }
+
+    fn joined(&self, tokens: &[Token]) -> Vec<u8> {
+        let texts = tokens.iter().map(|&token| self.vocabulary.text(token));
+        texts.flatten().copied().collect()
+    }
+}

@@ -1,0 +1,122 @@
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use crate::Error;
+
+/// An index into the vocabulary, and into the logit vector.
+pub type Token = u32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Text,
+    /// Text that the tokenizer matches whole, before anything else, such as `<think>`.
+    Added,
+    /// Markup of the model, such as `<|im_start|>`.
+    Control,
+}
+
+/// A model's tokens and their bytes.
+#[derive(Debug)]
+pub struct Vocabulary {
+    bytes: Vec<u8>,
+    /// Token `t` is `bytes[offsets[t]..offsets[t + 1]]`.
+    offsets: Vec<usize>,
+    kinds: Vec<Kind>,
+    end_tokens: Vec<Token>,
+    /// Built on first use: most models never need it.
+    index: OnceLock<Index>,
+}
+
+#[derive(Debug)]
+struct Index {
+    by_text: HashMap<Vec<u8>, Token>,
+    longest: usize,
+}
+
+impl Vocabulary {
+    pub(crate) fn new(
+        tokens: impl IntoIterator<Item = (Vec<u8>, Kind)>,
+        end_tokens: Vec<Token>,
+    ) -> Self {
+        let (mut bytes, mut offsets, mut kinds) = (Vec::new(), vec![0], Vec::new());
+        for (spelling, kind) in tokens {
+            bytes.extend(spelling);
+            offsets.push(bytes.len());
+            kinds.push(kind);
+        }
+        Self { bytes, offsets, kinds, end_tokens, index: OnceLock::new() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.kinds.len()
+    }
+
+    pub fn tokens(&self) -> std::ops::Range<Token> {
+        0..self.size() as Token
+    }
+
+    /// Checks an id that a client gave in the field `param`.
+    pub fn token(&self, param: &'static str, id: i128) -> Result<Token, Error> {
+        let token = Token::try_from(id).ok();
+        token.filter(|t| self.tokens().contains(t)).ok_or_else(|| {
+            let last = self.size() - 1;
+            Error::invalid(param, format!("{id} is not a token id from 0 to {last}"))
+        })
+    }
+
+    /// The token's spelling, which can be a part of a character. Panics on an unknown token.
+    pub fn bytes(&self, token: Token) -> &[u8] {
+        &self.bytes[self.offsets[token as usize]..self.offsets[token as usize + 1]]
+    }
+
+    /// What the token adds to generated text: nothing, for a control or end token.
+    pub fn text(&self, token: Token) -> &[u8] {
+        if self.is_control(token) || self.is_end(token) {
+            return &[];
+        }
+        self.bytes(token)
+    }
+
+    pub fn is_control(&self, token: Token) -> bool {
+        self.kind(token) == Kind::Control
+    }
+
+    pub fn is_end(&self, token: Token) -> bool {
+        self.end_tokens.contains(&token)
+    }
+
+    pub fn end_tokens(&self) -> &[Token] {
+        &self.end_tokens
+    }
+
+    pub(crate) fn kind(&self, token: Token) -> Kind {
+        self.kinds[token as usize]
+    }
+
+    /// The text token that is spelled exactly so.
+    pub(crate) fn find(&self, text: &[u8]) -> Option<Token> {
+        self.index().by_text.get(text).copied()
+    }
+
+    /// Spells `text` by always taking the longest token that fits.
+    pub(crate) fn spell_greedily(&self, mut text: &[u8]) -> Option<Vec<Token>> {
+        let mut tokens = Vec::new();
+        while !text.is_empty() {
+            let mut lengths = (1..=text.len().min(self.index().longest)).rev();
+            let token = lengths.find_map(|length| self.find(&text[..length]))?;
+            text = &text[self.bytes(token).len()..];
+            tokens.push(token);
+        }
+        Some(tokens)
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            // A later token replaces an earlier one, so a SentencePiece word beats its byte fallback.
+            let texts = self.tokens().map(|token| (self.text(token).to_vec(), token));
+            let by_text: HashMap<_, _> = texts.filter(|(text, _)| !text.is_empty()).collect();
+            let longest = by_text.keys().map(Vec::len).max().unwrap_or(0);
+            Index { by_text, longest }
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! Turns a model's name into a GGUF file: hub download, safetensors import and the local store.
+
+mod error;
+pub mod gguf;
+mod hub;
+mod import;
+mod progress;
+mod source;
+mod store;
+
+pub use error::Error;
+pub use hub::Hub;
+pub use progress::{NoProgress, Progress};
+pub use source::Source;
+pub use store::Store;

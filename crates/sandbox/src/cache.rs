@@ -1,0 +1,88 @@
+//! Compiled components on disk.
+//!
+//! A file is wasmtime's artefact followed by the SHA-256 of its name and that artefact. Anything
+//! else under that name is compiled anew, so a damaged cache costs time and nothing more.
+#![allow(unsafe_code)]
+
+use std::fs::{DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use crate::LoadError;
+
+const CHECKSUM_BYTES: u64 = 32;
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    engine: Engine,
+    /// Stands for wasmtime's version and settings, and the processor.
+    engine_hash: u64,
+}
+
+impl Cache {
+    pub fn new(folder: PathBuf, engine: &Engine) -> Self {
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        env!("CARGO_PKG_VERSION").hash(&mut hasher);
+        Self { folder, engine: engine.clone(), engine_hash: hasher.finish() }
+    }
+
+    /// The component stored under `key`, or else the one that `wasm` gives, compiled and stored.
+    pub fn get_or_compile(
+        &self,
+        key: &[&[u8; 32]],
+        wasm: impl FnOnce() -> Result<Vec<u8>, LoadError>,
+    ) -> Result<Component, LoadError> {
+        let hash = Sha256::new_with_prefix(self.engine_hash.to_le_bytes());
+        let hash = key.iter().fold(hash, |hash, part| hash.chain_update(part));
+        let name = format!("{}.cwasm", hex::encode(hash.finalize()));
+        if let Ok(component) = self.read(&name) {
+            return Ok(component);
+        }
+        let compiled = Component::new(&self.engine, wasm()?);
+        let compiled = compiled.map_err(|error| LoadError::NotWasm(format!("{error:#}")))?;
+        // Read back, because a mapped file's pages are shared and can be paged out.
+        let stored = self.write(&name, &compiled).and_then(|()| self.read(&name));
+        Ok(stored.unwrap_or_else(|error| {
+            let folder = self.folder.display();
+            tracing::warn!("cannot cache a compiled plugin in {folder}: {error:#}");
+            compiled
+        }))
+    }
+
+    fn read(&self, name: &str) -> wasmtime::Result<Component> {
+        let path = self.folder.join(name);
+        let mut file = File::open(&path)?;
+        let artefact_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
+        let mut hash = Sha256::new_with_prefix(name);
+        io::copy(&mut (&mut file).take(artefact_bytes), &mut hash)?;
+        let mut checksum = Vec::new();
+        file.read_to_end(&mut checksum)?;
+        if hash.finalize()[..] != checksum {
+            tracing::warn!("{} is damaged; compiling it again", path.display());
+            wasmtime::bail!("the checksum is wrong");
+        }
+        // SAFETY: the checksum shows that this is what `write` stored, and files here are only ever
+        // replaced by a rename, never changed.
+        unsafe { Component::deserialize_file(&self.engine, path) }
+    }
+
+    fn write(&self, name: &str, component: &Component) -> wasmtime::Result<()> {
+        let mut folder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(&self.folder)?;
+        let artefact = component.serialize()?;
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(&artefact)?;
+        file.write_all(&Sha256::new_with_prefix(name).chain_update(&artefact).finalize())?;
+        file.persist(self.folder.join(name))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,220 @@
+//! The `host` interface, and the account of what an instance has spent.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use logitbox_engine::{RandomStream, Token, Tokenizer, Vocabulary};
+use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err};
+
+use crate::Limits;
+use crate::bindings::host;
+use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
+
+/// A call that has run this long yields, so that the scheduler can move it off its thread.
+const QUICK_CALL: Duration = Duration::from_millis(1);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Call {
+    Instantiate,
+    Describe,
+    Prepare,
+    Start,
+    Step,
+    Accept,
+    Rewind,
+    Finish,
+}
+
+impl Call {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Instantiate => "initialisation",
+            Self::Describe => "`describe`",
+            Self::Prepare => "`prepare`",
+            Self::Start => "`start`",
+            Self::Step => "`step`",
+            Self::Accept => "`accept`",
+            Self::Rewind => "`rewind`",
+            Self::Finish => "`finish`",
+        }
+    }
+
+    fn time_limit(self, limits: &Limits) -> (&'static str, NonZeroU32) {
+        match self {
+            Self::Prepare => ("prepare_ms", limits.prepare_ms),
+            Self::Instantiate | Self::Describe | Self::Start => ("start_ms", limits.start_ms),
+            _ => ("step_ms", limits.step_ms),
+        }
+    }
+
+    /// Only such a call may use `random` and `emit`.
+    fn shapes_output(self) -> bool {
+        !matches!(self, Self::Instantiate | Self::Describe | Self::Prepare)
+    }
+}
+
+pub(crate) struct Host {
+    /// For the log.
+    pub name: Arc<str>,
+    pub limits: Limits,
+    /// Absent in `describe`.
+    pub tokenizer: Option<Arc<Tokenizer>>,
+    pub random: Option<RandomStream>,
+    pub emitted: Vec<serde_json::Value>,
+    call: Call,
+    call_began: Instant,
+    memory_bytes: usize,
+    table_elements: usize,
+    emitted_bytes: usize,
+    logged_bytes: usize,
+}
+
+impl Host {
+    pub fn new(name: Arc<str>, limits: Limits, tokenizer: Option<Arc<Tokenizer>>) -> Self {
+        Self {
+            name,
+            limits,
+            tokenizer,
+            random: None,
+            emitted: Vec::new(),
+            call: Call::Instantiate,
+            call_began: Instant::now(),
+            memory_bytes: 0,
+            table_elements: 0,
+            emitted_bytes: 0,
+            logged_bytes: 0,
+        }
+    }
+
+    pub fn begin(&mut self, call: Call) {
+        (self.call, self.call_began) = (call, Instant::now());
+    }
+
+    /// Runs at each tick of the clock that finds the plugin running.
+    pub fn on_tick(&self) -> Result<UpdateDeadline> {
+        Ok(match self.check_time()? < QUICK_CALL {
+            true => UpdateDeadline::Continue(1),
+            false => UpdateDeadline::Yield(1),
+        })
+    }
+
+    /// Time on the wall clock, so that time inside host calls counts.
+    fn check_time(&self) -> Result<Duration> {
+        let (setting, limit) = self.call.time_limit(&self.limits);
+        let elapsed = self.call_began.elapsed();
+        let allowed = Duration::from_millis(limit.get().into());
+        ensure!(elapsed <= allowed, "it ran past {setting} = {limit}");
+        Ok(elapsed)
+    }
+
+    fn tokenizer(&self) -> Result<&Tokenizer> {
+        let tokenizer = self.tokenizer.as_deref();
+        tokenizer.ok_or_else(|| format_err!("it may call only `log` here"))
+    }
+
+    fn vocabulary_with(&self, token: Token) -> Result<&Vocabulary> {
+        let vocabulary = self.tokenizer()?.vocabulary();
+        let known = vocabulary.tokens().contains(&token);
+        ensure!(known, "it asked about token {token}, which doesn't exist");
+        Ok(vocabulary)
+    }
+}
+
+fn spend(spent: &mut usize, text: &str, setting: &str, limit_kb: u32) -> Result<()> {
+    *spent += text.len() + MESSAGE_OVERHEAD;
+    let within = *spent <= limit_kb as usize * 1024;
+    ensure!(within, "it wrote more than {setting} = {limit_kb}");
+    Ok(())
+}
+
+impl host::Host for Host {
+    fn vocab_size(&mut self) -> Result<u32> {
+        Ok(self.tokenizer()?.vocabulary().size() as u32)
+    }
+
+    fn token_bytes(&mut self, token: Token) -> Result<Vec<u8>> {
+        Ok(self.vocabulary_with(token)?.bytes(token).to_vec())
+    }
+
+    fn is_control(&mut self, token: Token) -> Result<bool> {
+        Ok(self.vocabulary_with(token)?.is_control(token))
+    }
+
+    fn end_tokens(&mut self) -> Result<Vec<Token>> {
+        Ok(self.tokenizer()?.vocabulary().end_tokens().to_vec())
+    }
+
+    fn tokenize(&mut self, text: String) -> Result<Result<Vec<Token>, String>> {
+        let limit = self.limits.tokenize_kb;
+        let within = text.len() <= limit as usize * 1024;
+        ensure!(within, "it passed more than tokenize_kb = {limit}");
+        let tokens = self.tokenizer()?.spell(&text);
+        self.check_time()?;
+        Ok(tokens)
+    }
+
+    fn random(&mut self) -> Result<f64> {
+        match &mut self.random {
+            Some(stream) if self.call.shapes_output() => Ok(stream.next_unit()),
+            _ => bail!("it may not call `random` here"),
+        }
+    }
+
+    fn emit(&mut self, json: String) -> Result<()> {
+        ensure!(self.call.shapes_output(), "it may not call `emit` here");
+        spend(&mut self.emitted_bytes, &json, "emit_kb", self.limits.emit_kb)?;
+        let value = serde_json::from_str(&json);
+        let value = value.map_err(|error| format_err!("what it emitted is not JSON: {error}"))?;
+        self.emitted.push(value);
+        Ok(())
+    }
+
+    fn log(&mut self, message: String) -> Result<()> {
+        spend(&mut self.logged_bytes, &message, "log_kb", self.limits.log_kb)?;
+        // Quoted and escaped, so that it can't pass for a line of the server's.
+        tracing::info!(target: "plugin", plugin = %self.name, "{message:?}");
+        Ok(())
+    }
+}
+
+// An error traps at once with its reason, where a plain refusal would end in an anonymous abort.
+impl ResourceLimiter for Host {
+    fn memory_growing(&mut self, old: usize, new: usize, most: Option<usize>) -> Result<bool> {
+        let limit = self.limits.memory_mb;
+        let allowed = (limit.get() as usize) << 20;
+        grow(&mut self.memory_bytes, allowed, (old, new, most))
+            .ok_or_else(|| format_err!("it needed more than memory_mb = {limit}"))
+    }
+
+    fn table_growing(&mut self, old: usize, new: usize, most: Option<usize>) -> Result<bool> {
+        let limit = self.limits.table_elements;
+        grow(&mut self.table_elements, limit as usize, (old, new, most))
+            .ok_or_else(|| format_err!("it needed more than table_elements = {limit}"))
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}
+
+/// Adds one memory's or table's growth to the total of all. `None` if that passes `allowed`.
+fn grow(
+    total: &mut usize,
+    allowed: usize,
+    (old, new, declared_most): (usize, usize, Option<usize>),
+) -> Option<bool> {
+    if declared_most.is_some_and(|most| new > most) {
+        return Some(false);
+    }
+    *total = total.checked_add(new - old).filter(|&sum| sum <= allowed)?;
+    Some(true)
+}

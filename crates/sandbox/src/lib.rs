@@ -1,0 +1,36 @@
+//! Runs WebAssembly plugins as stages of the engine's pipeline.
+//!
+//! [`Sandbox::load`] checks and compiles a file. [`Plugin::prepare`] runs its `prepare` for one model
+//! and snapshots the memory. [`PreparedPlugin::stage`] gives a stage for one sequence, which runs in
+//! a fresh copy-on-write instance of that snapshot.
+
+mod cache;
+mod clock;
+mod error;
+mod format;
+mod host;
+mod instance;
+mod limits;
+mod manifest;
+mod plugin;
+mod runtime;
+mod snapshot;
+mod stage;
+
+pub use error::{LoadError, ParamsError};
+pub use limits::{Limits, MAX_PLUGIN_BYTES};
+pub use manifest::Manifest;
+pub use plugin::{Plugin, PreparedPlugin};
+pub use runtime::Sandbox;
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "plugin",
+        imports: { default: trappable },
+        exports: { default: async },
+    });
+
+    pub(crate) use exports::logitbox::plugin::sampler;
+    pub(crate) use logitbox::plugin::host;
+}

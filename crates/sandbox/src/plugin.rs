@@ -1,0 +1,134 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use futures_lite::future::block_on;
+use logitbox_engine::{Stage, Tokenizer};
+use sha2::{Digest, Sha256};
+
+use crate::bindings::PluginPre;
+use crate::host::{Call, Host};
+use crate::instance::{Instance, explain, flatten};
+use crate::runtime::Runtime;
+use crate::stage::PluginStage;
+use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, snapshot};
+
+/// A checked and compiled plugin, which belongs to no model yet.
+pub struct Plugin {
+    runtime: Arc<Runtime>,
+    manifest: Arc<Manifest>,
+    sha256: [u8; 32],
+    limits: Limits,
+    wasm: Vec<u8>,
+    /// Compiled with the exports that a snapshot needs.
+    instrumented: PluginPre<Host>,
+}
+
+impl Plugin {
+    pub(crate) fn load(
+        runtime: &Arc<Runtime>,
+        wasm: &[u8],
+        pin: Option<&str>,
+        limits: Limits,
+    ) -> Result<Self, LoadError> {
+        if wasm.len() > MAX_PLUGIN_BYTES {
+            return Err(LoadError::TooLarge);
+        }
+        let sha256: [u8; 32] = Sha256::digest(wasm).into();
+        let found = hex::encode(sha256);
+        if let Some(pinned) = pin.filter(|pinned| !pinned.eq_ignore_ascii_case(&found)) {
+            let pinned = pinned.to_owned();
+            return Err(LoadError::PinMismatch { found, pinned });
+        }
+        let component = runtime.cache.get_or_compile(&[&sha256], || {
+            contain(|| Ok(snapshot::instrument(&format::to_component(wasm)?)?.1))
+        })?;
+        let instrumented = runtime.link(&component)?;
+        let host = Host::new(found[..12].into(), limits.clone(), None);
+        let manifest = block_on(async {
+            let mut instance = Instance::new(runtime, &instrumented, host).await?;
+            let (plugin, store) = instance.enter(Call::Describe);
+            let manifest = plugin.call_describe(store).await;
+            manifest.map_err(|error| explain(Call::Describe, error))
+        });
+        let manifest = manifest.map_err(LoadError::Failed)?;
+        let manifest = contain(|| Manifest::check(manifest).map_err(LoadError::BadManifest))?;
+        Ok(Self {
+            runtime: Arc::clone(runtime),
+            manifest: Arc::new(manifest),
+            sha256,
+            limits,
+            wasm: wasm.to_vec(),
+            instrumented,
+        })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Of the file as it was loaded, in hex.
+    pub fn sha256(&self) -> String {
+        hex::encode(self.sha256)
+    }
+
+    /// Runs the plugin's `prepare` for a model, unless the disk cache has the memory that it left.
+    pub fn prepare(&self, tokenizer: &Arc<Tokenizer>) -> Result<PreparedPlugin, LoadError> {
+        let prepared = |linked| PreparedPlugin {
+            runtime: Arc::clone(&self.runtime),
+            manifest: Arc::clone(&self.manifest),
+            limits: self.limits.clone(),
+            tokenizer: Arc::clone(tokenizer),
+            linked,
+        };
+        let key = [&self.sha256, tokenizer.fingerprint()];
+        let component = self.runtime.cache.get_or_compile(&key, || {
+            let instrumented = prepared(self.instrumented.clone());
+            contain(|| block_on(self.snapshot(&instrumented)))
+        })?;
+        let prepared = prepared(self.runtime.link(&component)?);
+        // A cached snapshot may be larger than today's limits allow. Say so now, not on each request.
+        block_on(prepared.instantiate()).map_err(LoadError::Failed)?;
+        Ok(prepared)
+    }
+
+    async fn snapshot(&self, instrumented: &PreparedPlugin) -> Result<Vec<u8>, LoadError> {
+        let mut instance = instrumented.instantiate().await.map_err(LoadError::Failed)?;
+        let (plugin, store) = instance.enter(Call::Prepare);
+        flatten(Call::Prepare, plugin.call_prepare(store).await).map_err(LoadError::Failed)?;
+        snapshot::take(&format::to_component(&self.wasm)?, instance).await
+    }
+}
+
+/// The tools that rewrite wasm assert on forms that they don't expect. That refuses the plugin.
+fn contain<T>(work: impl FnOnce() -> Result<T, LoadError>) -> Result<T, LoadError> {
+    let unexpected = || LoadError::NotAPlugin("it has a form that the loader can't handle".into());
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(unexpected()))
+}
+
+/// A plugin with its snapshot for one model.
+#[derive(Clone)]
+pub struct PreparedPlugin {
+    runtime: Arc<Runtime>,
+    manifest: Arc<Manifest>,
+    limits: Limits,
+    tokenizer: Arc<Tokenizer>,
+    linked: PluginPre<Host>,
+}
+
+impl PreparedPlugin {
+    /// Checks `params` against the plugin's schema. The instance is made when the stage starts.
+    pub fn stage(&self, params: &serde_json::Value) -> Result<Box<dyn Stage>, ParamsError> {
+        if !params.is_object() {
+            let message = "params must be a JSON object".into();
+            return Err(ParamsError { param: None, message });
+        }
+        self.manifest.check_params(params)?;
+        Ok(Box::new(PluginStage::new(self.clone(), params.to_string())))
+    }
+
+    pub(crate) async fn instantiate(&self) -> Result<Instance, String> {
+        let (name, tokenizer) = (self.manifest.name.as_str(), Arc::clone(&self.tokenizer));
+        let host = Host::new(name.into(), self.limits.clone(), Some(tokenizer));
+        Instance::new(&self.runtime, &self.linked, host).await
+    }
+}

@@ -1,0 +1,77 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Config, Engine};
+
+use crate::bindings::{self, PluginPre};
+use crate::cache::Cache;
+use crate::clock::Clock;
+use crate::host::Host;
+use crate::limits::STACK_BYTES;
+use crate::{Limits, LoadError, Plugin};
+
+/// Stack for the host functions that a plugin calls when its own stack is full.
+const HOST_STACK_BYTES: usize = 1 << 20;
+
+/// What all plugins share: the compiler, its disk cache and the clock.
+pub struct Sandbox {
+    runtime: Arc<Runtime>,
+}
+
+pub(crate) struct Runtime {
+    pub engine: Engine,
+    pub cache: Cache,
+    pub clock: Clock,
+    linker: Linker<Host>,
+}
+
+impl Sandbox {
+    /// Compiled code is kept in `cache_folder` and run from there, so only this user may write to it.
+    pub fn new(cache_folder: PathBuf) -> Result<Self, LoadError> {
+        let runtime = Runtime::new(cache_folder);
+        let runtime = runtime.map_err(|error| LoadError::Runtime(format!("{error:#}")))?;
+        Ok(Self { runtime: Arc::new(runtime) })
+    }
+
+    /// Loads a component or a core module. `pin` is the SHA-256, in hex, that it must have.
+    pub fn load(
+        &self,
+        wasm: &[u8],
+        pin: Option<&str>,
+        limits: Limits,
+    ) -> Result<Plugin, LoadError> {
+        Plugin::load(&self.runtime, wasm, pin, limits)
+    }
+}
+
+impl Runtime {
+    fn new(cache_folder: PathBuf) -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        config
+            .epoch_interruption(true)
+            .max_wasm_stack(STACK_BYTES)
+            .async_stack_size(STACK_BYTES + HOST_STACK_BYTES)
+            // These two make a plugin give one result on every processor.
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .wasm_memory64(false)
+            // Else a sparse snapshot is copied into each instance, and not mapped.
+            .memory_guaranteed_dense_image_size(1 << 30);
+        let engine = Engine::new(&config)?;
+        let mut linker = Linker::new(&engine);
+        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        Ok(Self {
+            cache: Cache::new(cache_folder, &engine),
+            clock: Clock::start(engine.clone())?,
+            engine,
+            linker,
+        })
+    }
+
+    /// Checks the types of the component's imports and exports.
+    pub fn link(&self, component: &Component) -> Result<PluginPre<Host>, LoadError> {
+        let linked = self.linker.instantiate_pre(component).and_then(PluginPre::new);
+        linked.map_err(|error| LoadError::NotAPlugin(format!("{error:#}")))
+    }
+}

@@ -1,0 +1,128 @@
+//! A plugin as the pipeline sees it.
+
+use logitbox_engine::{
+    BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
+};
+
+use crate::PreparedPlugin;
+use crate::bindings::sampler::{self, Candidate, Edit};
+use crate::error::abridge;
+use crate::host::Call;
+use crate::instance::{Instance, explain, flatten};
+
+pub(crate) struct PluginStage {
+    plugin: PreparedPlugin,
+    params: String,
+    instance: Option<Instance>,
+    generated: usize,
+    rewound: usize,
+}
+
+impl PluginStage {
+    pub fn new(plugin: PreparedPlugin, params: String) -> Self {
+        Self { plugin, params, instance: None, generated: 0, rewound: 0 }
+    }
+
+    fn instance(&mut self) -> Result<&mut Instance, String> {
+        self.instance.as_mut().ok_or("it was not started".into())
+    }
+
+    fn within_limits(&mut self, verdict: sampler::Verdict) -> Result<Verdict, String> {
+        let limits = self.instance()?.store.data().limits.clone();
+        match verdict {
+            sampler::Verdict::Stop => Ok(Verdict::Stop),
+            sampler::Verdict::Proceed(hold) => {
+                let (hold, limit) = (hold as usize, limits.held_tokens);
+                match hold.min(self.generated) <= limit as usize {
+                    true => Ok(Verdict::Proceed { hold }),
+                    false => Err(format!("it held more than held_tokens = {limit}")),
+                }
+            }
+            sampler::Verdict::Rewind(count) => {
+                let (count, limit) = (count as usize, limits.rewound_tokens);
+                self.rewound += count.min(self.generated);
+                match self.rewound <= limit as usize {
+                    true => Ok(Verdict::Rewind(count)),
+                    false => Err(format!("it took back more than rewound_tokens = {limit}")),
+                }
+            }
+        }
+    }
+}
+
+/// Work whose every error is the plugin's fault.
+fn work<'a, T>(call: impl Future<Output = Result<T, String>> + Send + 'a) -> Work<'a, T> {
+    Work::later(async { call.await.map_err(StageError::Failed) })
+}
+
+impl Stage for PluginStage {
+    fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
+        Work::later(async move {
+            let instance = self.plugin.instantiate().await;
+            let instance = self.instance.insert(instance.map_err(StageError::Failed)?);
+            let (plugin, store) = instance.enter(Call::Start);
+            store.data_mut().random = Some(start.random);
+            let params = std::mem::take(&mut self.params);
+            let max_tokens = start.max_tokens as u32;
+            let started = plugin.call_start(store, &params, start.prompt, max_tokens).await;
+            let started =
+                started.map_err(|error| StageError::Failed(explain(Call::Start, error)))?;
+            started.map_err(|message| StageError::Refused(abridge(message)))
+        })
+    }
+
+    fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
+        work(async move {
+            let (plugin, store) = self.instance()?.enter(Call::Step);
+            let edit = flatten(Call::Step, plugin.call_step(store, logits.values()).await)?;
+            apply(edit, logits).map_err(|error| format!("its edit is invalid: {error}"))
+        })
+    }
+
+    fn accept(&mut self, token: Token) -> Work<'_, Verdict> {
+        work(async move {
+            self.generated += 1;
+            let (plugin, store) = self.instance()?.enter(Call::Accept);
+            let verdict = flatten(Call::Accept, plugin.call_accept(store, token).await)?;
+            self.within_limits(verdict)
+        })
+    }
+
+    fn rewind(&mut self, count: usize) -> Work<'_, ()> {
+        work(async move {
+            self.generated -= count;
+            let (plugin, store) = self.instance()?.enter(Call::Rewind);
+            flatten(Call::Rewind, plugin.call_rewind(store, count as u32).await)
+        })
+    }
+
+    fn finish(&mut self, reason: FinishReason) -> Work<'_, ()> {
+        let reason = match reason {
+            FinishReason::EndToken => sampler::FinishReason::EndToken,
+            FinishReason::Length => sampler::FinishReason::Length,
+            FinishReason::StopString => sampler::FinishReason::StopString,
+            FinishReason::Stage => sampler::FinishReason::Plugin,
+        };
+        work(async move {
+            let (plugin, store) = self.instance()?.enter(Call::Finish);
+            let finished = plugin.call_finish(store, reason).await;
+            finished.map_err(|error| explain(Call::Finish, error))
+        })
+    }
+
+    fn take_emitted(&mut self) -> Vec<serde_json::Value> {
+        let host = self.instance.as_mut().map(|i| i.store.data_mut());
+        host.map(|host| std::mem::take(&mut host.emitted)).unwrap_or_default()
+    }
+}
+
+fn apply(edit: Edit, logits: &mut Logits) -> Result<(), BadEdit> {
+    let pair = |candidate: Candidate| (candidate.token, candidate.logit);
+    match edit {
+        Edit::Pass => Ok(()),
+        Edit::Set(changes) => changes.iter().try_for_each(|c| logits.set(c.token, c.logit)),
+        Edit::Only(kept) => logits.keep_only(kept.into_iter().map(pair)),
+        Edit::Mask(words) => logits.mask(&words),
+        Edit::Replace(values) => logits.replace(&values),
+    }
+}

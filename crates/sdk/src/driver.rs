@@ -1,0 +1,33 @@
+use crate::{Logits, Plugin, Result, Sequence, Token, Verdict};
+
+/// A plugin with its history. The wasm exports and the test harness both go through this.
+pub(crate) struct Driver<P> {
+    pub plugin: P,
+    pub sequence: Sequence,
+}
+
+impl<P: Plugin> Driver<P> {
+    pub fn start(params: &str, prompt: Vec<Token>, max_tokens: usize) -> Result<Self> {
+        let mut plugin: P = serde_json::from_str(params)?;
+        let sequence = Sequence { prompt_length: prompt.len(), tokens: prompt, max_tokens };
+        plugin.start(&sequence)?;
+        Ok(Self { plugin, sequence })
+    }
+
+    pub fn step(&mut self, values: Vec<f32>) -> Result<Logits> {
+        let mut logits = Logits::new(values);
+        self.plugin.step(&self.sequence, &mut logits)?;
+        Ok(logits)
+    }
+
+    pub fn accept(&mut self, token: Token) -> Result<Verdict> {
+        self.sequence.tokens.push(token);
+        self.plugin.accept(&self.sequence, token)
+    }
+
+    pub fn rewind(&mut self, count: usize) -> Result<()> {
+        let kept = self.sequence.tokens.len() - count;
+        let removed = self.sequence.tokens.split_off(kept);
+        self.plugin.rewind(&self.sequence, &removed)
+    }
+}

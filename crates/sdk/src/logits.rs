@@ -1,0 +1,189 @@
+use std::borrow::Borrow;
+use std::ops::Deref;
+
+use crate::Token;
+
+/// The logit of a banned token. The host never lifts a ban, whatever a plugin writes.
+pub const BANNED: f32 = f32::NEG_INFINITY;
+
+/// The next token's logits, by token id. It reads as a slice.
+///
+/// It remembers how it was changed, so that the least possible goes back to the host.
+#[derive(Debug, Clone)]
+pub struct Logits {
+    values: Vec<f32>,
+    change: Change,
+}
+
+#[derive(Debug, Clone)]
+enum Change {
+    Tokens(Vec<Token>),
+    Mask(Vec<u32>),
+    Unknown,
+}
+
+/// The interface's `edit`.
+#[derive(Debug, PartialEq)]
+#[cfg(any(test, target_family = "wasm"))]
+pub(crate) enum Edit {
+    Pass,
+    Set(Vec<(Token, f32)>),
+    Only(Vec<(Token, f32)>),
+    Mask(Vec<u32>),
+    Replace(Vec<f32>),
+}
+
+impl Logits {
+    pub fn new(values: Vec<f32>) -> Self {
+        Self { values, change: Change::Tokens(Vec::new()) }
+    }
+
+    pub fn get(&self, token: Token) -> f32 {
+        self.values[token as usize]
+    }
+
+    pub fn is_banned(&self, token: Token) -> bool {
+        self.get(token) == BANNED
+    }
+
+    /// The tokens that aren't banned, with their logits.
+    pub fn candidates(&self) -> impl Iterator<Item = (Token, f32)> + '_ {
+        let all = (0..).zip(self.values.iter().copied());
+        all.filter(|&(_, logit)| logit != BANNED)
+    }
+
+    /// Overwrites one logit, unless the token is banned.
+    pub fn set(&mut self, token: Token, logit: f32) {
+        if self.is_banned(token) {
+            return;
+        }
+        self.values[token as usize] = logit;
+        match &mut self.change {
+            Change::Tokens(changed) => changed.push(token),
+            Change::Mask(words) if logit == BANNED => {
+                words[token as usize / 32] &= !(1 << (token % 32));
+            }
+            _ => self.change = Change::Unknown,
+        }
+    }
+
+    pub fn add(&mut self, token: Token, bias: f32) {
+        self.set(token, self.get(token) + bias);
+    }
+
+    pub fn ban(&mut self, tokens: impl IntoIterator<Item = impl Borrow<Token>>) {
+        for token in tokens {
+            self.set(*token.borrow(), BANNED);
+        }
+    }
+
+    /// Bans every other token.
+    pub fn keep_only(&mut self, tokens: impl IntoIterator<Item = impl Borrow<Token>>) {
+        let mut words = vec![0; self.values.len().div_ceil(32)];
+        for token in tokens {
+            let token = *token.borrow() as usize;
+            words[token / 32] |= 1 << (token % 32);
+        }
+        self.mask(&words);
+    }
+
+    /// Bans token `t` unless bit `t % 32` of word `t / 32` is set. Panics if words are missing.
+    pub fn mask(&mut self, words: &[u32]) {
+        let words = &words[..self.values.len().div_ceil(32)];
+        for (values, &word) in self.values.chunks_mut(32).zip(words) {
+            mask_block(values, word);
+        }
+        match &mut self.change {
+            Change::Tokens(changed) if changed.is_empty() => {
+                self.change = Change::Mask(words.to_vec());
+            }
+            Change::Mask(earlier) => earlier.iter_mut().zip(words).for_each(|(a, b)| *a &= b),
+            _ => self.change = Change::Unknown,
+        }
+    }
+
+    /// For rewriting the whole vector.
+    pub fn as_mut_slice(&mut self) -> &mut [f32] {
+        self.change = Change::Unknown;
+        &mut self.values
+    }
+
+    #[cfg(any(test, target_family = "wasm"))]
+    pub(crate) fn into_edit(self) -> Edit {
+        // A candidate is twice a logit's size, and several times its cost to gather and to apply.
+        let few = self.values.len() / 16;
+        match self.change {
+            Change::Tokens(changed) if changed.is_empty() => Edit::Pass,
+            Change::Tokens(ref changed) if changed.len() <= few => {
+                Edit::Set(changed.iter().map(|&t| (t, self.get(t))).collect())
+            }
+            Change::Mask(words) => Edit::Mask(words),
+            _ if self.values.iter().filter(|&&logit| logit != BANNED).count() <= few => {
+                Edit::Only(self.candidates().collect())
+            }
+            _ => Edit::Replace(self.values),
+        }
+    }
+}
+
+fn mask_block(values: &mut [f32], word: u32) {
+    // A table, because wasm has no vector shift by a different count in each lane.
+    const BITS: [u32; 32] = {
+        let (mut bits, mut index) = ([0; 32], 0);
+        while index < 32 {
+            bits[index] = 1 << index;
+            index += 1;
+        }
+        bits
+    };
+    if word != u32::MAX {
+        for (value, bit) in values.iter_mut().zip(BITS) {
+            *value = if word & bit == 0 { BANNED } else { *value };
+        }
+    }
+}
+
+impl Deref for Logits {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &self.values
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edit(change: impl FnOnce(&mut Logits)) -> Edit {
+        let mut logits = Logits::new(vec![1.0; 64]);
+        change(&mut logits);
+        logits.into_edit()
+    }
+
+    #[test]
+    fn sends_the_cheapest_edit() {
+        assert_eq!(edit(|_| {}), Edit::Pass);
+        assert_eq!(edit(|l| l.add(3, 2.0)), Edit::Set(vec![(3, 3.0)]));
+        assert_eq!(edit(|l| l.keep_only([1, 33])), Edit::Mask(vec![2, 2]));
+        assert_eq!(edit(|l| l.as_mut_slice().fill(2.0)), Edit::Replace(vec![2.0; 64]));
+        let cut = |logits: &mut Logits| logits.as_mut_slice()[1..].fill(BANNED);
+        assert_eq!(edit(cut), Edit::Only(vec![(0, 1.0)]));
+    }
+
+    #[test]
+    fn changes_of_different_kinds_add_up() {
+        let mask_then_ban = |logits: &mut Logits| {
+            logits.keep_only([1, 2, 33]);
+            logits.keep_only([1, 33, 34]);
+            logits.ban([33]);
+            logits.set(33, 9.0);
+        };
+        assert_eq!(edit(mask_then_ban), Edit::Mask(vec![2, 0]));
+        let set_then_mask = |logits: &mut Logits| {
+            logits.set(1, 5.0);
+            logits.keep_only([1, 2]);
+        };
+        assert_eq!(edit(set_then_mask), Edit::Only(vec![(1, 5.0), (2, 1.0)]));
+    }
+}

@@ -1,0 +1,56 @@
+//! llguidance's index of the vocabulary. It takes long to build, so `prepare` does it for the snapshot.
+
+use std::sync::{Arc, OnceLock};
+
+use llguidance::ParserFactory;
+use llguidance::toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv};
+use logitbox_sdk::prelude::*;
+
+/// Under the least that an operator would allow in one call.
+const TOKENIZE_BYTES: usize = 1024;
+
+static FACTORY: OnceLock<ParserFactory> = OnceLock::new();
+
+pub fn prepare() -> Result<()> {
+    let ends = vocab::end_tokens();
+    let first_end = *ends.first().ok_or("the model has no end token")?;
+    let spelling = |token| {
+        let is_markup = vocab::is_control(token) || ends.contains(&token);
+        let marker = is_markup.then_some(TokTrie::SPECIAL_TOKEN_MARKER);
+        marker.into_iter().chain(vocab::bytes(token)).collect()
+    };
+    let spellings: Vec<Vec<u8>> = vocab::tokens().map(spelling).collect();
+    let trie = TokTrie::from(&TokRxInfo::new(spellings.len() as u32, first_end), &spellings);
+    let tokenizer: TokEnv = Arc::new(HostTokenizer(trie.with_eos_tokens(&ends)));
+    let mut factory = ParserFactory::new_simple(&tokenizer)?;
+    factory.quiet().limits_mut().verbose_errors = false;
+    FACTORY.get_or_init(|| factory);
+    Ok(())
+}
+
+pub fn get() -> &'static ParserFactory {
+    FACTORY.get().expect("`prepare` made it")
+}
+
+struct HostTokenizer(TokTrie);
+
+impl TokenizerEnv for HostTokenizer {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.0
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<Token> {
+        // Where the vocabulary can't spell a forced text, no token fits the mask and the request fails.
+        let tokenize = |text: &str| vocab::tokenize(text).unwrap_or_default();
+        let parts = bytes.chunks(TOKENIZE_BYTES);
+        let parts = parts.map(|part| self.0.tokenize_with_greedy_fallback(part, tokenize));
+        parts.flatten().collect()
+    }
+}
+
+/// llguidance reads a clock for its statistics, and the sandbox has none.
+#[cfg(target_family = "wasm")]
+#[unsafe(no_mangle)]
+extern "C" fn now() -> f64 {
+    0.0
+}

@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Installs what a build needs, and does nothing where it is there.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_debian_packages() {
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >&2
+}
+
+have_libclang() {
+    [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" = Darwin ] ||
+        compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+        compgen -G '/usr/lib*/libclang.so' >/dev/null
+}
+
+# llama.cpp is built with cmake and a C++ compiler, and its bindings with libclang.
+setup_build_tools() {
+    if ! { have cmake && have make && have c++ && have_libclang; }; then
+        echo "Installing cmake, a C++ compiler and libclang" >&2
+        if have apt-get; then
+            install_debian_packages build-essential cmake libclang-dev
+        elif have dnf; then
+            as_root dnf install -y gcc-c++ make cmake clang-devel >&2
+        elif have pacman; then
+            as_root pacman -S --needed --noconfirm base-devel cmake clang >&2
+        elif have brew; then
+            brew install cmake >&2
+        else
+            fail "install cmake, make, a C++ compiler and libclang, then run this again"
+        fi
+    fi
+    have cargo || PATH=$PATH:$HOME/.cargo/bin
+    have cargo || install_rust
+}
+
+install_rust() {
+    echo "Installing Rust with rustup" >&2
+    have curl || install_debian_packages curl ca-certificates
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path >&2 ||
+        fail "install Rust 1.95 or newer (see https://rustup.rs), then run this again"
+}
+
+# Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.
+setup_wasm_toolchain() {
+    wasm_path=$PATH
+    if [ -d "$(rustc --print target-libdir --target wasm32-unknown-unknown)" ]; then
+        return
+    elif have micromamba; then
+        local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/logitbox-dev/rust-wasm
+        [ -d "$prefix/lib/rustlib/wasm32-unknown-unknown" ] ||
+            micromamba create -q -y -p "$prefix" -c conda-forge \
+                rust=1.96.0 rust-std-wasm32-unknown-unknown=1.96.0 >&2
+        wasm_path=$prefix/bin:$PATH
+    else
+        rustup target add wasm32-unknown-unknown
+    fi
+}
+
+# Runs cargo on the guests' workspace, for wasm. Paths are remapped so that no file names this machine's folders.
+wasm_cargo() {
+    local command=$1 IFS=$'\x1f'
+    shift
+    local flags=(
+        -Ctarget-feature=+simd128
+        # llguidance also builds as a library of its own, which lacks the clock that our plugins give it.
+        -Clink-arg=--allow-undefined
+        "--remap-path-prefix=$root=logitbox"
+        "--remap-path-prefix=$(PATH=$wasm_path rustc --print sysroot)=rust"
+    )
+    for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
+        flags+=("--remap-path-prefix=$registry=crates")
+    done
+    PATH=$wasm_path CARGO_ENCODED_RUSTFLAGS="${flags[*]}" cargo "$command" --locked --release \
+        --manifest-path "$root/plugins/Cargo.toml" --target-dir "$root/target/guests" \
+        --target wasm32-unknown-unknown "$@"
+}

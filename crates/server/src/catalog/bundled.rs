@@ -1,0 +1,14 @@
+//! The plugins inside the binary. They are ordinary ones, loaded as any file is.
+
+macro_rules! bundle {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_bytes!(concat!("../../../../plugins/", $name, "/plugin.wasm")))),*]
+    };
+}
+
+pub const PLUGINS: &[(&str, &[u8])] = bundle!["ban-phrases", "json", "min-tokens"];
+
+pub fn find(name: &str) -> Option<&'static [u8]> {
+    let found = PLUGINS.iter().find(|(bundled, _)| *bundled == name);
+    found.map(|(_, wasm)| *wasm)
+}

@@ -1,0 +1,87 @@
+use std::collections::HashSet;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use axum::serve::ListenerExt;
+
+use crate::catalog::Catalog;
+use crate::config::{Config, Key};
+use crate::http;
+use crate::service::Service;
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The config file. Flags override it.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Serve this model only: a configured name, a GGUF file, a safetensors folder or a Hugging Face id.
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// Where to listen [default: 127.0.0.1:8470].
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Threads for each model [default: one per core].
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Allow one more plugin, under the name in its manifest.
+    #[arg(long, value_name = "FILE.wasm")]
+    allow_plugin: Vec<PathBuf>,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        let mut config = Config::load(self.config.as_deref())?;
+        if let Some(model) = &self.model {
+            config.select_model(model);
+        }
+        let runtime = tokio::runtime::Runtime::new()?;
+        // Before the models, so that a taken port is found before a long download.
+        let address = self.listen.as_ref().unwrap_or(&config.server.listen);
+        let listener = runtime.block_on(tokio::net::TcpListener::bind(address));
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let address = listener.local_addr()?;
+
+        let catalog = self.load_plugins(&config)?;
+        check_keys(&config.keys, &catalog)?;
+        tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
+        let threads = self.threads.or(config.server.threads);
+        let models = config.models.iter().map(|model| (model, model.options(threads)));
+        let service = Service::load(models, catalog)?;
+
+        if config.keys.is_empty() && !address.ip().is_loopback() {
+            tracing::warn!("there are no [[keys]], so anyone who can reach {address} can use it");
+        }
+        tracing::info!("listening on http://{address}");
+        // Each token is a small write that must not wait for the next.
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let router = http::router(service, config.keys);
+        Ok(runtime.block_on(axum::serve(listener, router).into_future())?)
+    }
+
+    fn load_plugins(&self, config: &Config) -> Result<Catalog> {
+        let mut catalog = Catalog::load(&config.plugins.allowed)?;
+        let mut added = HashSet::new();
+        for path in &self.allow_plugin {
+            let plugin = catalog.load_file(path, &config.plugins.limits)?;
+            let name = plugin.manifest().name.clone();
+            ensure!(added.insert(name.clone()), "two plugin files are named `{name}`");
+            if catalog.plugins.insert(name.clone(), plugin).is_some() {
+                tracing::warn!("{} replaces the plugin `{name}`", path.display());
+            }
+        }
+        let names: Vec<_> = catalog.plugins.keys().map(String::as_str).collect();
+        tracing::info!("plugins: {}", names.join(", "));
+        Ok(catalog)
+    }
+}
+
+fn check_keys(keys: &[Key], catalog: &Catalog) -> Result<()> {
+    for key in keys {
+        for plugin in key.plugins.iter().flatten() {
+            let (name, allowed) = (&key.name, catalog.plugins.contains_key(plugin));
+            ensure!(allowed, "the key {name:?} lists `{plugin}`, which is not an allowed plugin");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! The `[plugins]` section, where fixed keys stand beside tables that the operator names.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use logitbox_sandbox::{Limits, Manifest};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use toml::{Spanned, Table, Value};
+
+use crate::catalog::bundled;
+
+#[derive(Debug, Default)]
+pub struct Plugins {
+    /// For a plugin without a table of its own.
+    pub limits: Limits,
+    /// The plugins that clients may run, by name.
+    pub allowed: BTreeMap<String, PluginConfig>,
+}
+
+#[derive(Debug, Clone)]
+pub struct PluginConfig {
+    /// Absent for a bundled plugin.
+    pub path: Option<PathBuf>,
+    pub pin: Option<String>,
+    pub limits: Limits,
+}
+
+/// A key or a name with its place in the file, so that an error can give its line.
+type Name = Spanned<String>;
+
+/// The section as it is written.
+#[derive(Default)]
+pub(super) struct Section {
+    allow: Vec<Name>,
+    has_allow: bool,
+    limits: Limits,
+    tables: Vec<(Name, BTreeMap<Name, Value>)>,
+}
+
+impl Section {
+    pub fn resolve(self, text: &str, base: &Path) -> Result<Plugins> {
+        let line = |at: &Name| {
+            let newlines = text[..at.span().start].matches('\n').count();
+            format!("line {}, `{at}`", newlines + 1)
+        };
+        let plain = PluginConfig { path: None, pin: None, limits: self.limits.clone() };
+        let names = bundled::PLUGINS.iter().map(|(name, _)| name.to_string());
+        let mut known: BTreeMap<_, _> = names.map(|name| (name, plain.clone())).collect();
+        for (name, table) in self.tables {
+            let valid = Manifest::check_name(name.get_ref()).map_err(anyhow::Error::msg);
+            valid.with_context(|| line(&name))?;
+            let mut plugin = plain.clone();
+            for (key, value) in table {
+                let applied = plugin.set(key.get_ref(), value, base);
+                applied.with_context(|| line(&key))?;
+            }
+            let exists = plugin.path.is_some() || known.contains_key(name.get_ref());
+            ensure!(
+                exists,
+                "{}: no bundled plugin has this name, so it needs a `path`",
+                line(&name)
+            );
+            known.insert(name.into_inner(), plugin);
+        }
+        if let Some(name) = self.allow.iter().find(|n| !known.contains_key(n.get_ref())) {
+            bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
+        }
+        known.retain(|name, _| !self.has_allow || self.allow.iter().any(|n| n.get_ref() == name));
+        Ok(Plugins { limits: self.limits, allowed: known })
+    }
+}
+
+impl PluginConfig {
+    fn set(&mut self, key: &str, value: Value, base: &Path) -> Result<()> {
+        match key {
+            "path" => self.path = Some(base.join(value.try_into::<PathBuf>()?)),
+            "sha256" => self.pin = Some(hex::encode(super::sha256(value)?)),
+            _ => {
+                let mut limits = Table::try_from(&self.limits)?;
+                if limits.insert(key.to_owned(), value).is_none() {
+                    limits.remove(key);
+                    let keys = limits.keys().map(String::as_str).collect::<Vec<_>>();
+                    bail!("unknown key, expected path, sha256, {}", keys.join(", "));
+                }
+                self.limits = limits.try_into()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+// By hand, because `#[serde(flatten)]` loses the place of an error.
+impl<'de> Deserialize<'de> for Section {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Section {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a table with `allow`, `limits` and a table per plugin")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<Name>()? {
+            match key.get_ref().as_str() {
+                "allow" => (self.allow, self.has_allow) = (map.next_value()?, true),
+                "limits" => self.limits = map.next_value()?,
+                _ => self.tables.push((key, map.next_value()?)),
+            }
+        }
+        Ok(self)
+    }
+}

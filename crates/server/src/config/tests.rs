@@ -1,0 +1,74 @@
+use logitbox_sandbox::Limits;
+
+use super::*;
+
+const EXAMPLE: &str = include_str!("../../../../config.example.toml");
+
+fn parse(text: &str) -> Result<Config> {
+    Config::parse(text, Path::new("dossier été"))
+}
+
+#[test]
+fn the_example_loads_and_shows_every_limit_at_its_default() {
+    let config = parse(EXAMPLE).unwrap();
+    assert_eq!(config.server.listen, Server::default().listen);
+    assert_eq!(config.plugins.limits, Limits::default());
+    assert_eq!(config.plugins.allowed["json"].limits.start_ms.get(), 5000);
+    for limit in toml::Table::try_from(Limits::default()).unwrap().keys() {
+        assert!(EXAMPLE.contains(&format!("\n{limit} = ")), "{limit} is missing");
+    }
+}
+
+#[test]
+fn the_lines_that_the_example_comments_out_load_too() {
+    let is_setting = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
+    let lines =
+        EXAMPLE.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    let text = lines.collect::<Vec<_>>().join("\n").replace('…', &"ab".repeat(32));
+    let config = parse(&text.replace("allow = [", "allow = [\"mine\", ")).unwrap();
+    let path = config.plugins.allowed["mine"].path.as_deref();
+    assert_eq!(path, Some(Path::new("dossier été/plugins/mine.wasm")));
+    assert_eq!((config.keys.len(), config.server.threads), (1, NonZeroUsize::new(4)));
+}
+
+#[test]
+fn a_bom_and_crlf_change_nothing() {
+    let saved_on_windows = format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"));
+    assert_eq!(
+        format!("{:?}", parse(&saved_on_windows).unwrap()),
+        format!("{:?}", parse(EXAMPLE).unwrap())
+    );
+}
+
+#[test]
+fn a_plugin_overrides_only_the_limits_that_it_names() {
+    let config =
+        parse("[plugins.json]\nstep_ms = 7\n[plugins.limits]\nmemory_mb = 9\nstep_ms = 8").unwrap();
+    let limits = |name: &str| {
+        let limits = &config.plugins.allowed[name].limits;
+        (limits.step_ms.get(), limits.memory_mb.get())
+    };
+    assert_eq!((limits("json"), limits("min-tokens")), ((7, 9), (8, 9)));
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    let mistakes = [
+        ("\n[sever]", "sever"),
+        ("[server]\nlisen = 1", "lisen"),
+        ("[[models]]\nsorce = 'a/b'", "sorce"),
+        ("[plugins]\nalow = ['json']", "alow"),
+        ("[plugins]\nallow = ['jsno']", "jsno"),
+        ("[plugins.limits]\nmemory = 1", "memory"),
+        ("[plugins.limits]\nstep_ms = 0", "nonzero"),
+        ("[plugins.json]\nstep = 1", "unknown key"),
+        ("[plugins.json]\nstep_ms = -1", "step_ms"),
+        ("[plugins.json]\nsha256 = 'abc'", "64 hex digits"),
+        ("\n[plugins.mine]", "needs a `path`"),
+        ("\n[plugins.temperature]\npath = 'a.wasm'", "native stage"),
+    ];
+    for (text, named) in mistakes {
+        let message = format!("{:#}", parse(text).unwrap_err());
+        assert!(message.contains(named) && message.contains("line 2"), "{text}: {message}");
+    }
+}

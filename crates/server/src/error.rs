@@ -1,0 +1,101 @@
+//! Every way that a request can fail, as a client sees it.
+
+use axum::http::StatusCode;
+use logitbox_engine::Error as EngineError;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidRequest,
+    InvalidParams,
+    ContextOverflow,
+    Unauthorized,
+    PluginNotAllowed,
+    UnknownModel,
+    UnknownPlugin,
+    UnknownRoute,
+    MethodNotAllowed,
+    TooLarge,
+    Busy,
+    PluginFailed,
+    NoCandidates,
+    Internal,
+}
+
+impl Code {
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::InvalidRequest | Self::InvalidParams | Self::ContextOverflow => {
+                StatusCode::BAD_REQUEST
+            }
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::PluginNotAllowed => StatusCode::FORBIDDEN,
+            Self::UnknownModel | Self::UnknownPlugin | Self::UnknownRoute => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Busy => StatusCode::TOO_MANY_REQUESTS,
+            // Not a 5xx, which clients would retry.
+            Self::PluginFailed | Self::NoCandidates => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ApiError {
+    pub code: Code,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub param: Option<String>,
+}
+
+impl ApiError {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), plugin: None, param: None }
+    }
+
+    /// A field of the request is at fault.
+    pub fn invalid(param: &str, message: impl std::fmt::Display) -> Self {
+        Self::new(Code::InvalidRequest, format!("{param}: {message}")).with_param(param)
+    }
+
+    pub fn with_plugin(mut self, plugin: &str) -> Self {
+        self.plugin = Some(plugin.to_owned());
+        self
+    }
+
+    pub fn with_param(mut self, param: &str) -> Self {
+        self.param = Some(param.to_owned());
+        self
+    }
+}
+
+impl From<EngineError> for ApiError {
+    fn from(error: EngineError) -> Self {
+        let with_code = |code| Self::new(code, error.to_string());
+        match &error {
+            EngineError::InvalidRequest { param, message } => Self::invalid(param, message),
+            EngineError::InvalidParams { stage, .. } => {
+                with_code(Code::InvalidParams).with_plugin(stage)
+            }
+            EngineError::ContextOverflow { .. } => with_code(Code::ContextOverflow),
+            EngineError::Busy => with_code(Code::Busy),
+            EngineError::StageFailed { stage, .. } => {
+                with_code(Code::PluginFailed).with_plugin(stage)
+            }
+            EngineError::NoCandidates { stage } => with_code(Code::NoCandidates).with_plugin(stage),
+            _ => with_code(Code::Internal),
+        }
+    }
+}
+
+impl std::fmt::Display for ApiError {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ApiError {}

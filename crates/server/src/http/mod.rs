@@ -1,0 +1,76 @@
+//! What every route shares: keys, bodies and errors.
+
+mod auth;
+mod body;
+
+use std::sync::Arc;
+
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, Method, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+
+pub use body::JsonBytes;
+
+use crate::config::Key;
+use crate::error::{ApiError, Code};
+use crate::native::response::ErrorBody;
+use crate::native::routes;
+use crate::service::Service;
+
+pub fn router(service: Service, keys: Vec<Key>) -> Router {
+    let keys: auth::Keys = keys.into_iter().map(Arc::new).collect();
+    routes::router()
+        .layer(middleware::from_fn_with_state(keys, auth::identify))
+        .route("/health", get(health))
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(Arc::new(service))
+}
+
+/// Runs work that takes a while off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(|_| ApiError::new(Code::Internal, "the server failed on this request"))?
+}
+
+/// A message can quote the request, so only a debug log has it.
+pub fn log_failure(error: &ApiError) {
+    let (code, plugin) = (error.code, error.plugin.as_deref());
+    match code {
+        Code::Internal => tracing::error!(reason = error.message, "a request failed"),
+        Code::PluginFailed => tracing::warn!(plugin, "a plugin failed"),
+        _ => tracing::info!(?code, "refused"),
+    }
+    tracing::debug!(reason = error.message);
+}
+
+async fn health() -> Response {
+    Json(serde_json::json!({"status": "ok"})).into_response()
+}
+
+async fn unknown_route(uri: Uri) -> ApiError {
+    ApiError::new(Code::UnknownRoute, format!("there is no route {}", uri.path()))
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> ApiError {
+    ApiError::new(Code::MethodNotAllowed, format!("{} doesn't take {method}", uri.path()))
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        log_failure(&self);
+        let mut response = (self.code.status(), Json(ErrorBody { error: &self })).into_response();
+        let header = match self.code {
+            Code::Busy => Some((RETRY_AFTER, "1")),
+            Code::Unauthorized => Some((WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        let header = header.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        response.headers_mut().extend(header);
+        response
+    }
+}

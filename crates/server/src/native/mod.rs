@@ -1,0 +1,5 @@
+//! The native API's wire format, and its routes.
+
+pub mod request;
+pub mod response;
+pub mod routes;

@@ -1,0 +1,105 @@
+//! What the real model can't show: a BOS, two end tokens, SentencePiece, and caches that can't be cut.
+
+use logitbox_engine::{Context, Message, Prompt, Token};
+
+use crate::support::tiny_model::{self, BOS, ENDS, FIRST_BYTE, Kind, THINK};
+use crate::support::*;
+
+fn chat(content: &str, thinking: Option<bool>) -> Context {
+    let messages = vec![Message::new("user", content)];
+    Context::new(Prompt::Chat { messages, thinking })
+}
+
+#[test]
+fn there_is_exactly_one_bos_and_ids_are_left_alone() {
+    let engine = load(tiny_model::write(Kind::Plain).path());
+    let count =
+        |context: Context| engine.tokenize(&context).unwrap().iter().filter(|&&t| t == BOS).count();
+    assert_eq!(
+        [count(chat("a", None)), count(Context::text("a")), count(Context::text("<s>a"))],
+        [1; 3]
+    );
+    assert_eq!(engine.tokenize(&Context::text("")).unwrap(), [BOS]);
+    assert_eq!(engine.tokenize(&Context::new(Prompt::Tokens(vec![9, 8]))).unwrap(), [9, 8]);
+    let mut without = Context::text("a");
+    without.add_special = false;
+    assert_eq!(count(without), 0);
+}
+
+#[test]
+fn only_the_template_and_a_prefill_can_yield_an_added_token() {
+    let engine = load(tiny_model::write(Kind::Plain).path());
+    let vocabulary = engine.tokenizer().vocabulary();
+    let tokens = engine.tokenize(&chat("a<think>b</s>", None)).unwrap();
+    assert_eq!(Vec::from_iter(tokens.iter().copied().filter(|&t| t < FIRST_BYTE)), [BOS, ENDS[1]]);
+    let text: Vec<u8> = tokens.iter().flat_map(|&t| vocabulary.text(t)).copied().collect();
+    assert_eq!(text, b" a<think>b</s>");
+
+    assert_eq!(engine.tokenize(&chat("a", Some(true))).unwrap().last(), Some(&THINK));
+    let mut prefilled = chat("a", Some(false));
+    prefilled.prefill = "<think>".into();
+    assert_eq!(engine.tokenize(&prefilled).unwrap().last(), Some(&THINK));
+    assert!(!vocabulary.is_control(THINK));
+}
+
+#[test]
+fn sentencepiece_spells_text_exactly() {
+    let engine = load(tiny_model::write(Kind::Plain).path());
+    let (tokenizer, long) = (engine.tokenizer(), "ab".repeat(20_000));
+    for text in ["", "ab", " ab", "\nab", "a▁b", "a<think>b", "</s>é", &long] {
+        let tokens = tokenizer.spell(text).unwrap();
+        let bytes = tokens.iter().flat_map(|&token| tokenizer.vocabulary().text(token));
+        assert!(bytes.eq(text.as_bytes()), "{text:.20}");
+    }
+}
+
+#[test]
+fn min_tokens_bans_both_end_tokens() {
+    let model = tiny_model::write(Kind::Plain);
+    let server = Server::with_model(model.path(), "");
+    for end in ENDS {
+        let bias = json!({ENDS[0].to_string(): 50, ENDS[1].to_string(): 50, end.to_string(): 100});
+        let plugins = [plugin("min-tokens", json!({"count": 3}))];
+        let response =
+            server.generate(&json!({"prompt": "", "logit_bias": bias, "plugins": plugins}));
+        assert_eq!(
+            (&response["tokens"][3], &response["finish_reason"]),
+            (&json!(end), &json!("end"))
+        );
+    }
+}
+
+#[test]
+fn a_model_that_cannot_drop_a_suffix_evaluates_the_prefix_again() {
+    for kind in [Kind::SlidingWindow, Kind::Recurrent] {
+        let model = tiny_model::write(kind);
+        let server =
+            Server::with_model(model.path(), "parallel = 1\n[plugins.limits]\nheld_tokens = 2000");
+        assert!(server.log().contains("exact mode is off"));
+        let ids = |count: Token| Vec::from_iter((0..count).map(|i| FIRST_BYTE + 32 + i * 7 % 90));
+        let logprobs = |prompt: &[Token], verdicts: Value, cache: bool| {
+            let steps = plugin(
+                "scripted",
+                json!({"steps": ids(1000).chunks(1).collect::<Vec<_>>(), "verdicts": verdicts}),
+            );
+            let request = json!({"prompt": prompt, "plugins": [steps], "logprobs": 0, "max_tokens": 1000, "cache": cache});
+            let response = server.generate(&request);
+            Vec::from_iter(
+                response["logprobs"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|e| e["logprob"].as_f64().unwrap()),
+            )
+        };
+        // The rewind, and the jump back to a cached prefix, both reach past what the cache still holds.
+        let mut detour = vec![json!({"hold": 999}); 950];
+        detour.push(json!({"rewind": 940}));
+        let straight = logprobs(&ids(50), json!([]), false);
+        for other in [logprobs(&ids(50), json!(detour), false), logprobs(&ids(50), json!([]), true)]
+        {
+            let worst = straight.iter().zip(&other).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
+            assert!(other.len() == 1000 && worst < 0.02, "{kind:?}: off by {worst}");
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Fetching and importing, against a hub on loopback.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use logitbox_engine::Context;
+use tempfile::TempDir;
+
+use crate::support::hub::{Fault, LocalHub};
+use crate::support::tiny_model::{self, Kind};
+use crate::support::*;
+
+/// An empty data folder, and a hub of its own.
+struct Machine {
+    home: TempDir,
+    hub: LocalHub,
+}
+
+impl Machine {
+    fn new(files: checkpoint::Files) -> Self {
+        Self { home: tempfile::tempdir().unwrap(), hub: LocalHub::start(files) }
+    }
+
+    fn on<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("LOGITBOX_HOME", self.home.path()).env("HF_ENDPOINT", &self.hub.endpoint);
+        command.env("NO_PROXY", "127.0.0.1").env_remove("HF_HUB_OFFLINE").env_remove("HF_TOKEN")
+    }
+
+    fn pull(&self, model: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = logitbox();
+        self.on(&mut command).arg("pull").arg(model);
+        command
+    }
+
+    /// With files limited to 50 or 100 KB, by the shell's unit. `trap` is what SIGXFSZ then does.
+    fn pull_with_little_room(&self, model: &str, trap: &str) -> Command {
+        let mut command = Command::new("sh");
+        let script =
+            format!("trap '{trap}' XFSZ; ulimit -c 0; ulimit -f 100; exec \"$0\" pull \"$1\"");
+        self.on(&mut command).args(["-c", &script, env!("CARGO_BIN_EXE_logitbox"), model]);
+        command
+    }
+
+    #[track_caller]
+    fn assert_nothing_looks_complete(&self) {
+        let files = files_under(self.home.path());
+        let is_scratch = |path: &&PathBuf| {
+            [".partial/", ".lock"].iter().any(|s| path.to_str().unwrap().contains(s))
+        };
+        assert_eq!(files.iter().find(|path| !is_scratch(path)), None);
+    }
+}
+
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+fn gguf_repository(names: &[&str]) -> checkpoint::Files {
+    let model = std::fs::read(tiny_model::write(Kind::Plain)).unwrap();
+    names.iter().map(|name| (name.to_string(), model.clone())).collect()
+}
+
+#[test]
+fn a_hub_id_and_a_folder_give_one_file_which_then_needs_no_hub() {
+    let files = checkpoint::files(json!({}));
+    let machine = Machine::new(files.clone());
+    let fetched = succeeds(&mut machine.pull("test/model"));
+
+    // As Windows would save it, under a name with a space and accents.
+    let folder = machine.home.path().join("modèle copié");
+    let mut saved = files;
+    for (_, bytes) in saved.iter_mut().filter(|(name, _)| !name.ends_with(".safetensors")) {
+        *bytes = format!("\u{feff}{}", str::from_utf8(bytes).unwrap().replace('\n', "\r\n")).into();
+    }
+    checkpoint::save(&saved, &folder);
+    let imported = succeeds(&mut machine.pull(&folder));
+    assert!(std::fs::read(fetched.trim()).unwrap() == std::fs::read(imported.trim()).unwrap());
+
+    // The first merge is `a b`, so the space stays a token of its own; `c` falls back to its byte.
+    let tokens = load(fetched.trim().as_ref()).tokenize(&Context::text("ab ac"));
+    assert_eq!(tokens.unwrap(), [1, 259, 263, 262, 3 + u32::from(b'c')]);
+
+    let mut offline = logitbox();
+    machine.on(&mut offline).args(["run", "--model", "test/model", "--max-tokens", "3", "a"]);
+    drop(machine.hub);
+    succeeds(&mut offline);
+}
+
+#[test]
+fn a_changed_folder_is_imported_again() {
+    let machine = Machine::new(Default::default());
+    let folder = machine.home.path().join("folder");
+    checkpoint::save(&checkpoint::files(json!({})), &folder);
+    let first = succeeds(&mut machine.pull(&folder));
+    assert_eq!(succeeds(&mut machine.pull(&folder)), first);
+    checkpoint::save(&checkpoint::files(json!({"rope_theta": 500})), &folder);
+    assert_ne!(succeeds(&mut machine.pull(&folder)), first);
+}
+
+#[test]
+fn a_gguf_repository_is_chosen_from_by_its_tag() {
+    let machine =
+        Machine::new(gguf_repository(&["m-Q4_K_M.gguf", "sub dir/m.f16.gguf", "m-BF16.gguf"]));
+    assert!(succeeds(&mut machine.pull("test/model:q4_k_m")).trim().ends_with("m-Q4_K_M.gguf"));
+    assert!(succeeds(&mut machine.pull("test/model:F16")).trim().ends_with("m.f16.gguf"));
+    assert_eq!(machine.hub.downloads().len(), 2);
+    fails(&mut machine.pull("test/model"), &["m-Q4_K_M", "m-BF16"]);
+    fails(&mut machine.pull("test/model:Q8_0"), &["m-Q4_K_M"]);
+    fails(&mut machine.pull("test/other"), &["test/other", "404"]);
+    fails(machine.pull("test/model:BF16").env("HF_HUB_OFFLINE", "1"), &["HF_HUB_OFFLINE"]);
+    fails(&mut machine.pull("missing.gguf"), &["missing.gguf", "no file"]);
+}
+
+#[test]
+fn another_architecture_points_to_gguf_before_any_weights_are_fetched() {
+    for config in [json!({"model_type": "qwen2"}), json!({"rope_scaling": {"rope_type": "yarn"}})] {
+        let machine = Machine::new(checkpoint::files(config));
+        fails(&mut machine.pull("test/model"), &["cannot import", "GGUF"]);
+        assert_eq!(machine.hub.downloads(), []);
+    }
+}
+
+#[test]
+fn a_damaged_checkpoint_is_refused_with_the_cause() {
+    const SHARD: &str = "model-00002-of-00002.safetensors";
+    let machine = Machine::new(Default::default());
+    let refuses = |config: Value, damage: fn(&mut checkpoint::Files), reason: &str| {
+        let (folder, mut files) = (tempfile::tempdir().unwrap(), checkpoint::files(config));
+        damage(&mut files);
+        checkpoint::save(&files, folder.path());
+        fails(&mut machine.pull(folder.path()), &[reason]);
+        machine.assert_nothing_looks_complete();
+    };
+    refuses(json!({}), |files| files.get_mut(SHARD).unwrap().truncate(5000), "incomplete");
+    refuses(json!({}), |files| drop(files.remove(SHARD)), "lack model.layers.0");
+    refuses(json!({}), |files| files.get_mut(SHARD).unwrap()[5000..5008].fill(0xFF), "NaN");
+    refuses(json!({}), |files| drop(files.remove("config.json")), "config.json");
+    refuses(json!({"intermediate_size": 64}), |_| {}, "shape");
+    refuses(json!({"num_attention_heads": 0}), |_| {}, "nonzero");
+}
+
+#[test]
+fn a_killed_download_leaves_nothing_complete_and_resumes() {
+    let machine = Machine::new(gguf_repository(&["m.gguf"]));
+    machine.hub.set_fault(Fault::StallsHalfway);
+    let mut pull = machine.pull("test/model").stderr(Stdio::null()).spawn().unwrap();
+    let has_data = |path: &PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
+    eventually(|| files_under(machine.home.path()).into_iter().find(has_data));
+    pull.kill().unwrap();
+    pull.wait().unwrap();
+    machine.assert_nothing_looks_complete();
+
+    machine.hub.set_fault(Fault::None);
+    succeeds(&mut machine.pull("test/model"));
+    assert!(machine.hub.downloads()[1].1 > 0);
+}
+
+#[test]
+fn a_download_with_the_wrong_hash_is_thrown_away() {
+    let machine = Machine::new(gguf_repository(&["m.gguf"]));
+    machine.hub.set_fault(Fault::FlipsAByte);
+    fails(&mut machine.pull("test/model"), &["m.gguf", "hash"]);
+    machine.assert_nothing_looks_complete();
+    machine.hub.set_fault(Fault::None);
+    succeeds(&mut machine.pull("test/model"));
+}
+
+#[test]
+fn running_out_of_room_or_dying_in_mid_write_leaves_nothing_complete() {
+    let folder = tempfile::tempdir().unwrap();
+    checkpoint::save(&checkpoint::files(json!({})), folder.path());
+    for model in ["test/model", folder.path().to_str().unwrap()] {
+        let machine = Machine::new(checkpoint::files(json!({})));
+        fails(&mut machine.pull_with_little_room(model, ""), &["File too large"]);
+        machine.assert_nothing_looks_complete();
+        let killed = machine.pull_with_little_room(model, "-").output().unwrap();
+        assert_eq!(killed.status.code(), None);
+        machine.assert_nothing_looks_complete();
+        succeeds(&mut machine.pull(model));
+    }
+}
+
+#[test]
+fn two_processes_fetch_one_model_once() {
+    let machine = Machine::new(gguf_repository(&["m.gguf"]));
+    std::thread::scope(|scope| {
+        scope.spawn(|| succeeds(&mut machine.pull("test/model")));
+        succeeds(&mut machine.pull("test/model"));
+    });
+    assert_eq!(machine.hub.downloads().len(), 1);
+}
+
+#[test]
+fn a_truncated_gguf_is_refused() {
+    let whole = std::fs::read(model_file()).unwrap();
+    for length in [0, 3, 1000, 1_000_000, whole.len() / 2, whole.len() - 100] {
+        let file = tempfile::NamedTempFile::with_suffix(".gguf").unwrap();
+        std::fs::write(&file, &whole[..length]).unwrap();
+        let path = file.path().to_str().unwrap();
+        fails(logitbox().args(["run", "--model", path, "a"]), &[path, "incomplete"]);
+    }
+}

@@ -1,0 +1,110 @@
+pub mod checkpoint;
+pub mod hub;
+pub mod server;
+pub mod tiny_model;
+pub mod wat_plugin;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+use logitbox_engine::{Engine, ModelOptions, Token};
+pub use serde_json::{Value, json};
+pub use server::Server;
+
+pub const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub const END: Token = 2;
+pub const FRANCE: &str = "The capital of France is";
+
+/// The binary, with the data folder that tests share.
+pub fn logitbox() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_logitbox"));
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("home");
+    command.env("LOGITBOX_HOME", home).env_remove("RUST_LOG");
+    command
+}
+
+/// The real model's GGUF file, fetched from the hub and imported on first use.
+pub fn model_file() -> &'static Path {
+    static FILE: LazyLock<PathBuf> =
+        LazyLock::new(|| succeeds(logitbox().args(["pull", MODEL])).trim().into());
+    &FILE
+}
+
+/// The real model in this process, for its tokenizer.
+pub fn engine() -> &'static Engine {
+    static ENGINE: LazyLock<Engine> = LazyLock::new(|| load(model_file()));
+    &ENGINE
+}
+
+pub fn load(path: &Path) -> Engine {
+    let mut options = ModelOptions::default();
+    (options.parallel, options.threads) = (1, 1.try_into().ok());
+    Engine::load(path, &options).unwrap()
+}
+
+/// The one token that is spelled so.
+pub fn token(spelling: impl AsRef<[u8]>) -> Token {
+    let vocabulary = engine().tokenizer().vocabulary();
+    let found = vocabulary.tokens().find(|&t| vocabulary.bytes(t) == spelling.as_ref());
+    found.unwrap_or_else(|| panic!("no token is {:?}", String::from_utf8_lossy(spelling.as_ref())))
+}
+
+/// A plugin that `scripts/build-plugins` built from source.
+pub fn built_plugin(name: &str) -> PathBuf {
+    let folder = repository().join("target/guests/wasm32-unknown-unknown/release");
+    let path = folder.join(name.replace('-', "_")).with_extension("wasm");
+    assert!(path.exists(), "{} is missing: run scripts/build-plugins --check", path.display());
+    path
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+pub fn plugin(name: &str, params: Value) -> Value {
+    json!({"name": name, "params": params})
+}
+
+/// Makes the model yield these tokens, then an end token. `a|b` allows `b` once `a` is banned.
+pub fn scripted(steps: &[&str]) -> Value {
+    let steps = steps.iter().map(|step| step.split('|').map(token).collect::<Vec<_>>());
+    plugin("scripted", json!({"steps": steps.collect::<Vec<_>>()}))
+}
+
+/// `base` with the members of `extra` added.
+pub fn with(mut base: Value, extra: Value) -> Value {
+    base.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+    base
+}
+
+/// Returns the command's stdout.
+#[track_caller]
+pub fn succeeds(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+/// The command must end with an error, not a crash, and say each of `reasons`.
+#[track_caller]
+pub fn fails(command: &mut Command, reasons: &[&str]) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {stderr}", output.status);
+    for reason in reasons {
+        assert!(stderr.contains(reason), "expected {reason:?} in: {stderr}");
+    }
+}
+
+/// Repeats `attempt` until it gives something. The bound only ends a test that would hang.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    for _ in 0..6000 {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("it never happened");
+}

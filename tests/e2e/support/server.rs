@@ -1,0 +1,182 @@
+//! A `logitbox serve` of a test's own, on a free loopback port.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::{Value, built_plugin, eventually, json, logitbox, model_file, with};
+
+pub struct Server {
+    process: Child,
+    pub address: String,
+    log: Arc<Mutex<String>>,
+    agent: ureq::Agent,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: ureq::http::HeaderMap,
+    pub body: String,
+}
+
+impl Server {
+    /// With the real model, the bundled plugins and the test plugins.
+    pub fn start() -> Self {
+        Self::configured("")
+    }
+
+    /// `config` continues the model's table, and may go on to others.
+    pub fn configured(config: &str) -> Self {
+        Self::with_model(model_file(), config)
+    }
+
+    pub fn with_model(model: &Path, config: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("config.toml");
+        let model = model.display();
+        std::fs::write(&file, format!("[[models]]\nname = 'test'\nsource = '{model}'\n{config}"))
+            .unwrap();
+        let mut command = logitbox();
+        command.args(["serve", "--config"]).arg(file);
+        for name in ["scripted", "rogue"] {
+            command.arg("--allow-plugin").arg(built_plugin(name));
+        }
+        Self::spawn(&mut command)
+    }
+
+    pub fn spawn(serve: &mut std::process::Command) -> Self {
+        // Tests run side by side, and llama.cpp's threads spin while they wait for each other.
+        serve.args(["--listen", "127.0.0.1:0", "--threads", "1"]);
+        let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines =
+            BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let mut server = Self {
+            process,
+            address: String::new(),
+            log: Arc::default(),
+            agent: config.timeout_global(Some(Duration::from_secs(300))).build().into(),
+        };
+        let log = Arc::clone(&server.log);
+        let record = move |line: &String| log.lock().unwrap().push_str(&format!("{line}\n"));
+        let listening = |line: String| Some(line.split_once("listening on http://")?.1.to_owned());
+        let address = lines.by_ref().inspect(&record).find_map(listening);
+        server.address = address.unwrap_or_else(|| panic!("it didn't start:\n{}", server.log()));
+        std::thread::spawn(move || lines.for_each(|line| record(&line)));
+        server
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    /// Waits until `text` was logged `count` times, and returns the log.
+    pub fn log_with(&self, text: &str, count: usize) -> String {
+        eventually(|| Some(self.log()).filter(|log| log.matches(text).count() >= count))
+    }
+
+    pub fn send(&self, method: &str, path: &str, key: Option<&str>, body: &[u8]) -> Response {
+        let mut request = ureq::http::Request::builder().method(method);
+        if let Some(key) = key {
+            request = request.header("authorization", format!("Bearer {key}"));
+        }
+        let request = request.uri(format!("http://{}{path}", self.address)).body(body);
+        let (parts, body) = self.agent.run(request.unwrap()).unwrap().into_parts();
+        let mut text = String::new();
+        body.into_reader().read_to_string(&mut text).unwrap();
+        Response { status: parts.status.as_u16(), headers: parts.headers, body: text }
+    }
+
+    pub fn post(&self, request: &Value) -> Response {
+        self.post_text(&request.to_string())
+    }
+
+    pub fn post_text(&self, body: &str) -> Response {
+        self.send("POST", "/v1/generate", None, body.as_bytes())
+    }
+
+    #[track_caller]
+    pub fn generate(&self, request: &Value) -> Value {
+        self.post(request).ok()
+    }
+
+    /// The events of a streamed request.
+    #[track_caller]
+    pub fn stream(&self, request: &Value) -> Vec<Value> {
+        let response = self.post(&with(request.clone(), json!({"stream": true})));
+        assert_eq!(response.status, 200, "{}", response.body);
+        assert_eq!(response.headers["content-type"], "text/event-stream");
+        let data = response.body.lines().filter_map(|line| line.strip_prefix("data: "));
+        data.map(|event| serde_json::from_str(event).unwrap()).collect()
+    }
+
+    /// Runs the request streamed and not, and checks that both give the same. Returns the response
+    /// and the texts of the stream's pieces.
+    #[track_caller]
+    pub fn generate_both_ways(&self, request: &Value) -> (Value, Vec<String>) {
+        let request = with(json!({"seed": 1}), request.clone());
+        let (whole, events) = (self.generate(&request), self.stream(&request));
+        let texts: Vec<_> =
+            events.iter().map(|event| event["text"].as_str().unwrap().to_owned()).collect();
+        assert_eq!(whole["text"], texts.concat());
+        for list in ["tokens", "logprobs", "events"] {
+            let joined = events.iter().filter_map(|event| event[list].as_array()).flatten();
+            assert!(joined.eq(whole[list].as_array().into_iter().flatten()), "{list} differ");
+        }
+        assert_eq!(events.last().unwrap()["finish_reason"], whole["finish_reason"]);
+        (whole, texts.into_iter().filter(|text| !text.is_empty()).collect())
+    }
+
+    /// Sends a request and reads nothing. Dropping the connection is a client that leaves.
+    pub fn open(&self, request: &Value) -> TcpStream {
+        let body = request.to_string();
+        let mut connection = TcpStream::connect(&self.address).unwrap();
+        let head = format!(
+            "POST /v1/generate HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
+            body.len()
+        );
+        connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        connection
+    }
+
+    #[track_caller]
+    pub fn assert_still_works(&self) {
+        let response =
+            self.generate(&json!({"prompt": super::FRANCE, "temperature": 0, "max_tokens": 1}));
+        assert_eq!(response["text"], " Paris");
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+}
+
+impl Response {
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.body);
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    /// Checks that this is the error `code` and that its message has each of `words`. Returns it.
+    #[track_caller]
+    pub fn error(&self, status: u16, code: &str, words: &[&str]) -> Value {
+        assert_eq!(self.status, status, "{:.500}", self.body);
+        let error = serde_json::from_str::<Value>(&self.body).unwrap()["error"].take();
+        assert_eq!(error["code"], code, "{error}");
+        for word in words {
+            assert!(
+                error["message"].as_str().unwrap().contains(word),
+                "expected {word:?} in {error}"
+            );
+        }
+        error
+    }
+}

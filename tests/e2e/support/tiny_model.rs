@@ -1,0 +1,128 @@
+//! Tiny GGUF files with random weights, for the kinds of model that the real one is not.
+//!
+//! Each has a SentencePiece vocabulary, a BOS, two end tokens and the added token `<think>`.
+
+use logitbox_engine::Token;
+use logitbox_models::gguf::{self, Encoding, Tensor, Value};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tempfile::NamedTempFile;
+
+pub const BOS: Token = 1;
+pub const ENDS: [Token; 2] = [2, 3];
+pub const THINK: Token = 4;
+/// The token of byte 0. The other bytes follow, then a few words.
+pub const FIRST_BYTE: Token = 5;
+
+const WIDTH: usize = 64;
+const LAYERS: u32 = 2;
+const TEMPLATE: &str = "{{ bos_token }}{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}\
+                        {% if enable_thinking %}<think>{% endif %}";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Plain,
+    SlidingWindow,
+    Recurrent,
+}
+
+pub fn write(kind: Kind) -> NamedTempFile {
+    let mut spellings =
+        ["<unk>", "<s>", "</s>", "<|eot_id|>", "<think>"].map(String::from).to_vec();
+    let mut types = vec![2, 3, 3, 3, 4];
+    spellings.extend((0..=255).map(|byte| format!("<0x{byte:02X}>")));
+    types.resize(spellings.len(), 6);
+    spellings.extend(["▁", "a", "b", "▁a", "ab", "▁ab"].map(String::from));
+    types.resize(spellings.len(), 1);
+
+    let (architecture, settings, block) = shape(kind);
+    let mut tensors = vec![
+        tensor("token_embd.weight", spellings.len(), WIDTH),
+        tensor("output_norm.weight", 1, WIDTH),
+    ];
+    for layer in 0..LAYERS {
+        let in_layer =
+            |&(name, rows, columns)| tensor(&format!("blk.{layer}.{name}"), rows, columns);
+        tensors.extend(block.iter().map(in_layer));
+    }
+    let sizes =
+        [("context_length", 4096), ("embedding_length", WIDTH as u32), ("block_count", LAYERS)];
+    let sizes = sizes.iter().chain(&settings);
+    let mut metadata: Vec<_> =
+        sizes.map(|(key, n)| (format!("{architecture}.{key}"), Value::U32(*n))).collect();
+    metadata.push((format!("{architecture}.attention.layer_norm_rms_epsilon"), Value::F32(1e-5)));
+    let common = [
+        ("general.architecture", architecture.into()),
+        ("tokenizer.ggml.model", "llama".into()),
+        ("tokenizer.ggml.scores", Value::F32s(vec![0.0; spellings.len()])),
+        ("tokenizer.ggml.tokens", Value::Texts(spellings)),
+        ("tokenizer.ggml.token_type", Value::I32s(types)),
+        ("tokenizer.ggml.add_bos_token", Value::Bool(true)),
+        ("tokenizer.chat_template", TEMPLATE.into()),
+    ];
+    metadata.extend(common.map(|(key, value)| (key.to_owned(), value)));
+
+    let mut file = NamedTempFile::with_suffix(".gguf").unwrap();
+    let mut random = ChaCha8Rng::seed_from_u64(0);
+    gguf::write_header(&mut file, &metadata, &tensors).unwrap();
+    for tensor in &tensors {
+        let range = match &tensor.name {
+            name if name.contains("norm") => 0.9..1.1,
+            // A state decays only if this is negative.
+            name if name.ends_with("ssm_a") => -0.2..-0.01,
+            _ => -0.2..0.2,
+        };
+        let values = (0..tensor.rows * tensor.columns).map(|_| random.random_range(range.clone()));
+        gguf::write_tensor(&mut file, tensor, &values.collect::<Vec<_>>()).unwrap();
+    }
+    file
+}
+
+type Block = Vec<(&'static str, usize, usize)>;
+
+/// The architecture's name, its settings, and the tensors of one layer.
+fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, Block) {
+    let mut settings = vec![("feed_forward_length", WIDTH as u32), ("attention.head_count", 1)];
+    let matrices = ["attn_q.weight", "attn_k.weight", "attn_v.weight", "attn_output.weight"];
+    let matrices =
+        matrices.into_iter().chain(["ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"]);
+    let mut block: Block = matrices.map(|name| (name, WIDTH, WIDTH)).collect();
+    block.extend([("attn_norm.weight", 1, WIDTH), ("ffn_norm.weight", 1, WIDTH)]);
+    match kind {
+        Kind::Plain => ("llama", settings, block),
+        Kind::SlidingWindow => {
+            settings.push(("attention.sliding_window", 16));
+            block.extend([
+                ("post_attention_norm.weight", 1, WIDTH),
+                ("post_ffw_norm.weight", 1, WIDTH),
+            ]);
+            ("gemma2", settings, block)
+        }
+        Kind::Recurrent => {
+            let (inner, state, kernel, rank) = (2 * WIDTH, 16, 4, 8);
+            let settings = [
+                ("ssm.inner_size", inner),
+                ("ssm.state_size", state),
+                ("ssm.conv_kernel", kernel),
+                ("ssm.time_step_rank", rank),
+            ];
+            let block = vec![
+                ("attn_norm.weight", 1, WIDTH),
+                ("ssm_in.weight", 2 * inner, WIDTH),
+                ("ssm_conv1d.weight", inner, kernel),
+                ("ssm_conv1d.bias", 1, inner),
+                ("ssm_x.weight", rank + 2 * state, inner),
+                ("ssm_dt.weight", inner, rank),
+                ("ssm_dt.bias", 1, inner),
+                ("ssm_a", inner, state),
+                ("ssm_d", 1, inner),
+                ("ssm_out.weight", WIDTH, inner),
+            ];
+            ("mamba", settings.map(|(key, n)| (key, n as u32)).into(), block)
+        }
+    }
+}
+
+fn tensor(name: &str, rows: usize, columns: usize) -> Tensor {
+    Tensor { name: name.into(), rows, columns, encoding: Encoding::F32 }
+}

@@ -54,6 +54,10 @@ install_rust() {
         fail "install Rust 1.95 or newer (see https://rustup.rs), then run this again"
 }
 
+setup_python() {
+    python3 -c 'import ensurepip' 2>/dev/null || install_debian_packages python3 python3-venv
+}
+
 # Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.
 setup_wasm_toolchain() {
     wasm_path=$PATH

@@ -1,13 +1,15 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
+use std::task;
 use std::thread::{self, JoinHandle, Thread};
 
 use tokio::sync::Semaphore;
 
 use crate::limits::MAX_PARALLEL;
 use crate::llama::{LlamaBackend, Model};
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Arrival, Backend, Scheduler};
 use crate::sequence::Sequence;
 use crate::text::chat::Chat;
 use crate::{Context, Error, Event, LoadError, Request, Token, Tokenizer};
@@ -21,17 +23,19 @@ pub struct ModelOptions {
     pub context: Option<NonZeroUsize>,
     /// Sequences at once.
     pub parallel: usize,
-    /// Requests that may wait for a slot.
+    /// Sequences that may wait for a slot.
     pub queue: usize,
-    /// `None` is one per core that the process may use.
+    /// `None` is one per physical core, within the process's affinity and its container's quota.
     pub threads: Option<NonZeroUsize>,
+    /// Layers to put on the GPU. `None` is all of them, if the build has a GPU back end.
+    pub gpu_layers: Option<u32>,
     /// Make a position's logits depend on the tokens before it, and not on the batch or the cache.
     pub exact: bool,
 }
 
 impl Default for ModelOptions {
     fn default() -> Self {
-        Self { context: None, parallel: 4, queue: 64, threads: None, exact: true }
+        Self { context: None, parallel: 4, queue: 64, threads: None, gpu_layers: None, exact: true }
     }
 }
 
@@ -42,9 +46,13 @@ pub struct Engine {
     bos: Option<Token>,
     window: usize,
     exact: bool,
+    can_draft: bool,
+    /// How many sequences may run or wait.
+    places: usize,
     admissions: Arc<Semaphore>,
+    requests: AtomicU64,
     // Dropped in this order: the scheduler stops once the sender is gone.
-    arrivals: mpsc::Sender<Box<Sequence>>,
+    arrivals: mpsc::Sender<Arrival>,
     scheduler: SchedulerThread,
 }
 
@@ -75,19 +83,23 @@ impl Engine {
 
         let tokenizer = Arc::new(Tokenizer::new(Arc::clone(&model))?);
         let backend = LlamaBackend::new(Arc::clone(&model), window, exact, options)?;
+        let can_draft = backend.can_truncate();
         let (arrivals, inbox) = mpsc::channel();
         let scheduler = thread::Builder::new()
             .name("scheduler".into())
             .spawn(move || Scheduler::new(backend, parallel, inbox).run())
             .map_err(|error| error.to_string())?;
-        let places = parallel.saturating_add(options.queue);
+        let places = parallel.saturating_add(options.queue).min(u32::MAX as usize >> 3);
         Ok(Self {
             chat: model.chat(tokenizer.vocabulary()),
             bos: model.added_bos(),
             tokenizer,
             window,
             exact,
-            admissions: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
+            can_draft,
+            places,
+            admissions: Arc::new(Semaphore::new(places)),
+            requests: AtomicU64::new(0),
             arrivals,
             scheduler: SchedulerThread {
                 thread: scheduler.thread().clone(),
@@ -118,18 +130,41 @@ impl Engine {
     ///
     /// This blocks while it tokenizes and starts the stages, so keep it off an async runtime's threads.
     pub fn generate(&self, request: Request) -> Result<Generation, Error> {
-        // Taken first, so that it also bounds the work and the memory spent before the queue.
-        let admission = Arc::clone(&self.admissions).try_acquire_owned();
-        let admission = admission.map_err(|_| Error::Busy)?;
-        let prompt = self.tokenize(&request.context)?;
-        let vocabulary = self.tokenizer.vocabulary();
-        let (mut sequence, events) = Sequence::start(request, prompt, vocabulary, self.window)?;
-        if !sequence.is_over() {
-            sequence.admission = Some(admission);
-            self.arrivals.send(sequence).map_err(|_| stopped())?;
-            self.scheduler.thread.unpark();
+        Ok(self.generate_samples(vec![request])?.remove(0))
+    }
+
+    /// Like `generate` for several requests, all or none. What their contexts share is evaluated
+    /// once, even if they decline the cache.
+    pub fn generate_samples(&self, samples: Vec<Request>) -> Result<Vec<Generation>, Error> {
+        let (count, places) = (samples.len(), self.places);
+        if count > places {
+            let message = format!("{count} are more than the {places} that can run or wait");
+            return Err(Error::invalid("n", message));
         }
-        Ok(Generation { events, scheduler: self.scheduler.thread.clone() })
+        // Taken first, so that they also bound the work and the memory spent before the queue.
+        let admissions = Arc::clone(&self.admissions).try_acquire_many_owned(count as u32);
+        let mut admissions = admissions.map_err(|_| Error::Busy)?;
+        let number = self.requests.fetch_add(1, Ordering::Relaxed);
+        let vocabulary = self.tokenizer.vocabulary();
+        let (mut sequences, mut generations) = (Vec::new(), Vec::new());
+        let (mut context, mut prompt) = (None, Vec::new());
+        for mut sample in samples {
+            if context.as_ref() != Some(&sample.context) {
+                prompt = self.tokenize(&sample.context)?;
+                context = Some(sample.context.clone());
+            }
+            sample.draft &= self.can_draft;
+            let (mut sequence, events) =
+                Sequence::start(sample, number, prompt.clone(), vocabulary, self.window)?;
+            if !sequence.is_over() {
+                sequence.admission = admissions.split(1);
+                sequences.push(sequence);
+            }
+            generations.push(Generation { events, scheduler: self.scheduler.thread.clone() });
+        }
+        self.arrivals.send(sequences).map_err(|_| stopped())?;
+        self.scheduler.thread.unpark();
+        Ok(generations)
     }
 }
 
@@ -154,10 +189,15 @@ pub struct Generation {
 
 impl Generation {
     pub async fn next(&mut self) -> Event {
-        let event = self.events.recv().await;
+        std::future::poll_fn(|context| self.poll_next(context)).await
+    }
+
+    /// For waiting on several generations at once.
+    pub fn poll_next(&mut self, context: &mut task::Context) -> task::Poll<Event> {
+        let event = task::ready!(self.events.poll_recv(context));
         // The sequence may have paused for this reader.
         self.scheduler.unpark();
-        event.unwrap_or_else(|| Event::Failed(stopped()))
+        task::Poll::Ready(event.unwrap_or_else(|| Event::Failed(stopped())))
     }
 
     pub fn blocking_next(&mut self) -> Event {

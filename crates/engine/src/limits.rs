@@ -15,6 +15,12 @@ pub const MAX_LOGPROBS: usize = 100;
 /// Sequences that one model evaluates at once, well within what llama.cpp takes.
 pub const MAX_PARALLEL: usize = 64;
 
+/// Tokens in one guess. A longer one is cut.
+pub const MAX_DRAFT: usize = 16;
+
+/// Guessed tokens in one forward pass. Each needs room for a logit vector.
+pub(crate) const BATCH_DRAFT_TOKENS: usize = 2 * MAX_DRAFT;
+
 /// Tokens in one forward pass.
 pub(crate) const BATCH_TOKENS: usize = 512;
 

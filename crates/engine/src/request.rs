@@ -15,7 +15,9 @@ pub struct Request {
     pub logprobs: Option<usize>,
     /// Whether a stored prefix may be reused.
     pub cache: bool,
-    /// Who asks. Stored prefixes are not shared between owners.
+    /// Whether the stages are asked for guesses.
+    pub draft: bool,
+    /// Who asks. Owners take turns in the queue, and don't share stored prefixes.
     pub owner: Option<String>,
 }
 
@@ -36,6 +38,7 @@ impl Request {
             stop: Vec::new(),
             logprobs: None,
             cache: true,
+            draft: true,
             owner: None,
         }
     }

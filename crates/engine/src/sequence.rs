@@ -18,21 +18,39 @@ use crate::{
 /// A turn sends a piece and a last event at most.
 const EVENTS_PER_TURN: usize = 2;
 
+/// A turn yields after this long, so that the scheduler can move it off its thread.
+const QUICK_TURN: Duration = Duration::from_millis(5);
+
+/// The time that one token's stages may take for the sequence to count as quick.
+const QUICK_TOKEN: Duration = Duration::from_millis(2);
+
+/// Where a sequence comes from. Samples of one request have the same origin.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Origin {
+    pub owner: Option<String>,
+    pub request: u64,
+}
+
 pub(crate) struct Sequence {
     /// The prompt, then the generated tokens.
     pub tokens: Vec<Token>,
-    /// The model's logits after `tokens`, which the scheduler writes before a turn.
+    /// A guess at what follows `tokens`. The scheduler cuts it to what it evaluates.
+    pub draft: Vec<Token>,
+    /// The logits after `tokens` and after each token of `draft`, which the scheduler writes.
     pub logits: Vec<f32>,
+    pub origin: Origin,
     pub cache: bool,
-    pub owner: Option<String>,
     pub usage: Usage,
-    /// How long the last turn took.
-    pub last_turn: Duration,
+    /// Whether the last token took so long that the next turn shouldn't begin on the model's thread.
+    pub is_slow: bool,
     /// The sequence's place among those that the engine takes at once.
     pub admission: Option<OwnedSemaphorePermit>,
     pipeline: Pipeline,
     transcript: Transcript,
     vocabulary: Arc<Vocabulary>,
+    /// Output that became final in this turn.
+    piece: Piece,
+    wants_drafts: bool,
     max_tokens: usize,
     logprobs: Option<usize>,
     events: mpsc::Sender<Event>,
@@ -46,6 +64,7 @@ impl Sequence {
     /// Checks the request and starts its stages, which can take a while. `prompt` is its context.
     pub fn start(
         request: Request,
+        request_number: u64,
         prompt: Vec<Token>,
         vocabulary: &Arc<Vocabulary>,
         window: usize,
@@ -67,14 +86,17 @@ impl Sequence {
         let mut sequence = Box::new(Self {
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             tokens: prompt,
+            draft: Vec::new(),
             logits: Vec::new(),
+            origin: Origin { owner: request.owner, request: request_number },
             cache: request.cache,
-            owner: request.owner,
-            last_turn: Duration::ZERO,
+            is_slow: false,
             admission: None,
             pipeline,
             transcript: Transcript::new(request.stop),
             vocabulary: Arc::clone(vocabulary),
+            piece: Piece::default(),
+            wants_drafts: request.draft,
             max_tokens,
             logprobs: request.logprobs,
             events,
@@ -85,6 +107,8 @@ impl Sequence {
         });
         if max_tokens == 0 {
             future::block_on(sequence.finish(FinishReason::Length))?;
+        } else {
+            future::block_on(sequence.ask_for_draft())?;
         }
         Ok((sequence, receiver))
     }
@@ -99,8 +123,11 @@ impl Sequence {
         self.events.capacity() >= EVENTS_PER_TURN
     }
 
-    pub fn seat(&mut self, cached_tokens: usize) {
-        self.usage.cached_tokens = cached_tokens;
+    pub fn has_had_a_turn(&self) -> bool {
+        self.first_logits.is_some()
+    }
+
+    pub fn seat(&mut self) {
         self.seated = Some(Instant::now());
     }
 
@@ -110,33 +137,60 @@ impl Sequence {
 
     /// Samples from `logits`, and sends what became final.
     pub async fn take_turn(mut self: Box<Self>) -> Box<Self> {
-        let began = Instant::now();
-        self.first_logits.get_or_insert(began);
+        self.first_logits.get_or_insert_with(Instant::now);
         let events = self.events.clone();
         let client_left = async {
             events.closed().await;
             Ok(Ok(()))
         };
-        let turn = AssertUnwindSafe(self.advance()).catch_unwind();
+        let turn = AssertUnwindSafe(self.follow_draft()).catch_unwind();
         match turn.or(client_left).await {
-            Ok(Ok(())) => {}
+            Ok(Ok(())) => self.send_piece(),
             Ok(Err(error)) => self.fail(error),
             Err(_) => self.fail(Error::Internal("a sampling stage panicked".into())),
         }
-        self.last_turn = began.elapsed();
         self
     }
 
-    async fn advance(&mut self) -> Result<(), Error> {
-        let token = self.pipeline.sample(&self.logits).await?;
+    /// Runs the whole pipeline at each position, for as long as the drawn token is the guessed one.
+    async fn follow_draft(&mut self) -> Result<(), Error> {
+        let began = Instant::now();
+        let mut kept = 0;
+        while self.advance(kept).await?.is_some_and(|token| self.draft.get(kept) == Some(&token)) {
+            kept += 1;
+            if began.elapsed() > QUICK_TURN {
+                future::yield_now().await;
+            }
+        }
+        if !self.draft.is_empty() {
+            self.pipeline.rate_draft(self.draft.len(), kept);
+        }
+        self.ask_for_draft().await?;
+        self.is_slow = began.elapsed() > QUICK_TOKEN * (kept as u32 + 1);
+        Ok(())
+    }
+
+    async fn ask_for_draft(&mut self) -> Result<(), Error> {
+        if self.wants_drafts && !self.over {
+            // The last token is drawn and never evaluated.
+            let room = self.max_tokens - self.transcript.len() - 1;
+            self.draft = self.pipeline.draft(room, &self.vocabulary).await?;
+        }
+        Ok(())
+    }
+
+    /// Samples from one row of `logits`. Returns the token if the sequence goes on after it.
+    async fn advance(&mut self, row: usize) -> Result<Option<Token>, Error> {
+        let size = self.vocabulary.size();
+        let logits = &self.logits[row * size..][..size];
+        let token = self.pipeline.sample(logits).await?;
         let verdict = self.pipeline.accept(token).await?;
         let hold = match verdict {
-            Verdict::Rewind(count) => return self.rewind(count).await,
+            Verdict::Rewind(count) => return self.rewind(count).await.map(|()| None),
             Verdict::Proceed { hold } => hold,
             Verdict::Stop => 0,
         };
-        let logprobs = self.logprobs;
-        let logprobs = logprobs.map(|top| Distribution::new(&self.logits).logprobs(token, top));
+        let logprobs = self.logprobs.map(|top| Distribution::new(logits).logprobs(token, top));
         let text = self.vocabulary.text(token);
         let found_stop = self.transcript.push(token, text, logprobs, hold);
         self.tokens.push(token);
@@ -147,11 +201,11 @@ impl Sequence {
             (verdict == Verdict::Stop, FinishReason::Stage),
             (self.transcript.len() >= self.max_tokens, FinishReason::Length),
         ];
-        match endings.into_iter().find(|(applies, _)| *applies) {
-            Some((_, reason)) => self.finish(reason).await?,
-            None => self.send_piece(Transcript::release),
+        if let Some((_, reason)) = endings.into_iter().find(|(applies, _)| *applies) {
+            return self.finish(reason).await.map(|()| None);
         }
-        Ok(())
+        self.collect(Transcript::release);
+        Ok(Some(token))
     }
 
     /// `count` includes the token just drawn, which only the pipeline has seen.
@@ -163,7 +217,7 @@ impl Sequence {
 
     async fn finish(&mut self, reason: FinishReason) -> Result<(), Error> {
         self.pipeline.finish(reason).await?;
-        self.send_piece(Transcript::flush);
+        self.collect(Transcript::flush);
         self.usage.generated_tokens = self.transcript.len();
         let now = Instant::now();
         let seated = self.seated.unwrap_or(now);
@@ -181,10 +235,13 @@ impl Sequence {
         Ok(())
     }
 
-    fn send_piece(&mut self, fill: fn(&mut Transcript, &mut Piece)) {
-        let mut piece = Piece::default();
-        fill(&mut self.transcript, &mut piece);
-        piece.emitted = self.pipeline.take_emitted(self.transcript.released());
+    fn collect(&mut self, release: fn(&mut Transcript, &mut Piece)) {
+        release(&mut self.transcript, &mut self.piece);
+        self.piece.emitted.extend(self.pipeline.take_emitted(self.transcript.released()));
+    }
+
+    fn send_piece(&mut self) {
+        let piece = std::mem::take(&mut self.piece);
         if !piece.is_empty() {
             self.send(Event::Piece(piece));
         }
@@ -194,6 +251,7 @@ impl Sequence {
         // First, so that a client's next request never finds this one still counted.
         self.admission = None;
         self.over = true;
+        self.send_piece();
         self.send(event);
     }
 

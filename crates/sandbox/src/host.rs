@@ -20,6 +20,7 @@ pub(crate) enum Call {
     Describe,
     Prepare,
     Start,
+    Draft,
     Step,
     Accept,
     Rewind,
@@ -33,6 +34,7 @@ impl Call {
             Self::Describe => "`describe`",
             Self::Prepare => "`prepare`",
             Self::Start => "`start`",
+            Self::Draft => "`draft`",
             Self::Step => "`step`",
             Self::Accept => "`accept`",
             Self::Rewind => "`rewind`",
@@ -50,7 +52,7 @@ impl Call {
 
     /// Only such a call may use `random` and `emit`.
     fn shapes_output(self) -> bool {
-        !matches!(self, Self::Instantiate | Self::Describe | Self::Prepare)
+        !matches!(self, Self::Instantiate | Self::Describe | Self::Prepare | Self::Draft)
     }
 }
 

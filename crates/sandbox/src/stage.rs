@@ -71,6 +71,13 @@ impl Stage for PluginStage {
         })
     }
 
+    fn draft(&mut self) -> Work<'_, Vec<Token>> {
+        work(async move {
+            let (plugin, store) = self.instance()?.enter(Call::Draft);
+            plugin.call_draft(store).await.map_err(|error| explain(Call::Draft, error))
+        })
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         work(async move {
             let (plugin, store) = self.instance()?.enter(Call::Step);

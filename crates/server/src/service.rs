@@ -72,20 +72,23 @@ impl Service {
         })
     }
 
-    /// Starts the plugins and queues the request. This blocks, so keep it off the async threads.
+    /// Starts the plugins for each sample of a request, and queues all or none. This blocks, so
+    /// keep it off the async threads.
     pub fn generate(
         &self,
         caller: &Caller,
         model: &Model,
         plugins: &[PluginCall],
-        mut request: Request,
-    ) -> Result<Generation, ApiError> {
-        // One past the limit is enough for the engine to refuse them.
-        for call in plugins.iter().take(logitbox_engine::limits::MAX_STAGES + 1) {
-            request.stages.push(self.stage(caller, model, call)?);
+        mut samples: Vec<Request>,
+    ) -> Result<Vec<Generation>, ApiError> {
+        for sample in &mut samples {
+            // One past the limit is enough for the engine to refuse them.
+            for call in plugins.iter().take(logitbox_engine::limits::MAX_STAGES + 1) {
+                sample.stages.push(self.stage(caller, model, call)?);
+            }
+            sample.owner = caller.0.as_ref().map(|key| key.name.clone());
         }
-        request.owner = caller.0.as_ref().map(|key| key.name.clone());
-        Ok(model.engine.generate(request)?)
+        Ok(model.engine.generate_samples(samples)?)
     }
 
     fn stage(

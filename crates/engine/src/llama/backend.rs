@@ -1,3 +1,4 @@
+use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -6,11 +7,15 @@ use llama_cpp_sys_2 as sys;
 use super::Model;
 use super::log::with_reason;
 use crate::ModelOptions;
-use crate::limits::BATCH_TOKENS;
+use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS};
 use crate::scheduler::{Backend, BatchEntry};
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
+
+/// A cache up to this size is copied through a buffer. A larger one is copied in place, which always
+/// takes the whole window.
+const BUFFERED_COPY_BYTES: usize = 32 << 20;
 
 /// A llama.cpp context: the KV caches and the buffers of a forward pass.
 pub(crate) struct LlamaBackend {
@@ -19,6 +24,9 @@ pub(crate) struct LlamaBackend {
     model: Arc<Model>,
     slots: usize,
     window: usize,
+    threads: usize,
+    usable_cores: usize,
+    has_pending_copy: bool,
 }
 
 // SAFETY: a context may be used from any thread, one at a time, and this is its only owner.
@@ -32,8 +40,11 @@ impl LlamaBackend {
         options: &ModelOptions,
     ) -> Result<Self, String> {
         let slots = options.parallel;
-        let threads = options.threads.map_or_else(std::thread::available_parallelism, Ok);
-        let threads = threads.map_err(|error| error.to_string())?.get();
+        // This respects the affinity mask and a container's quota.
+        let usable_cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        // Two threads on one core only wait for each other.
+        let default_threads = || num_cpus::get_physical().min(usable_cores);
+        let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
         if threads > MAX_THREADS {
             return Err(format!("threads is {threads}, not 1 to {MAX_THREADS}"));
         }
@@ -46,7 +57,7 @@ impl LlamaBackend {
         params.n_batch = BATCH_TOKENS as u32;
         params.n_ubatch = BATCH_TOKENS as u32;
         params.n_seq_max = slots as u32;
-        params.n_outputs_max = slots as u32;
+        params.n_outputs_max = (slots + BATCH_DRAFT_TOKENS) as u32;
         params.n_threads = threads as i32;
         params.n_threads_batch = threads as i32;
         params.no_perf = true;
@@ -71,6 +82,9 @@ impl LlamaBackend {
             model,
             slots,
             window,
+            threads,
+            usable_cores,
+            has_pending_copy: false,
         };
         if backend.memory().is_null() {
             return Err("it makes embeddings and doesn't generate text".into());
@@ -91,7 +105,9 @@ impl LlamaBackend {
                 && entry.position < self.window
         };
         let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
-        batch.len() <= BATCH_TOKENS && outputs <= self.slots && batch.iter().all(in_range)
+        batch.len() <= BATCH_TOKENS
+            && outputs <= self.slots + BATCH_DRAFT_TOKENS
+            && batch.iter().all(in_range)
     }
 }
 
@@ -111,6 +127,7 @@ impl Backend for LlamaBackend {
             }
         }
         self.batch.n_tokens = batch.len() as i32;
+        self.has_pending_copy = false;
         with_reason(|| {
             // SAFETY: the first `n_tokens` entries were just written, and all are in range.
             let status = unsafe { sys::llama_decode(self.context.as_ptr(), self.batch) };
@@ -142,6 +159,45 @@ impl Backend for LlamaBackend {
             sys::llama_memory_seq_rm(memory, slot, -1, -1);
         }
         0
+    }
+
+    fn can_truncate(&self) -> bool {
+        !self.model.is_recurrent()
+    }
+
+    fn copy(&mut self, from: usize, to: usize) {
+        assert!(from.max(to) < self.slots && from != to, "cannot copy slot {from} to {to}");
+        let (context, memory) = (self.context.as_ptr(), self.memory());
+        let (from, to) = (from as i32, to as i32);
+        // SAFETY: both slots are in range, and the buffer has the size that llama.cpp asked for.
+        unsafe {
+            sys::llama_memory_seq_rm(memory, to, -1, -1);
+            let size = sys::llama_state_seq_get_size(context, from);
+            // A copy in place waits for the next pass, so until then no buffer may be read or written.
+            if size <= BUFFERED_COPY_BYTES && !self.has_pending_copy {
+                let mut state = vec![0; size];
+                if sys::llama_state_seq_get_data(context, state.as_mut_ptr(), size, from) == size
+                    && sys::llama_state_seq_set_data(context, state.as_ptr(), size, to) == size
+                {
+                    return;
+                }
+            }
+            sys::llama_memory_seq_cp(memory, from, to, -1, -1);
+        }
+        self.has_pending_copy = true;
+    }
+
+    fn window(&self) -> usize {
+        self.window
+    }
+
+    /// The model's threads wait for each other after every operation, so one that has to share its
+    /// core would hold up all.
+    fn leave_cores(&mut self, busy: usize) {
+        let cores = self.usable_cores.max(self.threads);
+        let threads = self.threads.min(cores.saturating_sub(busy)).max(1) as i32;
+        // SAFETY: the context is alive, and no pass is running.
+        unsafe { sys::llama_set_n_threads(self.context.as_ptr(), threads, threads) };
     }
 }
 

@@ -2,6 +2,7 @@ use std::ffi::CString;
 use std::path::Path;
 use std::ptr::NonNull;
 
+use llama_cpp_2::LlamaBackendDeviceType::{Gpu, IntegratedGpu};
 use llama_cpp_2::model::{LlamaModel, VocabType};
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
@@ -12,11 +13,14 @@ use crate::text::chat::Chat;
 use crate::text::vocabulary::Kind;
 use crate::{ModelOptions, Token, Vocabulary};
 
+const ALL_LAYERS: i32 = -1;
+
 /// A model's weights and vocabulary, which never change once loaded.
 pub(crate) struct Model {
     wrapper: LlamaModel,
     /// The same model, for what the wrapper doesn't offer.
     pub(super) raw: NonNull<sys::llama_model>,
+    uses_gpu: bool,
 }
 
 // SAFETY: `raw` points to the model in `wrapper`, which is `Send`.
@@ -31,11 +35,29 @@ impl Model {
         let path = path.map_err(|error| error.to_string())?;
         // SAFETY: returns a plain struct.
         let mut params = unsafe { sys::llama_model_default_params() };
-        params.n_gpu_layers = 0;
+        let devices = llama_cpp_2::list_llama_ggml_backend_devices();
+        let has_gpu =
+            devices.iter().any(|device| matches!(device.device_type, Gpu | IntegratedGpu));
+        params.n_gpu_layers = match options.gpu_layers {
+            Some(1..) if !has_gpu => {
+                return Err("gpu_layers is set, but this build finds no GPU. The cargo features \
+                            cuda, metal and vulkan add the back ends"
+                    .into());
+            }
+            Some(layers) => layers.try_into().unwrap_or(ALL_LAYERS),
+            None if has_gpu => ALL_LAYERS,
+            None => 0,
+        };
+        let uses_gpu = params.n_gpu_layers != 0;
+        // Without this empty list, llama.cpp would still send large batches to a GPU.
+        let mut no_devices = [std::ptr::null_mut()];
+        if !uses_gpu {
+            params.devices = no_devices.as_mut_ptr();
+        }
         // Repacked weights have one kernel for a single token and another for a batch.
         params.use_extra_bufts = !options.exact;
         let raw = with_reason(|| {
-            // SAFETY: `path` is a C string that outlives the call.
+            // SAFETY: `path` and the list of devices outlive the call.
             NonNull::new(unsafe { sys::llama_model_load_from_file(path.as_ptr(), params) })
         })
         .map_err(|reason| format!("it is damaged, incomplete or not supported: {reason}"))?;
@@ -45,7 +67,7 @@ impl Model {
         if unsafe { sys::llama_model_has_encoder(raw.as_ptr()) } {
             return Err("it is an encoder, and only decoder models generate text here".into());
         }
-        Ok(Self { wrapper, raw })
+        Ok(Self { wrapper, raw, uses_gpu })
     }
 
     pub fn trained_context(&self) -> usize {
@@ -54,6 +76,11 @@ impl Model {
 
     pub fn vocabulary_size(&self) -> usize {
         self.wrapper.n_vocab() as usize
+    }
+
+    /// In whole or in part.
+    pub(super) fn is_recurrent(&self) -> bool {
+        self.wrapper.is_recurrent() || self.wrapper.is_hybrid()
     }
 
     /// How many tokens a sliding-window layer sees, or 0.
@@ -67,11 +94,13 @@ impl Model {
         let architecture = self.metadata("general.architecture").unwrap_or_default();
         let experts = self.metadata(&format!("{architecture}.expert_count"));
         let q8_0 = sys::LLAMA_FTYPE_MOSTLY_Q8_0.to_string();
-        if !super::cpu_features().contains("AVX2") {
+        if self.uses_gpu {
+            Some("GPU kernels depend on the size of the batch")
+        } else if !super::cpu_features().contains("AVX2") {
             Some("it is established only for x86 processors with AVX2")
         } else if self.metadata("general.file_type") != Some(q8_0) {
             Some("it is established only for Q8_0 weights")
-        } else if self.wrapper.is_recurrent() || self.wrapper.is_hybrid() {
+        } else if self.is_recurrent() {
             Some("the model is recurrent")
         } else if self.sliding_window() > 0 {
             Some("the model has a sliding window")

@@ -3,6 +3,7 @@
 mod cuts;
 pub(crate) mod distribution;
 pub(crate) mod logits;
+mod pacing;
 mod penalties;
 pub(crate) mod pipeline;
 pub(crate) mod random;

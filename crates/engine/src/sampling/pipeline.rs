@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::distribution::Distribution;
+use super::pacing::DraftPacing;
 use crate::{
     Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, Start,
-    Token, Verdict, Work,
+    Token, Verdict, Vocabulary, Work,
 };
 
 /// No stage can have this name, so none shares the draw's stream.
@@ -18,6 +19,8 @@ pub(crate) struct Pipeline {
     /// Tokens accepted and not taken back.
     position: usize,
     emitted: Vec<Emitted>,
+    /// The link whose guess was used last.
+    drafter: usize,
 }
 
 struct Link {
@@ -25,6 +28,7 @@ struct Link {
     stage: Box<dyn Stage>,
     /// What this stage held at each position, which is how far it may rewind from there.
     holds: Vec<usize>,
+    pacing: DraftPacing,
     spent: Duration,
 }
 
@@ -46,7 +50,13 @@ impl Pipeline {
         let mut emitted = Vec::new();
         for NamedStage { name, stage } in stages {
             let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
-            let mut link = Link { name, stage, holds: vec![0], spent: Duration::ZERO };
+            let mut link = Link {
+                name,
+                stage,
+                holds: vec![0],
+                pacing: DraftPacing::default(),
+                spent: Duration::ZERO,
+            };
             let call = Call::begin(0, &mut emitted);
             let outcome = link.stage.start(start).outcome().await;
             call.end(&mut link, outcome)?;
@@ -58,7 +68,36 @@ impl Pipeline {
             draws: RandomStream::new(seed, DRAW_STREAM),
             position: 0,
             emitted,
+            drafter: 0,
         })
+    }
+
+    /// The guess of the first stage that has one, cut to what its record earns and to `room`.
+    pub async fn draft(
+        &mut self,
+        room: usize,
+        vocabulary: &Vocabulary,
+    ) -> Result<Vec<Token>, Error> {
+        for (index, link) in self.links.iter_mut().enumerate() {
+            let length = link.pacing.next_length().min(room);
+            if length == 0 {
+                continue;
+            }
+            let call = Call::begin(self.position, &mut self.emitted);
+            let outcome = link.stage.draft().outcome().await;
+            let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
+            if !guess.is_empty() {
+                guess.truncate(length);
+                self.drafter = index;
+                return Ok(guess);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Of the last guess, `evaluated` tokens were tried and the first `kept` were drawn.
+    pub fn rate_draft(&mut self, evaluated: usize, kept: usize) {
+        self.links[self.drafter].pacing.record(evaluated, kept);
     }
 
     /// Runs every stage on the model's logits, and draws a token.
@@ -128,6 +167,13 @@ impl Pipeline {
             call.end(link, outcome)?;
         }
         Ok(())
+    }
+}
+
+fn known(guess: Vec<Token>, vocabulary: &Vocabulary) -> Result<Vec<Token>, StageError> {
+    match guess.iter().find(|token| !vocabulary.tokens().contains(token)) {
+        Some(token) => Err(StageError::Failed(format!("it drafted the unknown token {token}"))),
+        None => Ok(guess),
     }
 }
 

@@ -4,12 +4,18 @@ use crate::{BadEdit, FinishReason, Logits, RandomStream, Token};
 
 /// One link of the sampling pipeline, serving one sequence.
 ///
-/// The calls come in this order: `start`, then `step` and `accept` for each token, with `rewind`
-/// when tokens are taken back, then `finish` unless the request failed.
+/// The calls come in this order: `start`, then `draft`, `step` and `accept` for each token, with
+/// `rewind` when tokens are taken back, then `finish` unless the request failed.
 pub trait Stage: Send {
     /// Runs before the request is queued, on the caller's thread.
     fn start<'a>(&'a mut self, _start: Start<'a>) -> Work<'a, ()> {
         Work::done(())
+    }
+
+    /// A guess at the next tokens, which the engine may evaluate in one pass. `step` and `accept`
+    /// still run for each. The engine may skip this call, so it must not change what the others do.
+    fn draft(&mut self) -> Work<'_, Vec<Token>> {
+        Work::done(Vec::new())
     }
 
     /// Changes the next token's logits, as the stages before this one left them.

@@ -19,4 +19,16 @@ pub(crate) trait Backend {
     /// Drops all but the first `keep` tokens of a slot, and returns how many it could keep:
     /// a recurrent or sliding-window model may have to start over.
     fn truncate(&mut self, slot: usize, keep: usize) -> usize;
+
+    /// False if `truncate` always starts over, which rules out all that evaluates a token on trial.
+    fn can_truncate(&self) -> bool;
+
+    /// Replaces one slot's cache with a copy of another's.
+    fn copy(&mut self, from: usize, to: usize);
+
+    /// Tokens that a slot can hold.
+    fn window(&self) -> usize;
+
+    /// This many cores are busy with slow stages until further notice.
+    fn leave_cores(&mut self, _busy: usize) {}
 }

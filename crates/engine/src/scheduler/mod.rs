@@ -1,26 +1,28 @@
 //! The loop of the thread that owns a model: seat sequences, run one batch, give each its turn.
 
 mod backend;
+mod batch;
+mod prefix;
+mod queue;
 mod slot;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, Thread};
-use std::time::Duration;
 
 use futures_lite::future;
 
 pub(crate) use backend::{Backend, BatchEntry};
+use batch::Batch;
+use queue::Queue;
 use slot::{Occupant, Slot};
 
 use crate::Error;
-use crate::limits::{BATCH_TOKENS, SHARED_PROMPT_TOKENS};
 use crate::sequence::Sequence;
 
-/// A sequence whose last turn took longer takes its next one on another thread from the start.
-const QUICK_TURN: Duration = Duration::from_millis(2);
+/// The samples of one request.
+pub(crate) type Arrival = Vec<Box<Sequence>>;
 
 /// A sequence back from a turn on another thread, and the index of its slot.
 type Returned = (usize, Box<Sequence>);
@@ -28,23 +30,23 @@ type Returned = (usize, Box<Sequence>);
 pub(crate) struct Scheduler<B> {
     backend: B,
     slots: Vec<Slot>,
-    queue: VecDeque<Box<Sequence>>,
-    arrivals: Receiver<Box<Sequence>>,
+    queue: Queue,
+    arrivals: Receiver<Arrival>,
     returns: (Sender<Returned>, Receiver<Returned>),
-    batch: Vec<BatchEntry>,
+    batch: Batch,
     /// Counts the sequences seated, to tell which slot was filled longest ago.
     seatings: u64,
 }
 
 impl<B: Backend> Scheduler<B> {
-    pub fn new(backend: B, slots: usize, arrivals: Receiver<Box<Sequence>>) -> Self {
+    pub fn new(backend: B, slots: usize, arrivals: Receiver<Arrival>) -> Self {
         Self {
             backend,
             slots: (0..slots).map(Slot::new).collect(),
-            queue: VecDeque::new(),
+            queue: Queue::default(),
             arrivals,
             returns: channel(),
-            batch: Vec::with_capacity(BATCH_TOKENS),
+            batch: Batch::default(),
             seatings: 0,
         }
     }
@@ -65,7 +67,7 @@ impl<B: Backend> Scheduler<B> {
         }
         loop {
             match self.arrivals.try_recv() {
-                Ok(sequence) => self.queue.push_back(sequence),
+                Ok(samples) => samples.into_iter().for_each(|sample| self.queue.push(sample)),
                 Err(error) => return error == TryRecvError::Empty,
             }
         }
@@ -73,14 +75,18 @@ impl<B: Backend> Scheduler<B> {
 
     /// Returns whether there was anything to evaluate.
     fn pass(&mut self) -> bool {
-        self.queue.retain(|sequence| !sequence.is_over());
+        self.queue.drop_cancelled();
         self.slots.iter_mut().for_each(Slot::vacate_if_over);
         self.seat_waiting();
-        self.fill_batch();
-        if self.batch.is_empty() {
+        self.batch.fill(&mut self.slots, &mut self.backend);
+        if self.batch.entries.is_empty() {
             return false;
         }
-        match self.backend.evaluate(&self.batch) {
+        let away = self.slots.iter().filter(|slot| matches!(slot.occupant, Occupant::Away));
+        self.backend.leave_cores(away.count());
+        let evaluated = self.backend.evaluate(&self.batch.entries);
+        self.batch.drop_fillers(&mut self.slots, &mut self.backend);
+        match evaluated {
             Ok(()) => self.give_turns(),
             Err(reason) => self.fail_batch(&reason),
         }
@@ -88,60 +94,30 @@ impl<B: Backend> Scheduler<B> {
     }
 
     fn seat_waiting(&mut self) {
-        while let Some(sequence) = self.queue.front() {
-            let free = self.slots.iter_mut().filter(|slot| slot.is_free());
-            let Some(slot) = free.max_by_key(|slot| slot.fitness(sequence)) else {
+        loop {
+            // Before each seating, which may overwrite a prefix that another sequence waits for.
+            prefix::copy_prefixes(&mut self.slots, &mut self.backend);
+            let has_room = self.slots.iter().any(Slot::is_free);
+            let Some(sequence) = has_room.then(|| self.queue.pop()).flatten() else {
                 return;
             };
             self.seatings += 1;
-            if let Some(sequence) = self.queue.pop_front() {
-                slot.seat(sequence, self.seatings, &mut self.backend);
-            }
+            let slot = prefix::choose_slot(&mut self.slots, &sequence).expect("one is free");
+            slot.seat(sequence, self.seatings, &mut self.backend);
         }
-    }
-
-    /// Every sequence that is one token from its logits goes first. Prompts share what is left,
-    /// the oldest first, and get little of it while others stream.
-    fn fill_batch(&mut self) {
-        self.batch.clear();
-        let mut behind = Vec::new();
-        let mut streaming = false;
-        for slot in &mut self.slots {
-            match slot.catch_up(&mut self.backend) {
-                0 => {}
-                1 => {
-                    streaming = true;
-                    slot.add_to(&mut self.batch, 1);
-                }
-                _ => behind.push(slot),
-            }
-        }
-        let limit = match streaming {
-            true => self.batch.len() + SHARED_PROMPT_TOKENS,
-            false => BATCH_TOKENS,
-        };
-        behind.sort_by_key(|slot| slot.seating);
-        for slot in behind {
-            let room = limit - self.batch.len();
-            slot.add_to(&mut self.batch, room);
-        }
-        // llama.cpp runs sequences together only when their ids ascend one by one.
-        self.batch.sort_by_key(|entry| entry.slot);
     }
 
     fn give_turns(&mut self) {
-        for (row, entry) in self.batch.iter().enumerate() {
-            if !entry.wants_logits {
-                continue;
-            }
-            let slot = &mut self.slots[entry.slot];
-            let Some(mut sequence) = slot.lend() else {
+        for (index, rows) in self.batch.members() {
+            let (slot, mut rows) = (&mut self.slots[index], rows.peekable());
+            let Some(mut sequence) = rows.peek().and_then(|_| slot.lend()) else {
                 continue;
             };
-            self.backend.logits(row).clone_into(&mut sequence.logits);
-            let quick = sequence.last_turn <= QUICK_TURN;
+            sequence.logits.clear();
+            rows.for_each(|row| sequence.logits.extend_from_slice(self.backend.logits(row)));
+            let is_quick = !sequence.is_slow;
             let mut turn = Box::pin(sequence.take_turn());
-            let finished = quick.then(|| future::block_on(future::poll_once(&mut turn)));
+            let finished = is_quick.then(|| future::block_on(future::poll_once(&mut turn)));
             match finished.flatten() {
                 Some(sequence) => slot.occupant = Occupant::Here(sequence),
                 None => finish_elsewhere(turn, slot, self.returns.0.clone(), thread::current()),
@@ -152,8 +128,8 @@ impl<B: Backend> Scheduler<B> {
     fn fail_batch(&mut self, reason: &str) {
         tracing::error!(reason, "a forward pass failed");
         let error = Error::Internal(format!("the model failed: {reason}"));
-        for entries in self.batch.chunk_by(|a, b| a.slot == b.slot) {
-            self.slots[entries[0].slot].fail(error.clone(), &mut self.backend);
+        for (index, _) in self.batch.members() {
+            self.slots[index].fail(error.clone(), &mut self.backend);
         }
     }
 }

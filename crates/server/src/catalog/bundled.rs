@@ -6,7 +6,7 @@ macro_rules! bundle {
     };
 }
 
-pub const PLUGINS: &[(&str, &[u8])] = bundle!["ban-phrases", "json", "min-tokens"];
+pub const PLUGINS: &[(&str, &[u8])] = bundle!["ban-phrases", "json", "min-tokens", "prompt-lookup"];
 
 pub fn find(name: &str) -> Option<&'static [u8]> {
     let found = PLUGINS.iter().find(|(bundled, _)| *bundled == name);

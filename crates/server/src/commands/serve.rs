@@ -1,14 +1,19 @@
 use std::collections::HashSet;
+use std::net::ToSocketAddrs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
+use tokio::net::TcpSocket;
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Key};
+use crate::config::{Config, Key, PluginConfig};
 use crate::http;
 use crate::service::Service;
+
+/// Connections that the system holds before the server accepts them.
+const BACKLOG: u32 = 1024;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -36,11 +41,10 @@ impl Serve {
             config.select_model(model);
         }
         let runtime = tokio::runtime::Runtime::new()?;
-        // Before the models, so that a taken port is found before a long download.
+        let _inside_runtime = runtime.enter();
         let address = self.listen.as_ref().unwrap_or(&config.server.listen);
-        let listener = runtime.block_on(tokio::net::TcpListener::bind(address));
-        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-        let address = listener.local_addr()?;
+        let socket = reserve(address).with_context(|| format!("cannot listen on {address}"))?;
+        let address = socket.local_addr()?;
 
         let catalog = self.load_plugins(&config)?;
         check_keys(&config.keys, &catalog)?;
@@ -52,6 +56,8 @@ impl Serve {
         if config.keys.is_empty() && !address.ip().is_loopback() {
             tracing::warn!("there are no [[keys]], so anyone who can reach {address} can use it");
         }
+        let listener =
+            socket.listen(BACKLOG).with_context(|| format!("cannot listen on {address}"))?;
         tracing::info!("listening on http://{address}");
         // Each token is a small write that must not wait for the next.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
@@ -66,14 +72,31 @@ impl Serve {
             let plugin = catalog.load_file(path, &config.plugins.limits)?;
             let name = plugin.manifest().name.clone();
             ensure!(added.insert(name.clone()), "two plugin files are named `{name}`");
+            let is_plain = |c: &PluginConfig| {
+                c.path.is_none() && c.pin.is_none() && c.limits == config.plugins.limits
+            };
+            ensure!(
+                config.plugins.allowed.get(&name).is_none_or(is_plain),
+                "{} is named `{name}`, which has settings of its own under [plugins.{name}]",
+                path.display()
+            );
             if catalog.plugins.insert(name.clone(), plugin).is_some() {
-                tracing::warn!("{} replaces the plugin `{name}`", path.display());
+                tracing::warn!("{} replaces the bundled plugin `{name}`", path.display());
             }
         }
         let names: Vec<_> = catalog.plugins.keys().map(String::as_str).collect();
         tracing::info!("plugins: {}", names.join(", "));
         Ok(catalog)
     }
+}
+
+/// Finds a taken port before a long download, yet refuses connections until the models are ready.
+fn reserve(address: &str) -> Result<TcpSocket> {
+    let address = address.to_socket_addrs()?.next().context("the name has no address")?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    Ok(socket)
 }
 
 fn check_keys(keys: &[Key], catalog: &Catalog) -> Result<()> {

@@ -59,6 +59,7 @@ pub struct Model {
     parallel: Option<usize>,
     queue: Option<usize>,
     exact: Option<bool>,
+    gpu_layers: Option<u32>,
     /// What a path in `source` is relative to.
     #[serde(skip)]
     base: PathBuf,
@@ -111,12 +112,14 @@ impl Config {
         })
     }
 
-    /// Keeps one model only: the one of this name, or else one with this source.
-    pub fn select_model(&mut self, name: &str) {
-        self.models.retain(|model| model.name == name);
-        if self.models.is_empty() {
-            self.models.push(Model::from_source(name));
-        }
+    /// Keeps one model only: the configured one with this name or source, or else a new one.
+    pub fn select_model(&mut self, wanted: &str) {
+        let new = Model::from_source(wanted);
+        let source = new.source().ok();
+        let has_source = |model: &Model| source.is_some() && model.source().ok() == source;
+        let by_name = self.models.iter().position(|model| model.name == wanted);
+        let found = by_name.or_else(|| self.models.iter().position(has_source));
+        self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];
     }
 }
 
@@ -141,6 +144,7 @@ impl Model {
         let mut options = ModelOptions::default();
         options.threads = threads;
         options.context = self.context;
+        options.gpu_layers = self.gpu_layers;
         options.parallel = self.parallel.unwrap_or(options.parallel);
         options.queue = self.queue.unwrap_or(options.queue);
         options.exact = self.exact.unwrap_or(options.exact);

@@ -37,8 +37,12 @@ pub(super) struct Section {
     allow: Vec<Name>,
     has_allow: bool,
     limits: Limits,
-    tables: Vec<(Name, BTreeMap<Name, Value>)>,
+    tables: Vec<(Name, Settings)>,
 }
+
+/// One plugin's table.
+#[derive(Default)]
+struct Settings(Vec<(Name, Value)>);
 
 impl Section {
     pub fn resolve(self, text: &str, base: &Path) -> Result<Plugins> {
@@ -53,7 +57,7 @@ impl Section {
             let valid = Manifest::check_name(name.get_ref()).map_err(anyhow::Error::msg);
             valid.with_context(|| line(&name))?;
             let mut plugin = plain.clone();
-            for (key, value) in table {
+            for (key, value) in table.0 {
                 let applied = plugin.set(key.get_ref(), value, base);
                 applied.with_context(|| line(&key))?;
             }
@@ -63,6 +67,9 @@ impl Section {
                 "{}: no bundled plugin has this name, so it needs a `path`",
                 line(&name)
             );
+            if self.has_allow && !self.allow.contains(&name) {
+                tracing::warn!("[plugins.{name}] has no effect, because `allow` doesn't list it");
+            }
             known.insert(name.into_inner(), plugin);
         }
         if let Some(name) = self.allow.iter().find(|n| !known.contains_key(n.get_ref())) {
@@ -113,6 +120,29 @@ impl<'de> Visitor<'de> for Section {
                 "limits" => self.limits = map.next_value()?,
                 _ => self.tables.push((key, map.next_value()?)),
             }
+        }
+        Ok(self)
+    }
+}
+
+// By hand too, for the message that a misspelt key under `[plugins]` gets.
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Settings {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .write_str("a plugin's table. Anything else but `allow` and `limits` is an unknown key")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
         }
         Ok(self)
     }

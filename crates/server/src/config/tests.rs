@@ -57,7 +57,7 @@ fn a_mistake_is_named_with_its_line() {
         ("\n[sever]", "sever"),
         ("[server]\nlisen = 1", "lisen"),
         ("[[models]]\nsorce = 'a/b'", "sorce"),
-        ("[plugins]\nalow = ['json']", "alow"),
+        ("[plugins]\nalow = ['json']", "unknown key"),
         ("[plugins]\nallow = ['jsno']", "jsno"),
         ("[plugins.limits]\nmemory = 1", "memory"),
         ("[plugins.limits]\nstep_ms = 0", "nonzero"),
@@ -70,5 +70,17 @@ fn a_mistake_is_named_with_its_line() {
     for (text, named) in mistakes {
         let message = format!("{:#}", parse(text).unwrap_err());
         assert!(message.contains(named) && message.contains("line 2"), "{text}: {message}");
+    }
+}
+
+#[test]
+fn a_model_named_by_a_flag_keeps_its_settings() {
+    for (flag, name, parallel) in [("b", "b", 2), ("x/b", "b", 2), ("x/c", "x/c", 4)] {
+        let models =
+            "models = [{name = 'a', source = 'x/a'}, {name = 'b', source = 'x/b', parallel = 2}]";
+        let mut config = parse(models).unwrap();
+        config.select_model(flag);
+        let [model] = &config.models[..] else { panic!("{config:?}") };
+        assert_eq!((&*model.name, model.options(None).parallel), (name, parallel));
     }
 }

@@ -1,6 +1,7 @@
 //! The body of `POST /v1/generate`, and its translation for the service.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use logitbox_engine::{Context, Message, Prompt, Request, Sampling, Token, Vocabulary};
 use serde::Deserialize;
@@ -11,7 +12,10 @@ use crate::error::ApiError;
 use crate::service::{Caller, PluginCall, Service};
 
 /// JavaScript's numbers hold every integer below this, so a client can send a seed back unchanged.
-const RANDOM_SEEDS: std::ops::Range<u64> = 0..1 << 53;
+const SEEDS_BELOW: u64 = 1 << 53;
+
+/// Each sample has plugin instances of its own.
+const MAX_SAMPLES: u64 = 64;
 
 /// `null` is as good as leaving a field out.
 #[derive(Default, Deserialize)]
@@ -40,6 +44,8 @@ pub struct GenerateRequest {
     pub seed: Option<u64>,
     pub stop: Option<Vec<String>>,
     pub logprobs: Option<usize>,
+    pub n: Option<u64>,
+    pub draft: Option<bool>,
     pub stream: Option<bool>,
 }
 
@@ -63,26 +69,44 @@ impl GenerateRequest {
     pub fn start(mut self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
         let model = service.model(self.model.as_deref())?;
         let vocabulary = model.vocabulary();
-        let seed = self.seed.unwrap_or_else(|| rand::random_range(RANDOM_SEEDS));
-        let mut request = Request::new(self.take_context(vocabulary)?, seed);
-        request.sampling = self.take_sampling(vocabulary)?;
-        request.max_tokens = self.max_tokens.unwrap_or(request.max_tokens);
-        request.cache = self.cache.unwrap_or(request.cache);
-        request.stop = self.stop.unwrap_or_default();
-        request.logprobs = self.logprobs;
+        let seeds = self.seeds()?;
+        let (context, sampling) = (self.take_context(vocabulary)?, self.take_sampling(vocabulary)?);
+        let samples = seeds.clone().map(|seed| {
+            let mut request = Request::new(context.clone(), seed);
+            request.sampling = sampling.clone();
+            request.max_tokens = self.max_tokens.unwrap_or(request.max_tokens);
+            request.cache = self.cache.unwrap_or(request.cache);
+            request.draft = self.draft.unwrap_or(request.draft);
+            request.stop = self.stop.clone().unwrap_or_default();
+            request.logprobs = self.logprobs;
+            request
+        });
+        let samples = samples.collect();
 
         let plugins = self.plugins.into_iter().flatten().map(|entry| PluginCall {
             name: entry.name,
             id: entry.id,
             params: entry.params.unwrap_or_else(|| serde_json::json!({})),
         });
-        let generation = service.generate(caller, model, &plugins.collect::<Vec<_>>(), request)?;
+        let generations = service.generate(caller, model, &plugins.collect::<Vec<_>>(), samples)?;
         Ok(Reply {
-            generation,
+            running: generations.into_iter().enumerate().collect(),
             vocabulary: vocabulary.clone(),
-            seed,
+            first_seed: *seeds.start(),
             has_logprobs: self.logprobs.is_some(),
+            is_indexed: self.n.is_some(),
         })
+    }
+
+    /// One for each sample.
+    fn seeds(&self) -> Result<RangeInclusive<u64>, ApiError> {
+        let count = self.n.unwrap_or(1);
+        if !(1..=MAX_SAMPLES).contains(&count) {
+            return Err(ApiError::invalid("n", format!("{count} is not from 1 to {MAX_SAMPLES}")));
+        }
+        let first = self.seed.unwrap_or_else(|| rand::random_range(0..=SEEDS_BELOW - count));
+        let last = first.checked_add(count - 1);
+        Ok(first..=last.ok_or_else(|| ApiError::invalid("seed", "with `n` it passes 2^64"))?)
     }
 
     fn take_context(&mut self, vocabulary: &Vocabulary) -> Result<Context, ApiError> {

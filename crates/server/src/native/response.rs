@@ -1,6 +1,9 @@
 //! What `POST /v1/generate` and `GET /v1/plugins` send back.
 
+use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use logitbox_engine::{
@@ -12,17 +15,29 @@ use serde_json::Value;
 
 use crate::error::ApiError;
 
-/// A running generation, and what it takes to show its events.
+/// A request's running samples, and what it takes to show their events.
 pub struct Reply {
-    pub generation: Generation,
+    /// Each unfinished sample with its index.
+    pub running: VecDeque<(usize, Generation)>,
     pub vocabulary: Arc<Vocabulary>,
-    pub seed: u64,
+    pub first_seed: u64,
     pub has_logprobs: bool,
+    /// Whether the request had `n`.
+    pub is_indexed: bool,
 }
 
-/// A whole response, or one event of a stream.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Whole {
+    One(Box<Output>),
+    Several { results: Vec<Output> },
+}
+
+/// A whole sample, or one event of a stream.
 #[derive(Serialize)]
 pub struct Output {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<usize>,
     pub text: String,
     tokens: Vec<Token>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,30 +95,60 @@ pub struct ErrorBody<'a> {
 }
 
 impl Reply {
-    /// The next event of a stream. The last has totals.
+    pub fn is_finished(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// The next event of a stream, unless it `is_finished`. Each sample's last has totals.
     pub async fn next(&mut self) -> Result<Output, ApiError> {
-        let mut output = match self.generation.next().await {
-            Event::Piece(piece) => self.output(piece, None),
-            Event::Finished(summary) => self.output(Piece::default(), Some(summary)),
-            Event::Failed(error) => return Err(error.into()),
-        };
+        let (index, piece, summary) = self.next_event().await?;
+        let mut output = self.output(index, piece, summary);
+        output.index = self.is_indexed.then_some(index);
         output.events.take_if(|events| events.is_empty());
         Ok(output)
     }
 
-    /// Waits for the end, and joins all pieces.
-    pub async fn whole(mut self) -> Result<Output, ApiError> {
-        let mut whole = Piece::default();
-        loop {
-            match self.generation.next().await {
-                Event::Piece(piece) => whole.append(piece),
-                Event::Finished(summary) => return Ok(self.output(whole, Some(summary))),
-                Event::Failed(error) => return Err(error.into()),
+    /// Waits for the end, and joins each sample's pieces.
+    pub async fn whole(mut self) -> Result<Whole, ApiError> {
+        let mut samples = vec![(Piece::default(), None); self.running.len()];
+        while !self.is_finished() {
+            let (index, piece, summary) = self.next_event().await?;
+            samples[index].0.append(piece);
+            samples[index].1 = summary;
+        }
+        let samples = samples.into_iter().enumerate();
+        let mut results: Vec<_> =
+            samples.map(|(i, (piece, end))| self.output(i, piece, end)).collect();
+        Ok(match self.is_indexed {
+            true => Whole::Several { results },
+            false => Whole::One(Box::new(results.remove(0))),
+        })
+    }
+
+    /// From whichever sample has one, in turns. A failure cancels the other samples.
+    async fn next_event(&mut self) -> Result<(usize, Piece, Option<Summary>), ApiError> {
+        let (place, event) = poll_fn(|context| {
+            let polls = self.running.iter_mut().map(|(_, sample)| sample.poll_next(context));
+            let ready = polls.enumerate().find(|(_, poll)| poll.is_ready());
+            ready.map_or(Poll::Pending, |(place, poll)| poll.map(|event| (place, event)))
+        })
+        .await;
+        let index = self.running[place].0;
+        self.running.rotate_left(place + 1);
+        match event {
+            Event::Piece(piece) => Ok((index, piece, None)),
+            Event::Finished(summary) => {
+                self.running.pop_back();
+                Ok((index, Piece::default(), Some(summary)))
+            }
+            Event::Failed(error) => {
+                self.running.clear();
+                Err(error.into())
             }
         }
     }
 
-    fn output(&self, piece: Piece, summary: Option<Summary>) -> Output {
+    fn output(&self, index: usize, piece: Piece, summary: Option<Summary>) -> Output {
         let logprobs = piece.logprobs.iter().map(|entry| {
             let top = entry.top.iter().map(|&(id, logprob)| self.scored(id, logprob, None));
             self.scored(entry.token, entry.logprob, Some(top.collect()))
@@ -114,11 +159,12 @@ impl Reply {
             data: emitted.data,
         });
         Output {
+            index: None,
             logprobs: self.has_logprobs.then(|| logprobs.collect()),
             events: Some(events.collect()),
             text: piece.text,
             tokens: piece.tokens,
-            totals: summary.map(|summary| Totals::new(summary, self.seed)),
+            totals: summary.map(|summary| Totals::new(summary, self.first_seed + index as u64)),
         }
     }
 

@@ -36,15 +36,11 @@ async fn generate(
 }
 
 fn stream_events(first: Output, reply: Reply) -> Response {
-    let is_last = |next: &Result<Output, _>| next.as_ref().ok().is_none_or(|o| o.totals.is_some());
-    let first = Ok(first);
-    let rest = stream::unfold((!is_last(&first)).then_some(reply), move |reply| async move {
-        let mut reply = reply?;
-        let next = reply.next().await;
-        let reply = (!is_last(&next)).then_some(reply);
-        Some((next, reply))
+    let rest = stream::unfold(reply, async |mut reply| match reply.is_finished() {
+        true => None,
+        false => Some((reply.next().await, reply)),
     });
-    let events = stream::once(first).chain(rest).map(|next| match next {
+    let events = stream::once(Ok(first)).chain(rest).map(|next| match next {
         Ok(output) => Event::default().json_data(output),
         Err(error) => {
             log_failure(&error);

@@ -51,6 +51,12 @@ fn misbehave(call: &str) -> Result<(), String> {
         "emit-non-json" => host::emit("{oops"),
         "huge-tokenize" => drop(host::tokenize(&"a".repeat(200_000))),
         "unknown-token-bytes" => drop(host::token_bytes(u32::MAX)),
+        "compute" => {
+            for round in 0..param("rounds").as_u64().unwrap() {
+                black_box(round);
+            }
+        }
+        "random" => drop(host::random().to_string()),
         "announce" => host::log("rogue has started"),
         "forge-log" => host::log("fine\n2030-01-01 ERROR forged\u{1b}[31m"),
         _ => {}
@@ -93,7 +99,9 @@ impl Guest for Rogue {
     }
 
     fn draft() -> Vec<u32> {
-        Vec::new()
+        misbehave("draft").unwrap();
+        let guess = param("draft");
+        guess.as_array().into_iter().flatten().map(|id| id.as_u64().unwrap() as u32).collect()
     }
 
     fn step(logits: Vec<f32>) -> Result<Edit, String> {

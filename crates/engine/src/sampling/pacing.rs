@@ -1,0 +1,41 @@
+use crate::limits::MAX_DRAFT;
+
+/// A wrong token costs a fraction of a pass, so a first guess is kept short.
+const FIRST_LENGTH: usize = 4;
+const SHORTEST: usize = 2;
+const LONGEST_PAUSE: usize = 32;
+
+/// How much of one stage's guesses to try: more while they hit, less and less often while they miss.
+pub(super) struct DraftPacing {
+    length: usize,
+    /// Turns left in which the stage is not asked.
+    pause: usize,
+    next_pause: usize,
+}
+
+impl Default for DraftPacing {
+    fn default() -> Self {
+        Self { length: FIRST_LENGTH, pause: 0, next_pause: 1 }
+    }
+}
+
+impl DraftPacing {
+    /// How many tokens the stage may guess in this turn.
+    pub fn next_length(&mut self) -> usize {
+        let paused = self.pause > 0;
+        self.pause -= usize::from(paused);
+        if paused { 0 } else { self.length }
+    }
+
+    pub fn record(&mut self, evaluated: usize, kept: usize) {
+        if kept == 0 {
+            self.length = SHORTEST;
+            self.pause = self.next_pause;
+            self.next_pause = (2 * self.next_pause).min(LONGEST_PAUSE);
+            return;
+        }
+        self.next_pause = 1;
+        let earned = if kept == evaluated { self.length.max(2 * kept + 2) } else { 2 * kept };
+        self.length = earned.min(MAX_DRAFT);
+    }
+}

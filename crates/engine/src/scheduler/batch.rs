@@ -1,0 +1,102 @@
+//! What goes into the next forward pass.
+
+use super::prefix::awaits_prefix;
+use super::slot::Slot;
+use super::{Backend, BatchEntry};
+use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS, SHARED_PROMPT_TOKENS};
+
+/// A filler token costs a fraction of a pass, so a gap of up to this many slots is worth filling.
+const WIDEST_FILLED_GAP: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// In order of slot, then of position.
+    pub entries: Vec<BatchEntry>,
+    /// Slots that take part with a filler token only.
+    fillers: Vec<usize>,
+    /// Slots that are one token from their logits, and those further behind.
+    streams: Vec<usize>,
+    prompts: Vec<usize>,
+}
+
+impl Batch {
+    /// Every stream gets its token. Prompts share what is left, the oldest first, and get little
+    /// of it while others stream.
+    pub fn fill(&mut self, slots: &mut [Slot], backend: &mut impl Backend) {
+        self.entries.clear();
+        self.fillers.clear();
+        self.streams.clear();
+        self.prompts.clear();
+        for index in 0..slots.len() {
+            if backend.can_truncate() && awaits_prefix(slots, index) {
+                continue;
+            }
+            match slots[index].catch_up(backend) {
+                0 => {}
+                1 => self.streams.push(index),
+                _ => self.prompts.push(index),
+            }
+        }
+
+        let mut guesses = BATCH_DRAFT_TOKENS;
+        for &index in &self.streams {
+            // Among other streams a guess takes a second pass, in which each of them could have
+            // had a token.
+            let guessed = slots[index].sequence().map_or(0, |sequence| sequence.draft.len());
+            let allowed = if guessed.min(guesses) >= self.streams.len() { guesses } else { 0 };
+            guesses -= slots[index].add_to(&mut self.entries, 1 + allowed, allowed);
+        }
+        let limit = match self.streams.is_empty() {
+            true => BATCH_TOKENS,
+            false => self.entries.len() + SHARED_PROMPT_TOKENS,
+        };
+        self.prompts.sort_by_key(|&index| slots[index].seating);
+        for &index in &self.prompts {
+            let room = limit - self.entries.len();
+            guesses -= slots[index].add_to(&mut self.entries, room, guesses);
+        }
+        if backend.can_truncate() {
+            self.fill_gaps(slots, backend.window());
+        }
+        self.entries.sort_unstable_by_key(|entry| (entry.slot, entry.position));
+    }
+
+    /// llama.cpp runs slots together only if their ids are consecutive, and reads all the weights
+    /// again after each gap. So a slot between two streams gets a token that is thrown away.
+    fn fill_gaps(&mut self, slots: &[Slot], window: usize) {
+        for pair in self.streams.windows(2) {
+            let gap = &slots[pair[0] + 1..pair[1]];
+            if gap.len() > WIDEST_FILLED_GAP
+                || gap.iter().any(|slot| slot.evaluated.len() >= window)
+            {
+                continue;
+            }
+            for slot in gap {
+                if self.entries.iter().all(|entry| entry.slot != slot.index) {
+                    let (slot, position) = (slot.index, slot.evaluated.len());
+                    self.entries.push(BatchEntry { slot, position, token: 0, wants_logits: false });
+                    self.fillers.push(slot);
+                }
+            }
+        }
+    }
+
+    /// Takes the filler tokens out of the caches again.
+    pub fn drop_fillers(&mut self, slots: &mut [Slot], backend: &mut impl Backend) {
+        for &index in &self.fillers {
+            let evaluated = &mut slots[index].evaluated;
+            evaluated.truncate(backend.truncate(index, evaluated.len()));
+        }
+    }
+
+    /// Each slot that has a sequence in this batch, with the rows that have its logits.
+    pub fn members(&self) -> impl Iterator<Item = (usize, impl Iterator<Item = usize>)> {
+        let mut first_row = 0;
+        let slots = self.entries.chunk_by(|a, b| a.slot == b.slot).map(move |entries| {
+            let rows = (first_row..).zip(entries).filter(|(_, entry)| entry.wants_logits);
+            first_row += entries.len();
+            (entries[0].slot, rows.map(|(row, _)| row))
+        });
+        slots.filter(|(slot, _)| !self.fillers.contains(slot))
+    }
+}

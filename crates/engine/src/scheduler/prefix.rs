@@ -1,0 +1,68 @@
+//! The prefix cache: which slot a sequence gets, and what it takes over from the others.
+
+use std::cmp::Reverse;
+
+use super::Backend;
+use super::slot::Slot;
+use crate::sequence::Sequence;
+
+/// Evaluating one token takes longer than copying this many.
+const COPIES_PER_EVALUATION: usize = 64;
+
+/// The free slot with the longest prefix to reuse, else the one filled longest ago.
+///
+/// A short prefix, such as a system prompt, is not worth a longer conversation's cache. It is copied.
+pub(super) fn choose_slot<'a>(slots: &'a mut [Slot], sequence: &Sequence) -> Option<&'a mut Slot> {
+    slots.iter_mut().filter(|slot| slot.is_free()).max_by_key(|slot| {
+        let reusable = slot.reusable_by(sequence, &slot.evaluated);
+        let continues =
+            reusable + 1 == sequence.tokens.len() || 2 * reusable >= slot.evaluated.len();
+        (if continues { reusable } else { 0 }, Reverse((slot.seating, slot.index)))
+    })
+}
+
+/// Gives each sequence that has evaluated nothing yet the longest prefix that any slot holds.
+pub(super) fn copy_prefixes(slots: &mut [Slot], backend: &mut impl Backend) {
+    if !backend.can_truncate() {
+        return;
+    }
+    for index in 0..slots.len() {
+        let Some(sequence) = newcomer(&slots[index]).filter(|_| !awaits_prefix(slots, index))
+        else {
+            continue;
+        };
+        let offers = slots.iter().map(|slot| (slot.reusable_by(sequence, &slot.evaluated), slot));
+        let offers = offers.filter(|(shared, slot)| {
+            is_worth_copying(&slots[index], *shared, slot.evaluated.len())
+        });
+        if let Some((shared, source)) = offers.max_by_key(|(shared, _)| *shared) {
+            backend.copy(source.index, index);
+            slots[index].evaluated = source.evaluated.clone();
+            slots[index].begin_from(shared, backend);
+        }
+    }
+}
+
+/// Whether an earlier sequence is about to evaluate a prefix that this slot's could then copy.
+pub(super) fn awaits_prefix(slots: &[Slot], index: usize) -> bool {
+    let follower = &slots[index];
+    let Some(sequence) = newcomer(follower) else {
+        return false;
+    };
+    slots.iter().filter(|leader| leader.seating < follower.seating).any(|leader| {
+        let Some(leading) = leader.sequence().filter(|leading| !leading.has_had_a_turn()) else {
+            return false;
+        };
+        let shared = leader.reusable_by(sequence, &leading.tokens);
+        shared > leader.evaluated.len() && is_worth_copying(follower, shared, leading.tokens.len())
+    })
+}
+
+fn newcomer(slot: &Slot) -> Option<&Sequence> {
+    slot.sequence().filter(|sequence| sequence.usage.forward_passes == 0)
+}
+
+fn is_worth_copying(target: &Slot, shared: usize, source_length: usize) -> bool {
+    let gain = shared.saturating_sub(target.evaluated.len());
+    gain > 0 && gain * COPIES_PER_EVALUATION >= source_length
+}

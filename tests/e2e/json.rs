@@ -35,6 +35,19 @@ fn output_fits_twenty_schemas_at_temperature_one() {
 }
 
 #[test]
+fn the_bounds_of_machine_types_are_no_obstacle() {
+    let server = Server::start();
+    let nines = json!({"logit_bias": {token("9").to_string(): 100}});
+    let integer = json!({"type": "integer", "minimum": i64::MIN, "maximum": i64::MAX});
+    assert_eq!(
+        valid_output(&integer, &server.generate(&request(&integer, nines))),
+        999_999_999_999_999u64
+    );
+    let number = json!({"type": "number", "minimum": 0, "maximum": 1e308});
+    server.generate(&request(&number, json!({"max_tokens": 3})));
+}
+
+#[test]
 fn without_a_schema_it_is_an_object() {
     let request =
         json!({"prompt": "A cat, as JSON: ", "temperature": 0, "plugins": [{"name": "json"}]});
@@ -77,6 +90,11 @@ fn a_schema_that_cannot_be_enforced_is_refused_before_any_stream() {
         (json!({"type": "integer", "minimum": 5, "maximum": 1}), "minimum"),
         (json!({"not": {}, "x-guidance": {"lenient": true}}), "x-guidance"),
         (json!({"type": "string", "pattern": "(".repeat(60_000)}), "regex"),
+        (json!({"enum": [12345678901234567890u64]}), "2^53"),
+        (json!({"properties": {"const": {"type": "integer", "minimum": 1u64 << 60}}}), "2^53"),
+        (json!({"type": "object", "minProperties": 2}), "minProperties"),
+        (json!({"oneOf": [{"type": "integer"}, {"minimum": 2}]}), "anyOf"),
+        (json!({"$ref": "#"}), "no token"),
         (json!(false), "no value"),
         (json!("{}"), "schema"),
     ] {

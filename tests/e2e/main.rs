@@ -2,6 +2,8 @@
 
 mod ban_phrases;
 mod cli;
+mod drafts;
+mod exact;
 mod hold_and_rewind;
 mod json;
 mod loading;
@@ -9,6 +11,7 @@ mod misbehaving;
 mod model_kinds;
 mod models;
 mod operating;
+mod samples;
 mod sampling;
 mod support;
 mod text_in;

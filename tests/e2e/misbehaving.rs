@@ -55,9 +55,13 @@ fn each_fault_fails_its_request_by_name_and_the_next_one_works() {
 #[test]
 fn every_call_is_limited() {
     let server = Server::configured("[plugins.limits]\nstart_ms = 300\nstep_ms = 200");
-    for (call, limit) in
-        [("start", "start_ms"), ("accept", "step_ms"), ("rewind", "step_ms"), ("finish", "step_ms")]
-    {
+    for (call, limit) in [
+        ("start", "start_ms"),
+        ("draft", "step_ms"),
+        ("accept", "step_ms"),
+        ("rewind", "step_ms"),
+        ("finish", "step_ms"),
+    ] {
         let fails = |fault: &str, reason| {
             let response = server.post(&request(json!({"fault": fault, "in": call})));
             response.error(422, "plugin_failed", &[call, reason]);

@@ -135,3 +135,21 @@ fn the_log_holds_no_prompt_or_output() {
     let log = server.log_with("generated_tokens=1", 1);
     assert!(!log.contains("France") && !log.contains("Paris"), "{log}");
 }
+
+#[test]
+fn settings_that_cannot_be_honoured_stop_the_server() {
+    let refuses = |config: &str, arguments: &[&std::path::Path], reason: &str| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let model = model_file().display();
+        std::fs::write(&file, format!("[[models]]\nname = 'm'\nsource = '{model}'\n{config}"))
+            .unwrap();
+        let mut serve = logitbox();
+        serve.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(file.path());
+        fails(serve.args(arguments), &[reason]);
+    };
+    refuses("gpu_layers = 10", &[], "no GPU");
+    refuses("context = 100000", &[], "trained on 8192");
+    refuses("parallel = 0", &[], "parallel");
+    let replacing = ["--allow-plugin".as_ref(), &*built_plugin("json")];
+    refuses("[plugins.json]\nstep_ms = 9", &replacing, "settings of its own");
+}

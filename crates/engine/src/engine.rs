@@ -31,11 +31,21 @@ pub struct ModelOptions {
     pub gpu_layers: Option<u32>,
     /// Make a position's logits depend on the tokens before it, and not on the batch or the cache.
     pub exact: bool,
+    /// Use this crate's kernels for matrix products and attention, where they fit. Exact mode needs them.
+    pub own_kernels: bool,
 }
 
 impl Default for ModelOptions {
     fn default() -> Self {
-        Self { context: None, parallel: 4, queue: 64, threads: None, gpu_layers: None, exact: true }
+        Self {
+            context: None,
+            parallel: 4,
+            queue: 64,
+            threads: None,
+            gpu_layers: None,
+            exact: true,
+            own_kernels: true,
+        }
     }
 }
 
@@ -75,14 +85,14 @@ impl Engine {
                 "context is {window}, but the model was trained on {trained} tokens"
             ));
         }
-        let obstacle = options.exact.then(|| model.exactness_obstacle()).flatten();
-        if let Some(why) = obstacle {
+        let backend = LlamaBackend::new(Arc::clone(&model), window, options)?;
+        if let Some(why) = backend.exactness_obstacle().filter(|_| options.exact) {
             tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
+            // Start over, without the settings that cost speed for its sake.
+            drop((backend, model));
+            return Self::try_load(path, &ModelOptions { exact: false, ..options.clone() });
         }
-        let exact = options.exact && obstacle.is_none();
-
         let tokenizer = Arc::new(Tokenizer::new(Arc::clone(&model))?);
-        let backend = LlamaBackend::new(Arc::clone(&model), window, exact, options)?;
         let can_draft = backend.can_truncate();
         let (arrivals, inbox) = mpsc::channel();
         let scheduler = thread::Builder::new()
@@ -95,7 +105,7 @@ impl Engine {
             bos: model.added_bos(),
             tokenizer,
             window,
-            exact,
+            exact: options.exact,
             can_draft,
             places,
             admissions: Arc::new(Semaphore::new(places)),

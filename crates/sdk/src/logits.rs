@@ -90,9 +90,15 @@ impl Logits {
     /// Bans token `t` unless bit `t % 32` of word `t / 32` is set. Panics if words are missing.
     pub fn mask(&mut self, words: &[u32]) {
         let words = &words[..self.values.len().div_ceil(32)];
-        for (values, &word) in self.values.chunks_mut(32).zip(words) {
-            mask_block(values, word);
+        let (blocks, rest) = self.values.as_chunks_mut::<32>();
+        for (block, &word) in blocks.iter_mut().zip(words) {
+            match word {
+                0 => *block = [BANNED; 32],
+                u32::MAX => {}
+                _ => mask_block(block, word),
+            }
         }
+        mask_block(rest, words.last().copied().unwrap_or(0));
         match &mut self.change {
             Change::Tokens(changed) if changed.is_empty() => {
                 self.change = Change::Mask(words.to_vec());
@@ -118,14 +124,13 @@ impl Logits {
                 Edit::Set(changed.iter().map(|&t| (t, self.get(t))).collect())
             }
             Change::Mask(words) => Edit::Mask(words),
-            _ if self.values.iter().filter(|&&logit| logit != BANNED).count() <= few => {
-                Edit::Only(self.candidates().collect())
-            }
+            _ if has_at_most(&self.values, few) => Edit::Only(self.candidates().collect()),
             _ => Edit::Replace(self.values),
         }
     }
 }
 
+#[inline]
 fn mask_block(values: &mut [f32], word: u32) {
     // A table, because wasm has no vector shift by a different count in each lane.
     const BITS: [u32; 32] = {
@@ -136,11 +141,18 @@ fn mask_block(values: &mut [f32], word: u32) {
         }
         bits
     };
-    if word != u32::MAX {
-        for (value, bit) in values.iter_mut().zip(BITS) {
-            *value = if word & bit == 0 { BANNED } else { *value };
-        }
+    for (value, bit) in values.iter_mut().zip(&BITS) {
+        *value = if word & bit == 0 { BANNED } else { *value };
     }
+}
+
+#[cfg(any(test, target_family = "wasm"))]
+fn has_at_most(values: &[f32], candidates: usize) -> bool {
+    let mut seen = 0;
+    values.chunks(256).all(|block| {
+        seen += block.iter().map(|&logit| u32::from(logit != BANNED)).sum::<u32>() as usize;
+        seen <= candidates
+    })
 }
 
 impl Deref for Logits {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use llama_cpp_sys_2 as sys;
 
 use super::Model;
+use super::kernels::Kernels;
 use super::log::with_reason;
 use crate::ModelOptions;
 use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS};
@@ -22,6 +23,8 @@ pub(crate) struct LlamaBackend {
     context: NonNull<sys::llama_context>,
     batch: sys::llama_batch,
     model: Arc<Model>,
+    /// Boxed, because the context points to it.
+    kernels: Option<Box<Kernels>>,
     slots: usize,
     window: usize,
     threads: usize,
@@ -33,12 +36,7 @@ pub(crate) struct LlamaBackend {
 unsafe impl Send for LlamaBackend {}
 
 impl LlamaBackend {
-    pub fn new(
-        model: Arc<Model>,
-        window: usize,
-        exact: bool,
-        options: &ModelOptions,
-    ) -> Result<Self, String> {
+    pub fn new(model: Arc<Model>, window: usize, options: &ModelOptions) -> Result<Self, String> {
         let slots = options.parallel;
         // This respects the affinity mask and a container's quota.
         let usable_cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
@@ -64,22 +62,21 @@ impl LlamaBackend {
         params.swa_full = false;
         // A cache per slot keeps its cells in order of position, and attention sums them in that order.
         params.kv_unified = false;
-        if exact {
-            // With K and V of one type, flash attention switches kernels on the size of the batch
-            // and of the cache, and each kernel rounds differently.
-            params.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_ENABLED;
-            params.type_k = sys::GGML_TYPE_F16;
-            params.type_v = sys::GGML_TYPE_BF16;
+        let kernels =
+            Kernels::new(options.exact).filter(|_| options.own_kernels && !model.uses_gpu);
+        if let Some(kernels) = &kernels {
+            kernels.attach(&mut params);
         }
         let context = with_reason(|| {
             // SAFETY: the model is loaded, and `Self` keeps it alive for as long as the context.
             NonNull::new(unsafe { sys::llama_init_from_model(model.raw.as_ptr(), params) })
         })?;
-        let backend = Self {
+        let mut backend = Self {
             context,
             // SAFETY: allocates arrays of this length, which `drop` frees.
             batch: unsafe { sys::llama_batch_init(BATCH_TOKENS as i32, 0, 1) },
             model,
+            kernels,
             slots,
             window,
             threads,
@@ -89,7 +86,25 @@ impl LlamaBackend {
         if backend.memory().is_null() {
             return Err("it makes embeddings and doesn't generate text".into());
         }
+        // One pass shows which operations the model has, and brings its weights into memory.
+        backend.evaluate(&[BatchEntry { slot: 0, position: 0, token: 0, wants_logits: true }])?;
+        backend.truncate(0, 0);
+        backend.rest();
         Ok(backend)
+    }
+
+    /// Why logits could depend on the batch or the cache, even with the settings of exact mode.
+    pub fn exactness_obstacle(&self) -> Option<&'static str> {
+        match &self.kernels {
+            _ if self.model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
+            _ if self.model.is_recurrent() => Some("the model is recurrent"),
+            _ if self.model.sliding_window() > 0 => Some("the model has a sliding window"),
+            None => Some("it needs `own_kernels`, and an x86 processor with AVX2"),
+            Some(kernels) if kernels.took_every_node() => None,
+            Some(_) => {
+                Some("the model has experts, or a kind of attention without an exact kernel")
+            }
+        }
     }
 
     fn memory(&self) -> sys::llama_memory_t {
@@ -189,6 +204,18 @@ impl Backend for LlamaBackend {
 
     fn window(&self) -> usize {
         self.window
+    }
+
+    /// Ends this thread's OpenMP workers. Once a process has more of those than cores, even idle ones
+    /// of another model, libgomp sleeps at each barrier, and a pass takes several times as long.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    fn rest(&mut self) {
+        const SOFT: std::ffi::c_int = 1;
+        unsafe extern "C" {
+            fn omp_pause_resource_all(kind: std::ffi::c_int) -> std::ffi::c_int;
+        }
+        // SAFETY: no parallel region is running on this thread.
+        unsafe { omp_pause_resource_all(SOFT) };
     }
 
     /// The model's threads wait for each other after every operation, so one that has to share its

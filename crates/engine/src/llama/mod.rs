@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod backend;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_kernels.rs")]
+mod kernels;
 mod log;
 mod model;
 

@@ -20,7 +20,7 @@ pub(crate) struct Model {
     wrapper: LlamaModel,
     /// The same model, for what the wrapper doesn't offer.
     pub(super) raw: NonNull<sys::llama_model>,
-    uses_gpu: bool,
+    pub(super) uses_gpu: bool,
 }
 
 // SAFETY: `raw` points to the model in `wrapper`, which is `Send`.
@@ -87,28 +87,6 @@ impl Model {
     pub(super) fn sliding_window(&self) -> usize {
         // SAFETY: the model is loaded.
         unsafe { sys::llama_model_n_swa(self.raw.as_ptr()) }.max(0) as usize
-    }
-
-    /// Why logits could depend on the batch even with the settings of exact mode.
-    pub fn exactness_obstacle(&self) -> Option<&'static str> {
-        let architecture = self.metadata("general.architecture").unwrap_or_default();
-        let experts = self.metadata(&format!("{architecture}.expert_count"));
-        let q8_0 = sys::LLAMA_FTYPE_MOSTLY_Q8_0.to_string();
-        if self.uses_gpu {
-            Some("GPU kernels depend on the size of the batch")
-        } else if !super::cpu_features().contains("AVX2") {
-            Some("it is established only for x86 processors with AVX2")
-        } else if self.metadata("general.file_type") != Some(q8_0) {
-            Some("it is established only for Q8_0 weights")
-        } else if self.is_recurrent() {
-            Some("the model is recurrent")
-        } else if self.sliding_window() > 0 {
-            Some("the model has a sliding window")
-        } else if experts.is_some_and(|count| count != "0") {
-            Some("the model is a mixture of experts")
-        } else {
-            None
-        }
     }
 
     pub fn vocabulary(&self) -> Result<Vocabulary, String> {

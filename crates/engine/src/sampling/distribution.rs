@@ -77,31 +77,40 @@ fn locate(weights: impl Iterator<Item = f64>, mut target: f64) -> (usize, f64) {
     found
 }
 
+#[inline]
 pub(crate) fn highest(logits: &[f32]) -> f32 {
     let higher = |a: f32, b: f32| if b > a { b } else { a };
     let (rows, rest) = logits.as_chunks::<LANES>();
     let mut lanes = [BANNED; LANES];
     for row in rows {
-        lanes = std::array::from_fn(|lane| higher(lanes[lane], row[lane]));
+        for lane in 0..LANES {
+            lanes[lane] = higher(lanes[lane], row[lane]);
+        }
     }
     lanes.iter().chain(rest).copied().fold(BANNED, higher)
 }
 
 fn block_weight(block: &[f32], highest: f32) -> f64 {
+    // After a cut, most blocks are banned throughout.
+    if block.iter().fold(true, |all, &logit| all & (logit == BANNED)) {
+        return 0.0;
+    }
     let mut weights = [0.0; BLOCK];
     for (slot, logit) in weights.iter_mut().zip(block) {
         *slot = weight(logit - highest);
     }
     let mut lanes = [0.0f32; LANES];
     for row in weights.as_chunks::<LANES>().0 {
-        lanes = std::array::from_fn(|lane| lanes[lane] + row[lane]);
+        for lane in 0..LANES {
+            lanes[lane] += row[lane];
+        }
     }
     lanes.iter().copied().map(f64::from).sum()
 }
 
 /// `e^exponent` for an exponent of at most 0, to a relative error under 1e-6.
 #[inline(always)]
-fn weight(exponent: f32) -> f32 {
+pub(crate) fn weight(exponent: f32) -> f32 {
     // Adding 1.5 × 2^23 rounds to an integer, and leaves that integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     // ln 2 in two parts. The first has few bits, so its product with the power is exact.

@@ -13,4 +13,6 @@ pub(crate) mod settings;
 pub(crate) mod stage;
 
 #[cfg(test)]
+mod allocation_test;
+#[cfg(test)]
 mod tests;

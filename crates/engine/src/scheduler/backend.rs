@@ -29,6 +29,9 @@ pub(crate) trait Backend {
     /// Tokens that a slot can hold.
     fn window(&self) -> usize;
 
+    /// No sequence is running.
+    fn rest(&mut self) {}
+
     /// This many cores are busy with slow stages until further notice.
     fn leave_cores(&mut self, _busy: usize) {}
 }

@@ -54,9 +54,13 @@ impl<B: Backend> Scheduler<B> {
     /// Runs until the sender of arrivals is dropped. Whoever gives it work unparks this thread.
     pub fn run(mut self) {
         while self.receive() {
-            if !self.pass() {
-                thread::park();
+            if self.pass() {
+                continue;
             }
+            if self.slots.iter().all(Slot::is_free) {
+                self.backend.rest();
+            }
+            thread::park();
         }
     }
 

@@ -26,7 +26,11 @@ pub(super) fn copy_prefixes(slots: &mut [Slot], backend: &mut impl Backend) {
     if !backend.can_truncate() {
         return;
     }
-    for index in 0..slots.len() {
+    // The earliest first, because the later ones may be waiting for it.
+    let mut newcomers: Vec<_> =
+        (0..slots.len()).filter(|&i| newcomer(&slots[i]).is_some()).collect();
+    newcomers.sort_unstable_by_key(|&index| slots[index].seating);
+    for index in newcomers {
         let Some(sequence) = newcomer(&slots[index]).filter(|_| !awaits_prefix(slots, index))
         else {
             continue;

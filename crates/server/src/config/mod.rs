@@ -59,6 +59,7 @@ pub struct Model {
     parallel: Option<usize>,
     queue: Option<usize>,
     exact: Option<bool>,
+    own_kernels: Option<bool>,
     gpu_layers: Option<u32>,
     /// What a path in `source` is relative to.
     #[serde(skip)]
@@ -148,6 +149,7 @@ impl Model {
         options.parallel = self.parallel.unwrap_or(options.parallel);
         options.queue = self.queue.unwrap_or(options.queue);
         options.exact = self.exact.unwrap_or(options.exact);
+        options.own_kernels = self.own_kernels.unwrap_or(options.own_kernels);
         options
     }
 }

@@ -1,5 +1,7 @@
 //! The scheduler on a fake backend, driven one pass at a time.
 
+mod property;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, mpsc};
 
@@ -8,9 +10,9 @@ use rand_chacha::ChaCha8Rng;
 use tokio::sync::mpsc::Receiver;
 
 use super::*;
-use crate::limits::EVENT_BACKLOG;
+use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
 use crate::text::vocabulary::Kind;
-use crate::{Context, Event, Logits, NamedStage, Request, Stage, Token, Vocabulary, Work};
+use crate::{Context, Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabulary, Work};
 
 const VOCABULARY_SIZE: usize = 16;
 const WINDOW: usize = 2000;
@@ -21,18 +23,24 @@ struct FakeBackend {
     caches: [Vec<Token>; 8],
     rows: Vec<Vec<f32>>,
     broken: bool,
+    /// Starts over on a long cut, as a model with a sliding window does.
+    forgets: bool,
+    evaluated: usize,
 }
 
 fn logits_after(tokens: &[Token]) -> Vec<f32> {
     let mut hasher = DefaultHasher::new();
     tokens.hash(&mut hasher);
     let mut random = ChaCha8Rng::seed_from_u64(hasher.finish());
-    (0..VOCABULARY_SIZE).map(|_| random.random_range(0.0..3.0)).collect()
+    (0..VOCABULARY_SIZE).map(|_| random.random_range(0.0..60.0)).collect()
 }
 
 impl Backend for FakeBackend {
     fn evaluate(&mut self, batch: &[BatchEntry]) -> Result<(), String> {
         assert!(batch.len() <= BATCH_TOKENS);
+        let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
+        assert!(outputs <= self.caches.len() + BATCH_DRAFT_TOKENS);
+        self.evaluated += batch.len();
         self.rows.clear();
         for entry in batch {
             let cache = &mut self.caches[entry.slot];
@@ -49,14 +57,29 @@ impl Backend for FakeBackend {
     }
 
     fn truncate(&mut self, slot: usize, keep: usize) -> usize {
+        let keep = if self.forgets && self.caches[slot].len() > keep + 20 { 0 } else { keep };
         self.caches[slot].truncate(keep);
         keep
+    }
+
+    fn can_truncate(&self) -> bool {
+        true
+    }
+
+    fn copy(&mut self, from: usize, to: usize) {
+        self.caches[to] = self.caches[from].clone();
+    }
+
+    fn window(&self) -> usize {
+        WINDOW
     }
 }
 
 struct Rig {
     scheduler: Scheduler<FakeBackend>,
-    arrivals: mpsc::Sender<Box<Sequence>>,
+    arrivals: mpsc::Sender<Arrival>,
+    /// The number of the request that the next sequence belongs to.
+    request: u64,
     vocabulary: Arc<Vocabulary>,
 }
 
@@ -67,16 +90,27 @@ impl Rig {
         Self {
             scheduler: Scheduler::new(FakeBackend::default(), slots, inbox),
             arrivals,
+            request: 0,
             vocabulary: Arc::new(Vocabulary::new(letters, Vec::new())),
         }
     }
 
-    fn submit(&self, prompt: Vec<Token>, change: impl FnOnce(&mut Request)) -> Receiver<Event> {
+    fn submit(&mut self, prompt: Vec<Token>, change: impl FnOnce(&mut Request)) -> Receiver<Event> {
+        self.request += 1;
+        self.submit_sample(prompt, change)
+    }
+
+    /// One more sample of the last request.
+    fn submit_sample(
+        &self,
+        prompt: Vec<Token>,
+        change: impl FnOnce(&mut Request),
+    ) -> Receiver<Event> {
         let mut request = Request::new(Context::text(""), 1);
         change(&mut request);
-        let (sequence, events) =
-            Sequence::start(request, prompt, &self.vocabulary, WINDOW).unwrap();
-        self.arrivals.send(sequence).unwrap();
+        let started = Sequence::start(request, self.request, prompt, &self.vocabulary, WINDOW);
+        let (sequence, events) = started.unwrap();
+        self.arrivals.send(vec![sequence]).unwrap();
         events
     }
 
@@ -84,10 +118,19 @@ impl Rig {
     fn pass(&mut self) -> Vec<Token> {
         self.scheduler.receive();
         self.scheduler.pass();
-        let slots = self.scheduler.batch.chunk_by(|a, b| a.slot == b.slot);
-        slots
-            .filter_map(|entries| self.scheduler.backend.caches[entries[0].slot].first().copied())
+        let caches = &self.scheduler.backend.caches;
+        self.scheduler
+            .batch
+            .members()
+            .filter_map(|(slot, _)| caches[slot].first().copied())
             .collect()
+    }
+
+    fn usage(&mut self, events: Receiver<Event>) -> crate::Usage {
+        match self.last_event(events) {
+            Event::Finished(summary) => summary.usage,
+            other => panic!("{other:?}"),
+        }
     }
 
     fn last_event(&mut self, mut events: Receiver<Event>) -> Event {
@@ -143,7 +186,7 @@ fn a_stream_gets_a_token_in_every_pass_of_a_long_prompt() {
     let _long = rig.submit(vec![2; 1000], |_| {});
     for _ in 0..10 {
         assert_eq!(rig.pass(), [1, 2]);
-        assert!(rig.scheduler.batch.len() <= 1 + SHARED_PROMPT_TOKENS);
+        assert!(rig.scheduler.batch.entries.len() <= 1 + SHARED_PROMPT_TOKENS);
         stream.try_recv().unwrap();
     }
 }
@@ -195,11 +238,80 @@ fn a_prefix_is_reused_by_its_owner_only() {
         let events = rig.submit(vec![1; 10], |request| {
             (request.owner, request.cache, request.max_tokens) = (Some(owner.into()), cache, 1);
         });
-        match rig.last_event(events) {
-            Event::Finished(summary) => summary.usage.cached_tokens,
-            other => panic!("{other:?}"),
-        }
+        rig.usage(events).cached_tokens
     };
     let found = [cached("a", true), cached("b", true), cached("a", true), cached("a", false)];
     assert_eq!(found, [0, 0, 9, 0]);
+}
+
+#[test]
+fn samples_share_one_evaluation_of_their_prompt_even_without_the_cache() {
+    for (slots, first_slot) in [(1, 0), (2, 0), (3, 1), (3, 2), (8, 5)] {
+        let mut rig = Rig::new(slots);
+        rig.scheduler.seatings = 1;
+        rig.scheduler.slots[..first_slot].iter_mut().for_each(|slot| slot.seating = 1);
+        let sample = |request: &mut Request| (request.cache, request.max_tokens) = (false, 1);
+        let samples: Vec<_> = (0..5).map(|_| rig.submit_sample(vec![1; 900], sample)).collect();
+        let cached: usize = samples.into_iter().map(|events| rig.usage(events).cached_tokens).sum();
+        assert_eq!((cached, rig.scheduler.backend.evaluated), (4 * 899, 900 + 4));
+    }
+}
+
+#[test]
+fn a_new_conversation_copies_a_short_prefix_and_spares_the_long_one() {
+    let mut rig = Rig::new(2);
+    let mut cached = |parts: &[&[Token]]| {
+        let events = rig.submit(parts.concat(), |request| request.max_tokens = 1);
+        rig.usage(events).cached_tokens
+    };
+    let (system, first, second) = (&[1; 30][..], &[2; 500][..], &[3; 500][..]);
+    assert_eq!(cached(&[system, first]), 0);
+    assert_eq!(cached(&[system, second]), 30);
+    assert_eq!(cached(&[system, first, &[4]]), 530);
+}
+
+#[test]
+fn owners_and_requests_take_turns_in_the_queue() {
+    let mut rig = Rig::new(1);
+    let of = |owner: Option<&'static str>| {
+        move |request: &mut Request| {
+            (request.owner, request.max_tokens) = (owner.map(Into::into), 1)
+        }
+    };
+    let mut clients = Vec::from_iter((0..3).map(|_| rig.submit(vec![1], of(Some("greedy")))));
+    clients.push(rig.submit(vec![2], of(None)));
+    clients.push(rig.submit_sample(vec![2], of(None)));
+    clients.push(rig.submit(vec![3], of(None)));
+    clients.push(rig.submit(vec![4], of(Some("modest"))));
+    assert_eq!(Vec::from_iter((0..7).flat_map(|_| rig.pass())), [1, 2, 3, 4, 1, 2, 1]);
+}
+
+#[test]
+fn a_slot_between_two_streams_joins_the_pass_and_keeps_its_cache() {
+    let mut rig = Rig::new(3);
+    let _first = rig.submit(vec![1], |_| {});
+    let between = rig.submit(vec![2; 9], |request| request.max_tokens = 1);
+    let _last = rig.submit(vec![3], |_| {});
+    rig.usage(between);
+    assert_eq!(rig.pass(), [1, 3]);
+    assert!(rig.scheduler.batch.entries.iter().map(|entry| entry.slot).eq(0..3));
+    assert_eq!(rig.scheduler.backend.caches[1], [2; 9]);
+}
+
+#[test]
+fn a_stage_whose_guesses_miss_is_asked_less_often() {
+    struct Wrong;
+    impl Stage for Wrong {
+        fn draft(&mut self) -> Work<'_, Vec<Token>> {
+            Work::done(vec![0; 1000])
+        }
+
+        fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
+            Work::Now(logits.set(0, f32::NEG_INFINITY).map_err(Into::into))
+        }
+    }
+    let mut rig = Rig::new(1);
+    let events = rig.submit(vec![1], with_stage(Wrong));
+    assert_eq!(rig.usage(events).generated_tokens, 256);
+    assert!((257..256 + 32).contains(&rig.scheduler.backend.evaluated));
 }

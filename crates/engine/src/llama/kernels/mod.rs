@@ -1,0 +1,107 @@
+//! Stands in for the two operations of llama.cpp whose results depend on the batch.
+//!
+//! llama.cpp has several kernels for matrix products and for attention, picks one by the size of the
+//! batch and of the cache, and each rounds differently. These compute every output in one fixed order.
+//!
+//! llama.cpp shows each node of a graph to a callback before it computes the graph. The callback turns
+//! the nodes that it knows into custom operations, and leaves the others as they are.
+
+mod attention;
+mod matmul;
+mod q8_0;
+mod tensor;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use llama_cpp_sys_2 as sys;
+use tensor::{Node, Worker};
+
+/// `ggml_custom_op_params`, which a custom node holds at the start of its `op_params`.
+#[repr(C)]
+struct CustomOperation {
+    function: unsafe extern "C" fn(*mut sys::ggml_tensor, c_int, c_int, *mut c_void),
+    /// -1 is all threads.
+    tasks: c_int,
+    kernel: Kernel,
+}
+
+/// Safe to call only with a node that its module `takes`, while ggml computes that node.
+type Kernel = unsafe fn(&Node, Worker);
+
+/// Where a replaced node keeps the first half of its own `op_params`.
+const MOVED_PARAMS: usize = 8;
+const _: () = assert!(size_of::<CustomOperation>() <= MOVED_PARAMS * size_of::<i32>());
+
+pub(super) struct Kernels {
+    /// Also take the products that llama.cpp would do faster.
+    exact: bool,
+    missed_a_node: AtomicBool,
+}
+
+impl Kernels {
+    /// `None` if the processor is too old.
+    pub fn new(exact: bool) -> Option<Box<Self>> {
+        let runs_here = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c");
+        runs_here.then(|| Box::new(Self { exact, missed_a_node: AtomicBool::new(false) }))
+    }
+
+    /// `self` must outlive the context, and all the model's layers must be on the CPU.
+    pub fn attach(&self, params: &mut sys::llama_context_params) {
+        params.cb_eval = Some(on_node);
+        params.cb_eval_user_data = std::ptr::from_ref(self).cast_mut().cast();
+    }
+
+    /// Whether the passes so far left llama.cpp nothing that depends on the batch.
+    pub fn took_every_node(&self) -> bool {
+        !self.missed_a_node.load(Ordering::Relaxed)
+    }
+
+    fn choose(&self, node: &Node) -> Option<Kernel> {
+        let kernel: Option<Kernel> = match node.operation() {
+            sys::GGML_OP_MUL_MAT if q8_0::takes(node) => Some(q8_0::fastest()),
+            sys::GGML_OP_MUL_MAT if self.exact && matmul::takes(node) => Some(matmul::row_by_row),
+            sys::GGML_OP_FLASH_ATTN_EXT if attention::takes(node) => Some(attention::attend),
+            sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID | sys::GGML_OP_FLASH_ATTN_EXT => None,
+            _ => return None,
+        };
+        self.missed_a_node.fetch_or(kernel.is_none(), Ordering::Relaxed);
+        kernel
+    }
+}
+
+/// Answers that it doesn't want to see the node's result, so that the graph is computed in one go.
+unsafe extern "C" fn on_node(tensor: *mut sys::ggml_tensor, _: bool, kernels: *mut c_void) -> bool {
+    // SAFETY: `attach` passed a live `Kernels`, and no thread is computing this node yet.
+    unsafe {
+        if let Some(kernel) = (*kernels.cast::<Kernels>()).choose(&Node::new(&*tensor)) {
+            replace(&mut *tensor, kernel);
+        }
+    }
+    false
+}
+
+fn replace(tensor: &mut sys::ggml_tensor, kernel: Kernel) {
+    tensor.op = sys::GGML_OP_CUSTOM;
+    tensor.op_params.copy_within(..MOVED_PARAMS, MOVED_PARAMS);
+    let custom = CustomOperation { function: compute, tasks: -1, kernel };
+    // SAFETY: it fits before the moved params, as asserted above.
+    unsafe { tensor.op_params.as_mut_ptr().cast::<CustomOperation>().write_unaligned(custom) };
+}
+
+unsafe extern "C" fn compute(
+    tensor: *mut sys::ggml_tensor,
+    index: c_int,
+    count: c_int,
+    kernel: *mut c_void,
+) {
+    // SAFETY: ggml passes back the node and the kernel that `replace` stored in it.
+    unsafe {
+        let kernel = std::mem::transmute::<*mut c_void, Kernel>(kernel);
+        kernel(&Node::new(&*tensor), Worker { index: index as usize, count: count as usize });
+    }
+}

@@ -1,0 +1,292 @@
+//! Q8_0 weights times a batch of activations.
+//!
+//! Each output has the very bits of llama.cpp's AVX2 dot product: eight lanes summed block by block,
+//! then folded. The speed comes from doing several rows and tokens at once, and from fetching the
+//! weights ahead, which the processor can't do by itself for interleaved rows.
+
+use std::arch::x86_64::*;
+use std::cell::RefCell;
+
+use llama_cpp_sys_2 as sys;
+
+use super::tensor::{Node, View, Worker};
+use super::{Kernel, matmul};
+
+const BLOCK_VALUES: usize = 32;
+
+/// Rows of weights that are multiplied together.
+const TILE_ROWS: usize = 4;
+
+/// How far ahead of its use a weight is fetched. It is used once a pass, so it bypasses the outer caches.
+const PREFETCH_BYTES: usize = 8192;
+
+/// ggml's `block_q8_0`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Block {
+    /// An `f16`.
+    scale: i16,
+    values: [i8; BLOCK_VALUES],
+}
+
+/// A block of activations, with all that its products need worked out once.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Activations {
+    values: __m256i,
+    /// Per lane, what shifting the weights up by 128 adds, negated.
+    correction: __m256i,
+    scale: f32,
+}
+
+pub(super) fn takes(node: &Node) -> bool {
+    let fits = |[weights, _]: [View; 2]| {
+        weights.kind == sys::GGML_TYPE_Q8_0 && weights.sizes[1].is_multiple_of(TILE_ROWS)
+    };
+    matmul::takes(node) && node.inputs().is_some_and(fits)
+}
+
+pub(super) fn fastest() -> Kernel {
+    let has_avx512 = is_x86_feature_detected!("avx512vnni")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl");
+    if has_avx512 { with_avx512 } else { with_avx2 }
+}
+
+#[target_feature(enable = "avx2,fma,f16c")]
+pub(super) unsafe fn with_avx2(node: &Node, worker: Worker) {
+    // SAFETY: as for any `Kernel`, and `Kernels::new` found these instructions.
+    unsafe { multiply::<Avx2, 2>(node, worker) }
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avx512vnni,avx512dq,avx512vl")]
+unsafe fn with_avx512(node: &Node, worker: Worker) {
+    // SAFETY: as for any `Kernel`, and `fastest` found these instructions.
+    unsafe { multiply::<Avx512, 8>(node, worker) }
+}
+
+/// `WIDEST` is how many tokens' sums fit in the registers.
+#[inline(always)]
+unsafe fn multiply<S: Simd, const WIDEST: usize>(node: &Node, worker: Worker) {
+    thread_local!(static PANEL: RefCell<Vec<Activations>> = const { RefCell::new(Vec::new()) });
+    let ([weights, activations], output) = (node.inputs().expect("`takes` checked"), node.output());
+    let blocks = weights.sizes[0] / BLOCK_VALUES;
+    let (tokens, worker) = matmul::split(worker, activations.sizes[1]);
+    let at = |row| weights.row([row, 0, 0]);
+    // Taken out, because a closure would lose this function's instruction set.
+    let mut panel = PANEL.take();
+    for tokens in matmul::panels(tokens) {
+        panel.clear();
+        for token in tokens.clone() {
+            // SAFETY: a row of the activations is as long as one of the weights.
+            unsafe { quantise(activations.row([token, 0, 0]), blocks, &mut panel) };
+        }
+        for row in worker.share(weights.sizes[1] / TILE_ROWS).map(|tile| tile * TILE_ROWS) {
+            let mut done = 0;
+            while done < tokens.len() {
+                let tile = Tile {
+                    weights: [at(row), at(row + 1), at(row + 2), at(row + 3)],
+                    activations: &panel[done * blocks..],
+                    blocks,
+                    output: output.row::<f32>([tokens.start + done, 0, 0]).wrapping_add(row),
+                    output_stride: output.strides[1],
+                    prefetch: done == 0,
+                };
+                // SAFETY: the tile's rows and tokens exist, and no other worker has its outputs.
+                done += unsafe {
+                    match (tokens.len() - done).min(WIDEST) {
+                        8.. => tile.compute::<S, 8>(),
+                        4.. => tile.compute::<S, 4>(),
+                        3 => tile.compute::<S, 3>(),
+                        2 => tile.compute::<S, 2>(),
+                        _ => tile.compute::<S, 1>(),
+                    }
+                };
+            }
+        }
+    }
+    PANEL.replace(panel);
+}
+
+/// With llama.cpp's quantiser, so that the products equal its own.
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn quantise(row: *const f32, blocks: usize, panel: &mut Vec<Activations>) {
+    let convert = matmul::traits(sys::GGML_TYPE_Q8_0).from_float.expect("Q8_0 has one");
+    for index in 0..blocks {
+        let mut block = Block::default();
+        // SAFETY: the row has this block's values, and `block` has room for them.
+        let values = unsafe {
+            convert(row.add(index * BLOCK_VALUES), (&raw mut block).cast(), BLOCK_VALUES as i64);
+            _mm256_loadu_si256(block.values.as_ptr().cast())
+        };
+        let pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), values);
+        panel.push(Activations {
+            values,
+            correction: _mm256_madd_epi16(pairs, _mm256_set1_epi16(-128)),
+            scale: _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(block.scale))),
+        });
+    }
+}
+
+struct Tile<'a> {
+    weights: [*mut Block; TILE_ROWS],
+    /// Token after token.
+    activations: &'a [Activations],
+    blocks: usize,
+    output: *mut f32,
+    output_stride: usize,
+    prefetch: bool,
+}
+
+impl Tile<'_> {
+    /// Computes the first `TOKENS` tokens, and returns that number.
+    #[inline(always)]
+    unsafe fn compute<S: Simd, const TOKENS: usize>(&self) -> usize {
+        assert!(self.activations.len() >= TOKENS * self.blocks);
+        // SAFETY: every row has `blocks` blocks, the caller has the instructions, and a prefetch may
+        // point anywhere.
+        unsafe {
+            let mut sums = [S::zero(); TOKENS];
+            for block in 0..self.blocks {
+                if self.prefetch {
+                    // Rows follow each other in memory, so this walks ahead at the tile's own pace.
+                    let ahead = self.weights[0].wrapping_add(block * TILE_ROWS).cast::<i8>();
+                    for line in [0, 64, 128] {
+                        _mm_prefetch::<_MM_HINT_NTA>(ahead.wrapping_add(PREFETCH_BYTES + line));
+                    }
+                }
+                let [a, b, c, d] = self.weights;
+                let weights =
+                    S::load([&*a.add(block), &*b.add(block), &*c.add(block), &*d.add(block)]);
+                for (token, sums) in sums.iter_mut().enumerate() {
+                    S::add(
+                        sums,
+                        &weights,
+                        self.activations.get_unchecked(token * self.blocks + block),
+                    );
+                }
+            }
+            for (token, sums) in sums.into_iter().enumerate() {
+                _mm_storeu_ps(
+                    self.output.byte_add(token * self.output_stride),
+                    fold(S::lanes(sums)),
+                );
+            }
+        }
+        TOKENS
+    }
+}
+
+/// Each row's eight lanes to one sum, as ((0+4) + (2+6)) + ((1+5) + (3+7)).
+#[inline]
+#[target_feature(enable = "avx2")]
+fn fold([a, b, c, d]: [__m256; TILE_ROWS]) -> __m128 {
+    let halves = |x, y| {
+        _mm256_add_ps(_mm256_permute2f128_ps::<0x20>(x, y), _mm256_permute2f128_ps::<0x31>(x, y))
+    };
+    let (ac, bd) = (halves(a, c), halves(b, d));
+    let pairs = _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ac, bd), _mm256_shuffle_ps::<0xEE>(ac, bd));
+    _mm_hadd_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps::<1>(pairs))
+}
+
+/// One block of a tile's rows times one block of a token, in one instruction set.
+trait Simd {
+    type Weights;
+    /// Eight lanes for each row.
+    type Sums: Copy;
+    unsafe fn zero() -> Self::Sums;
+    unsafe fn load(blocks: [&Block; TILE_ROWS]) -> Self::Weights;
+    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations);
+    unsafe fn lanes(sums: Self::Sums) -> [__m256; TILE_ROWS];
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn values(block: &Block) -> __m256i {
+    // SAFETY: reads the 32 values.
+    unsafe { _mm256_loadu_si256(block.values.as_ptr().cast()) }
+}
+
+/// A row per register.
+struct Avx2;
+
+impl Simd for Avx2 {
+    type Weights = [(__m256i, __m256); TILE_ROWS];
+    type Sums = [__m256; TILE_ROWS];
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    unsafe fn zero() -> Self::Sums {
+        [_mm256_setzero_ps(); TILE_ROWS]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,f16c")]
+    unsafe fn load([a, b, c, d]: [&Block; TILE_ROWS]) -> Self::Weights {
+        let load = |block: &Block| (values(block), _mm256_cvtph_ps(_mm_set1_epi16(block.scale)));
+        [load(a), load(b), load(c), load(d)]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2,fma")]
+    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations) {
+        for (sum, &(values, scale)) in sums.iter_mut().zip(weights) {
+            // The first factor must be unsigned, so the weights' signs move to the activations.
+            let signed = _mm256_sign_epi8(activations.values, values);
+            let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(values), signed);
+            let products = _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+            let scale = _mm256_mul_ps(scale, _mm256_set1_ps(activations.scale));
+            *sum = _mm256_fmadd_ps(scale, products, *sum);
+        }
+    }
+
+    #[inline]
+    unsafe fn lanes(sums: Self::Sums) -> [__m256; TILE_ROWS] {
+        sums
+    }
+}
+
+/// Two rows per register.
+struct Avx512;
+
+impl Simd for Avx512 {
+    type Weights = [(__m512i, __m512); 2];
+    type Sums = [__m512; 2];
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn zero() -> Self::Sums {
+        [_mm512_setzero_ps(); 2]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    unsafe fn load([a, b, c, d]: [&Block; TILE_ROWS]) -> Self::Weights {
+        let load = |low: &Block, high: &Block| {
+            let values = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(values(low)), values(high));
+            let scales = _mm256_set_m128i(_mm_set1_epi16(high.scale), _mm_set1_epi16(low.scale));
+            // The first factor must be unsigned, so the weights move up by 128.
+            (_mm512_xor_si512(values, _mm512_set1_epi8(-128)), _mm512_cvtph_ps(scales))
+        };
+        [load(a, b), load(c, d)]
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512vnni")]
+    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations) {
+        let correction = _mm512_broadcast_i64x4(activations.correction);
+        let signed = _mm512_broadcast_i64x4(activations.values);
+        for (sum, &(values, scale)) in sums.iter_mut().zip(weights) {
+            let products = _mm512_cvtepi32_ps(_mm512_dpbusd_epi32(correction, values, signed));
+            let scale = _mm512_mul_ps(scale, _mm512_set1_ps(activations.scale));
+            *sum = _mm512_fmadd_ps(scale, products, *sum);
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512dq")]
+    unsafe fn lanes([ab, cd]: Self::Sums) -> [__m256; TILE_ROWS] {
+        let (low, high) = (_mm512_castps512_ps256, _mm512_extractf32x8_ps::<1>);
+        [low(ab), high(ab), low(cd), high(cd)]
+    }
+}

@@ -1,0 +1,169 @@
+//! Each kernel in a real ggml graph, against llama.cpp's own or a formula.
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+
+struct Graph {
+    context: *mut sys::ggml_context,
+    random: ChaCha8Rng,
+}
+
+type Tensor = *mut sys::ggml_tensor;
+
+impl Graph {
+    fn new() -> Self {
+        crate::llama::initialise();
+        let params = sys::ggml_init_params {
+            mem_size: 256 << 20,
+            mem_buffer: std::ptr::null_mut(),
+            no_alloc: false,
+        };
+        // SAFETY: only allocates.
+        Self { context: unsafe { sys::ggml_init(params) }, random: ChaCha8Rng::seed_from_u64(3) }
+    }
+
+    /// Multiples of 1/256, which an `f16` holds exactly.
+    fn values(&mut self, count: usize) -> Vec<f32> {
+        (0..count).map(|_| self.random.random_range(-512..=512) as f32 / 256.0).collect()
+    }
+
+    fn tensor(&self, kind: sys::ggml_type, sizes: [usize; 4], values: &[f32]) -> Tensor {
+        assert_eq!(values.len(), sizes.iter().product::<usize>());
+        let [length, b, c, d] = sizes.map(|size| size as i64);
+        // SAFETY: the values fill the new tensor exactly.
+        unsafe {
+            let tensor = sys::ggml_new_tensor_4d(self.context, kind, length, b, c, d);
+            let (source, none) = (values.as_ptr(), std::ptr::null());
+            sys::ggml_quantize_chunk(kind, source, (*tensor).data, 0, b * c * d, length, none);
+            tensor
+        }
+    }
+
+    fn compute(&self, node: Tensor, kernel: Option<Kernel>, threads: i32) -> Vec<f32> {
+        // SAFETY: the node belongs to this context, and its output is F32.
+        unsafe {
+            let graph = sys::ggml_new_graph(self.context);
+            sys::ggml_build_forward_expand(graph, node);
+            if let Some(kernel) = kernel {
+                assert!(Kernels::new(true).unwrap().choose(&Node::new(&*node)).is_some());
+                replace(&mut *node, kernel);
+            }
+            sys::ggml_graph_compute_with_ctx(self.context, graph, threads);
+            std::slice::from_raw_parts((*node).data.cast(), sys::ggml_nelements(node) as usize)
+                .to_vec()
+        }
+    }
+
+    fn multiply(
+        &self,
+        weights: Tensor,
+        tokens: &[f32],
+        kernel: Option<Kernel>,
+        threads: i32,
+    ) -> Vec<f32> {
+        // SAFETY: both tensors belong to this context, and have rows of one length.
+        let node = unsafe {
+            let length = (*weights).ne[0] as usize;
+            let sizes = [length, tokens.len() / length, 1, 1];
+            sys::ggml_mul_mat(self.context, weights, self.tensor(sys::GGML_TYPE_F32, sizes, tokens))
+        };
+        self.compute(node, kernel, threads)
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: nothing else holds the context.
+        unsafe { sys::ggml_free(self.context) };
+    }
+}
+
+#[test]
+fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
+    let kernels: [(_, Kernel, usize); 6] = [
+        (sys::GGML_TYPE_Q8_0, q8_0::fastest(), 576),
+        (sys::GGML_TYPE_Q8_0, q8_0::with_avx2, 96),
+        (sys::GGML_TYPE_Q8_0, matmul::row_by_row, 32),
+        (sys::GGML_TYPE_Q4_K, matmul::row_by_row, 512),
+        (sys::GGML_TYPE_F16, matmul::row_by_row, 72),
+        (sys::GGML_TYPE_F32, matmul::row_by_row, 10),
+    ];
+    for (kind, kernel, length) in kernels {
+        let (mut graph, rows) = (Graph::new(), 44);
+        let (weights, mut tokens) = (graph.values(length * rows), graph.values(length * 100));
+        tokens[..length].fill(0.0);
+        let weights = graph.tensor(kind, [length, rows, 1, 1], &weights);
+        let one_by_one =
+            tokens.chunks(length).flat_map(|token| graph.multiply(weights, token, None, 1));
+        let expected: Vec<_> = one_by_one.collect();
+        for (count, threads) in
+            [(1, 1), (2, 2), (3, 3), (7, 1), (13, 2), (33, 4), (100, 2), (100, 3)]
+        {
+            let found = graph.multiply(weights, &tokens[..count * length], Some(kernel), threads);
+            assert!(found == expected[..count * rows], "type {kind}, {count} tokens");
+        }
+    }
+}
+
+#[test]
+fn attention_follows_its_formula_and_ignores_masked_cells_and_other_queries() {
+    const CELLS: usize = 48;
+    const SCALE: f32 = 0.125;
+    for length in [64, 80] {
+        let mut graph = Graph::new();
+        // Two slots, with four heads that share two of keys and values.
+        let (keys, values) = (graph.values(length * CELLS * 4), graph.values(length * CELLS * 4));
+        let queries = graph.values(length * 8);
+        // One output row per slot, token and head. Token `t` sees `seen[t]` cells.
+        let attend = |seen: &[usize], spoil_from: usize, threads| {
+            let cache = |data: &[f32]| {
+                let mut data = data.to_vec();
+                data.chunks_mut(length * CELLS)
+                    .for_each(|head| head[spoil_from * length..].fill(f32::NAN));
+                graph.tensor(sys::GGML_TYPE_F16, [length, CELLS, 2, 2], &data)
+            };
+            let per_token: Vec<_> =
+                queries.chunks(length).flat_map(|q| q.repeat(seen.len())).collect();
+            let queries = graph.tensor(sys::GGML_TYPE_F32, [length, seen.len(), 4, 2], &per_token);
+            let row =
+                |&seen| (0..CELLS).map(move |cell| if cell < seen { 0.0 } else { -f32::INFINITY });
+            let mask = seen.iter().flat_map(row).collect::<Vec<_>>().repeat(2);
+            let mask = graph.tensor(sys::GGML_TYPE_F16, [CELLS, seen.len(), 1, 2], &mask);
+            let (keys, values) = (cache(&keys), cache(&values));
+            // SAFETY: the tensors belong to the context, and their shapes fit.
+            let node = unsafe {
+                sys::ggml_flash_attn_ext(
+                    graph.context,
+                    queries,
+                    keys,
+                    values,
+                    mask,
+                    SCALE,
+                    0.0,
+                    0.0,
+                )
+            };
+            graph.compute(node, Some(attention::attend), threads)
+        };
+
+        let alone = attend(&[21], CELLS, 1);
+        for (head, found) in alone.chunks(length).enumerate() {
+            let rows = |data: &[f32]| data[head / 2 * length * CELLS..][..21 * length].to_vec();
+            let dot = |key: &[f32]| {
+                key.iter().zip(&queries[head * length..]).map(|(k, q)| k * q).sum::<f32>()
+            };
+            let weights: Vec<_> =
+                rows(&keys).chunks(length).map(|key| (dot(key) * SCALE).exp()).collect();
+            for (index, found) in found.iter().enumerate() {
+                let column = rows(&values).into_iter().skip(index).step_by(length);
+                let mixed: f32 = column.zip(&weights).map(|(value, weight)| value * weight).sum();
+                assert!((found - mixed / weights.iter().sum::<f32>()).abs() < 1e-5);
+            }
+        }
+        assert!(attend(&[21], 21, 3) == alone);
+        let among_others = attend(&[1, 21, 48], CELLS, 2);
+        assert!(among_others.chunks(4 * length).skip(1).step_by(3).flatten().eq(&alone));
+    }
+}

@@ -1,0 +1,93 @@
+//! One seed gives one output: the same tokens, and logprobs equal to the last bit.
+
+use crate::support::tiny_model::{self, Kind};
+use crate::support::*;
+
+/// Text that repeats itself, so that `prompt-lookup` has something to guess.
+fn prompt(length: usize) -> Vec<u32> {
+    let text = format!("Rule {length}: the cat sat on the mat, and the dog sat on the log. ");
+    engine().tokenizer().spell(&text.repeat(length)).unwrap()[..length].to_vec()
+}
+
+fn request(prompt: Vec<u32>) -> Value {
+    let plugins = [json!({"name": "prompt-lookup"}), plugin("min-tokens", json!({"count": 99}))];
+    json!({"prompt": prompt, "plugins": plugins, "temperature": 1, "seed": 11, "max_tokens": 24, "logprobs": 3})
+}
+
+/// Runs `request` in every circumstance that a server can put it in. `other` makes a neighbour's prompt.
+fn check(start: impl Fn() -> Server, requests: &[Value], other: impl Fn(usize) -> Vec<u32> + Sync) {
+    let server = start();
+    assert!(server.log().contains("exact=true"), "{}", server.log());
+    let mut expected = Vec::new();
+    for request in requests {
+        let run = |extra: Value| server.generate(&with(request.clone(), extra));
+        let alone = run(json!({"cache": false, "draft": false}));
+        assert_eq!(alone["usage"]["cached_tokens"], 0);
+
+        let warm = run(json!({"draft": false}));
+        assert_eq!(warm["usage"]["cached_tokens"], request["prompt"].as_array().unwrap().len() - 1);
+        let drafted = run(json!({}));
+        let crowded = std::thread::scope(|scope| {
+            for index in 1..=7 {
+                let (run, other) = (&run, &other);
+                scope.spawn(move || {
+                    run(json!({"prompt": other(index), "seed": index, "max_tokens": 6 * index}))
+                });
+            }
+            run(json!({"cache": false}))
+        });
+        for (name, response) in [("warm", warm), ("drafted", drafted), ("crowded", crowded)] {
+            assert!(response["logprobs"] == alone["logprobs"], "{name}: {}", alone["usage"]);
+        }
+        expected.push(alone);
+    }
+    drop(server);
+    let restarted = start();
+    for (request, expected) in requests.iter().zip(expected) {
+        assert!(restarted.generate(request)["logprobs"] == expected["logprobs"]);
+    }
+}
+
+#[test]
+fn the_real_model_is_exact_with_short_and_long_prompts() {
+    let requests = [20, 200, 1200].map(|length| request(prompt(length)));
+    check(|| Server::configured("parallel = 8"), &requests, |index| prompt(13 * index));
+}
+
+#[test]
+fn so_is_a_model_with_other_weights_than_q8_0() {
+    let model = tiny_model::write(Kind::Plain);
+    let prompt =
+        |length: usize| Vec::from_iter((0..length).map(|index| (40 + (index + length) % 9) as u32));
+    let start = || Server::with_model(model.path(), "parallel = 8");
+    check(start, &[request(prompt(20)), request(prompt(1200))], |index| prompt(100 * index));
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    let text = "The cat sat on the mat. ".repeat(30);
+    let logprobs = |threads: usize| {
+        let mut options = logitbox_engine::ModelOptions::default();
+        options.threads = threads.try_into().ok();
+        let engine = logitbox_engine::Engine::load(model_file(), &options).unwrap();
+        let mut request = logitbox_engine::Request::new(logitbox_engine::Context::text(&*text), 1);
+        (request.logprobs, request.max_tokens) = (Some(20), 1);
+        engine.generate(request).unwrap().blocking_next()
+    };
+    let one = logprobs(1);
+    assert!(matches!(one, logitbox_engine::Event::Piece(_)));
+    assert_eq!([logprobs(2), logprobs(3)], [one.clone(), one]);
+}
+
+#[test]
+fn our_kernels_agree_with_those_of_llama_cpp() {
+    let request = json!({"prompt": prompt(600), "max_tokens": 8, "temperature": 0, "logprobs": 0});
+    let stock = Server::configured("own_kernels = false");
+    assert!(stock.log().contains("exact mode is off") && stock.log().contains("exact=false"));
+    let (ours, theirs) = (Server::start().generate(&request), stock.generate(&request));
+    assert_eq!(ours["tokens"], theirs["tokens"]);
+    for index in 0..8 {
+        let logprob = |response: &Value| response["logprobs"][index]["logprob"].as_f64().unwrap();
+        assert!((logprob(&ours) - logprob(&theirs)).abs() < 0.15);
+    }
+}

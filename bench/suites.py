@@ -1,0 +1,192 @@
+"""What is measured. Each suite yields rows."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from .report import Row, Target, at_least, at_most
+from .servers import Job, LlamaServer, Logitbox, Run, Server
+from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
+
+PEER = "llama-server"
+INEXACT = "exact = false"
+STOCK = "own_kernels = false"
+Pairs = tuple[list[float], list[float]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    llama_server: Path
+    model: Path
+    threads: int
+    rounds: int
+
+    def ours(self, settings: str = "") -> Logitbox:
+        return Logitbox(self.model, self.threads, settings)
+
+    def peer(self) -> LlamaServer:
+        return LlamaServer(self.llama_server, self.model, self.threads)
+
+    def interleave(self, first: Callable[[], float], second: Callable[[], float]) -> Pairs:
+        """Warms both up, then measures them in turns, changing who goes first."""
+        results: Pairs = ([], [])
+        for index in range(self.rounds + 1):
+            for side in (index % 2, 1 - index % 2):
+                # Idle threads spin for a moment after a pass, and would slow the other side.
+                time.sleep(0.25)
+                results[side].append((first, second)[side]())
+        return results[0][1:], results[1][1:]
+
+    def compare(self, measure: Callable[[Server], float], one: Server, other: Server) -> Pairs:
+        return self.interleave(partial(measure, one), partial(measure, other))
+
+
+def together(server: Server, jobs: list[Job]) -> list[Run]:
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(server.run, jobs))
+
+
+def tokens_per_second(jobs: list[Job], server: Server) -> float:
+    """From the first token to the last, which leaves the first stream's prompt out."""
+    runs = together(server, jobs)
+    span = max(run.arrivals[-1] for run in runs) - min(run.arrivals[0] for run in runs)
+    return sum(run.tokens - 1 for run in runs) / span
+
+
+def first_token_ms(job: Job, server: Server) -> float:
+    return server.run(job).first_token_ms()
+
+
+def generation(setup: Setup) -> Iterator[Row]:
+    deep = Job(token_prompt(1000), tokens=48, cache=True)
+    works = {"1 stream": [STORY], "4 streams": STORIES, "1 stream after 1,000 tokens": [deep]}
+    others: list[tuple[Callable[[], Server], str, Target | None]] = [
+        (setup.peer, PEER, at_least(1.05)),
+        (partial(setup.ours, STOCK), f"`{STOCK}`", None),
+        (partial(setup.ours, INEXACT), f"`{INEXACT}`", at_least(0.95)),
+    ]
+    for make_other, name, target in others:
+        with setup.ours() as ours, make_other() as other:
+            for work, jobs in works.items():
+                pairs = setup.compare(partial(tokens_per_second, jobs), ours, other)
+                yield Row(f"Tokens/s, {work}", *pairs, name, target)
+
+
+def prompts(setup: Setup) -> Iterator[Row]:
+    cold = partial(first_token_ms, Job(token_prompt(512), tokens=1))
+    cached = partial(first_token_ms, Job(token_prompt(512), tokens=1, cache=True))
+    with setup.ours() as ours, setup.ours(INEXACT) as inexact, setup.peer() as peer:
+        for work, pairs, target in (
+            ("cached", setup.compare(cached, ours, peer), at_most(1)),
+            ("cold, exact off", setup.compare(cold, inexact, peer), at_most(1)),
+            ("cold", setup.compare(cold, ours, peer), None),
+        ):
+            label = f"First token of a 512-token prompt, {work} (ms)"
+            yield Row(label, *pairs, PEER, target, higher_is_better=False)
+    with setup.ours() as ours, setup.ours(STOCK) as stock:
+        yield Row(label, *setup.compare(cold, ours, stock), f"`{STOCK}`")
+
+
+def plugin_costs(setup: Setup) -> Iterator[Row]:
+    few = replace(STORY, plugins=[{"name": "min-tokens", "params": {"count": 1000}}])
+    every = replace(STORY, plugins=[{"name": "rescale"}])
+    with setup.ours() as ours:
+        for work, job, bound in (
+            ("A plugin that changes a few logits", few, 0.5),
+            ("A plugin that rewrites every logit", every, 2),
+            ("`json`, without drafts", replace(INVOICE, draft=False), 2),
+        ):
+            runs = [ours.run(job) for _ in range(setup.rounds + 1)][1:]
+            plugin = [run.last_event["timings"]["plugins_ms"] / run.tokens * 1e3 for run in runs]
+            token = [run.generating() / (run.tokens - 1) * 1e6 for run in runs]
+            yield Row(f"{work} (µs a token)", plugin, token, "a whole token", at_most(bound), "%")
+
+
+def drafts(setup: Setup) -> Iterator[Row]:
+    def json_bytes_per_second(server: Server) -> float:
+        run = server.run(replace(INVOICE, cache=True))
+        json.loads(run.text)
+        return len("".join(run.text.split()).encode()) / (run.arrivals[-1] - run.sent)
+
+    with setup.ours() as ours, setup.peer() as peer:
+        pairs = setup.compare(json_bytes_per_second, ours, peer)
+        yield Row("Invoice extraction (bytes of JSON/s)", *pairs, PEER, at_least(1.5))
+
+        def speed(job: Job) -> float:
+            run = ours.run(replace(job, cache=True))
+            return run.tokens / (run.arrivals[-1] - run.sent)
+
+        for work, job, bound in (("copying", COPY, 2), ("a new story", STORY, 0.97)):
+            looking = replace(job, plugins=[{"name": "prompt-lookup"}])
+            if ours.run(looking).text != ours.run(job).text:
+                raise RuntimeError("prompt-lookup changed the output")
+            pairs = setup.interleave(partial(speed, looking), partial(speed, job))
+            yield Row(f"`prompt-lookup`, {work} (tokens/s)", *pairs, "without it", at_least(bound))
+
+
+def slow_plugin(setup: Setup) -> Iterator[Row]:
+    def computing(rounds: int, tokens: int) -> Job:
+        plugin = {"name": "rogue", "params": {"fault": "compute", "rounds": rounds}}
+        return replace(STORIES[3], tokens=tokens, plugins=[plugin])
+
+    with replace(setup, threads=1).ours() as ours:
+        trial = 100_000_000
+        trial_ms = ours.run(computing(trial, 2)).last_event["timings"]["plugins_ms"] / 2
+        streams = [replace(job, tokens=64) for job in STORIES[:3]]
+
+        def gap_ms(beside: list[Job]) -> float:
+            # Started second, so that its slot lies between the others'.
+            runs = together(ours, [streams[0], *beside, *streams[1:]])
+            quick = [runs[0], *runs[-2:]]
+            return median(b - a for run in quick for a, b in pairwise(run.arrivals)) * 1000
+
+        # Enough slow steps to last as long as the streams do.
+        steps = int(gap_ms([]) * 64 * 2 / 200) + 2
+        slow = computing(int(trial * 200 / trial_ms), steps)
+        pairs = setup.interleave(partial(gap_ms, [slow]), partial(gap_ms, []))
+        work = "Gap between tokens beside a 200 ms plugin, 1 thread (ms)"
+        yield Row(work, *pairs, "without it", at_most(2))
+
+
+def memory(setup: Setup) -> Iterator[Row]:
+    def peak_mb(server: Server) -> float:
+        together(server, [*STORIES[:2], INVOICE, Job(token_prompt(1500), tokens=8)])
+        return server.memory_mb("VmHWM")
+
+    with setup.ours() as ours, setup.peer() as peer:
+        yield Row("Peak memory (MB)", [peak_mb(ours)], [peak_mb(peer)], PEER, at_most(100), "MB")
+
+        def resident_after(requests: int) -> float:
+            for index in range(0, requests, 4):
+                plain = Job([300 + index], tokens=1)
+                banning = [{"name": "ban-phrases", "params": {"phrases": [f"a{index}"]}}]
+                lookup = replace(plain, plugins=[{"name": "prompt-lookup"}])
+                constrained = replace(plain, schema=INVOICE.schema)
+                together(ours, [plain, replace(plain, plugins=banning), lookup, constrained])
+            return ours.memory_mb("VmRSS")
+
+        before = resident_after(500)
+        work = "Memory after 5,000 more requests (MB)"
+        yield Row(work, [resident_after(5000)], [before], "after 500", at_most(5), "MB")
+
+
+def start_up(setup: Setup) -> Iterator[Row]:
+    def seconds(make: Callable[[], Server]) -> float:
+        began = time.perf_counter()
+        with make() as server:
+            return server.run(replace(INVOICE, tokens=1)).arrivals[0] - began
+
+    pairs = setup.interleave(partial(seconds, setup.ours), partial(seconds, setup.peer))
+    yield Row("Start to first token, with `json` (s)", *pairs, PEER, at_most(0.3), "s")
+
+
+SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in (generation, prompts, plugin_costs, drafts, slow_plugin, memory, start_up)
+}

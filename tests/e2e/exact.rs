@@ -15,10 +15,15 @@ fn request(prompt: Vec<u32>) -> Value {
 }
 
 /// Runs `request` in every circumstance that a server can put it in. `other` makes a neighbour's prompt.
-fn check(start: impl Fn() -> Server, requests: &[Value], other: impl Fn(usize) -> Vec<u32> + Sync) {
+/// Returns how many passes drafts saved.
+fn check(
+    start: impl Fn() -> Server,
+    requests: &[Value],
+    other: impl Fn(usize) -> Vec<u32> + Sync,
+) -> u64 {
     let server = start();
     assert!(server.log().contains("exact=true"), "{}", server.log());
-    let mut expected = Vec::new();
+    let (mut expected, mut saved_passes) = (Vec::new(), 0);
     for request in requests {
         let run = |extra: Value| server.generate(&with(request.clone(), extra));
         let alone = run(json!({"cache": false, "draft": false}));
@@ -27,6 +32,7 @@ fn check(start: impl Fn() -> Server, requests: &[Value], other: impl Fn(usize) -
         let warm = run(json!({"draft": false}));
         assert_eq!(warm["usage"]["cached_tokens"], request["prompt"].as_array().unwrap().len() - 1);
         let drafted = run(json!({}));
+        saved_passes += 24 - drafted["usage"]["forward_passes"].as_u64().unwrap();
         let crowded = std::thread::scope(|scope| {
             for index in 1..=7 {
                 let (run, other) = (&run, &other);
@@ -46,12 +52,14 @@ fn check(start: impl Fn() -> Server, requests: &[Value], other: impl Fn(usize) -
     for (request, expected) in requests.iter().zip(expected) {
         assert!(restarted.generate(request)["logprobs"] == expected["logprobs"]);
     }
+    saved_passes
 }
 
 #[test]
 fn the_real_model_is_exact_with_short_and_long_prompts() {
     let requests = [20, 200, 1200].map(|length| request(prompt(length)));
-    check(|| Server::configured("parallel = 8"), &requests, |index| prompt(13 * index));
+    let saved = check(|| Server::configured("parallel = 8"), &requests, |index| prompt(13 * index));
+    assert!(saved > 0, "no draft was kept");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const TIGHT: &str = "[plugins.limits]\nheld_tokens = 8\nrewound_tokens = 20";
+/// With time to spare, so that on a busy machine too each fault meets its own limit first.
+const TIGHT: &str = "[plugins.limits]\nstep_ms = 60000\nheld_tokens = 8\nrewound_tokens = 20";
 
 fn request(params: Value) -> Value {
     json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 16, "plugins": [plugin("rogue", params)]})
@@ -15,8 +16,6 @@ fn each_fault_fails_its_request_by_name_and_the_next_one_works() {
         ("trap", "panicked"),
         ("error", "it gave up"),
         ("huge-error", "too much data"),
-        ("loop", "step_ms = 500"),
-        ("loop-in-host", "step_ms = 500"),
         ("recurse", "stack"),
         ("eat-memory", "memory_mb = 256"),
         ("flood-emit", "emit_kb = 1024"),
@@ -50,6 +49,16 @@ fn each_fault_fails_its_request_by_name_and_the_next_one_works() {
         &["rogue"],
     );
     assert_eq!(error["plugin"], "rogue");
+}
+
+#[test]
+fn an_endless_loop_ends_at_the_time_limit_inside_host_calls_too() {
+    let server = Server::start();
+    for fault in ["loop", "loop-in-host"] {
+        let response = server.post(&request(json!({"fault": fault})));
+        assert_eq!(response.error(422, "plugin_failed", &["step_ms = 500"])["plugin"], "rogue");
+        server.assert_still_works();
+    }
 }
 
 #[test]

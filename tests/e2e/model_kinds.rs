@@ -103,3 +103,18 @@ fn a_model_that_cannot_drop_a_suffix_evaluates_the_prefix_again() {
         }
     }
 }
+
+#[test]
+fn samples_share_a_prompt_that_is_longer_than_the_sliding_window() {
+    let model = tiny_model::write(Kind::SlidingWindow);
+    let request =
+        json!({"prompt": Vec::from_iter(40..140), "n": 3, "max_tokens": 1, "logprobs": 1});
+    let response = Server::with_model(model.path(), "").generate(&request);
+    let best = |index: usize| {
+        response["results"][index]["logprobs"][0]["top"][0]["logprob"].as_f64().unwrap()
+    };
+    for index in 1..3 {
+        assert_eq!(response["results"][index]["usage"]["cached_tokens"], 99);
+        assert!((best(index) - best(0)).abs() < 0.02);
+    }
+}

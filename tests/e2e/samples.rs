@@ -69,3 +69,18 @@ fn a_prefix_is_copied_from_a_busy_slot() {
         server.generate(&with(branch, json!({"cache": false})))["logprobs"]
     );
 }
+
+#[test]
+fn a_client_that_leaves_while_its_samples_start_gives_their_places_back() {
+    let server = Server::configured("parallel = 1\nqueue = 63\n[plugins.limits]\nstart_ms = 60000");
+    let announce = plugin("rogue", json!({"fault": "announce", "in": "start"}));
+    let slow = plugin("rogue", json!({"fault": "compute", "in": "start", "rounds": 300_000_000}));
+    let plugins = [announce, with(slow, json!({"id": "slow"}))];
+    let leaving = server.open(&json!({"prompt": "a", "n": 64, "plugins": plugins}));
+    server.log_with("rogue has started", 1);
+    drop(leaving);
+    eventually(|| {
+        Some(server.post(&json!({"prompt": "a", "max_tokens": 1}))).filter(|r| r.status == 200)
+    });
+    assert!(server.log().matches("rogue has started").count() < 64);
+}

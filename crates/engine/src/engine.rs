@@ -5,8 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::task;
 use std::thread::{self, JoinHandle, Thread};
 
-use tokio::sync::Semaphore;
-
+use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;
 use crate::llama::{LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
@@ -57,9 +56,7 @@ pub struct Engine {
     window: usize,
     exact: bool,
     can_draft: bool,
-    /// How many sequences may run or wait.
-    places: usize,
-    admissions: Arc<Semaphore>,
+    admissions: Admissions,
     requests: AtomicU64,
     // Dropped in this order: the scheduler stops once the sender is gone.
     arrivals: mpsc::Sender<Arrival>,
@@ -99,7 +96,6 @@ impl Engine {
             .name("scheduler".into())
             .spawn(move || Scheduler::new(backend, parallel, inbox).run())
             .map_err(|error| error.to_string())?;
-        let places = parallel.saturating_add(options.queue).min(u32::MAX as usize >> 3);
         Ok(Self {
             chat: model.chat(tokenizer.vocabulary()),
             bos: model.added_bos(),
@@ -107,8 +103,7 @@ impl Engine {
             window,
             exact: options.exact,
             can_draft,
-            places,
-            admissions: Arc::new(Semaphore::new(places)),
+            admissions: Admissions::new(parallel, options.queue),
             requests: AtomicU64::new(0),
             arrivals,
             scheduler: SchedulerThread {
@@ -140,25 +135,27 @@ impl Engine {
     ///
     /// This blocks while it tokenizes and starts the stages, so keep it off an async runtime's threads.
     pub fn generate(&self, request: Request) -> Result<Generation, Error> {
-        Ok(self.generate_samples(vec![request])?.remove(0))
+        Ok(self.generate_samples(vec![request], || true)?.remove(0))
     }
 
-    /// Like `generate` for several requests, all or none. What their contexts share is evaluated
-    /// once, even if they decline the cache.
-    pub fn generate_samples(&self, samples: Vec<Request>) -> Result<Vec<Generation>, Error> {
-        let (count, places) = (samples.len(), self.places);
-        if count > places {
-            let message = format!("{count} are more than the {places} that can run or wait");
-            return Err(Error::invalid("n", message));
-        }
+    /// Like `generate` for several requests of one owner, all or none. What their contexts share is
+    /// evaluated once, even if they decline the cache. Starting them ends early unless `is_wanted`.
+    pub fn generate_samples(
+        &self,
+        samples: Vec<Request>,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Vec<Generation>, Error> {
         // Taken first, so that they also bound the work and the memory spent before the queue.
-        let admissions = Arc::clone(&self.admissions).try_acquire_many_owned(count as u32);
-        let mut admissions = admissions.map_err(|_| Error::Busy)?;
+        let owner = samples.first().and_then(|sample| sample.owner.as_deref());
+        let mut places = self.admissions.take(owner, samples.len())?;
         let number = self.requests.fetch_add(1, Ordering::Relaxed);
         let vocabulary = self.tokenizer.vocabulary();
         let (mut sequences, mut generations) = (Vec::new(), Vec::new());
         let (mut context, mut prompt) = (None, Vec::new());
         for mut sample in samples {
+            if !is_wanted() {
+                return Err(Error::Cancelled);
+            }
             if context.as_ref() != Some(&sample.context) {
                 prompt = self.tokenize(&sample.context)?;
                 context = Some(sample.context.clone());
@@ -167,7 +164,7 @@ impl Engine {
             let (mut sequence, events) =
                 Sequence::start(sample, number, prompt.clone(), vocabulary, self.window)?;
             if !sequence.is_over() {
-                sequence.admission = admissions.split(1);
+                sequence.admission = Some(places.split_one());
                 sequences.push(sequence);
             }
             generations.push(Generation { events, scheduler: self.scheduler.thread.clone() });

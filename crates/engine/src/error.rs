@@ -12,6 +12,8 @@ pub enum Error {
     ContextOverflow { prompt: usize, window: usize },
     #[error("the model is busy and its queue is full")]
     Busy,
+    #[error("the caller left")]
+    Cancelled,
     #[error("plugin `{stage}` failed: {message}")]
     StageFailed { stage: String, message: String },
     #[error("stage `{stage}` banned the last remaining token")]

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::{FutureExt, future};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
+use crate::admission::Places;
 use crate::limits::EVENT_BACKLOG;
 use crate::sampling::distribution::Distribution;
 use crate::sampling::pipeline::Pipeline;
@@ -44,7 +45,7 @@ pub(crate) struct Sequence {
     /// Whether the last token took so long that the next turn shouldn't begin on the model's thread.
     pub is_slow: bool,
     /// The sequence's place among those that the engine takes at once.
-    pub admission: Option<OwnedSemaphorePermit>,
+    pub admission: Option<Places>,
     pipeline: Pipeline,
     transcript: Transcript,
     vocabulary: Arc<Vocabulary>,
@@ -123,12 +124,17 @@ impl Sequence {
         self.events.capacity() >= EVENTS_PER_TURN
     }
 
+    /// Whether the client has read enough for a slot to be worth taking up again.
+    pub fn is_ready_for_a_slot(&self) -> bool {
+        self.events.capacity() >= EVENT_BACKLOG / 2
+    }
+
     pub fn has_had_a_turn(&self) -> bool {
         self.first_logits.is_some()
     }
 
     pub fn seat(&mut self) {
-        self.seated = Some(Instant::now());
+        self.seated.get_or_insert_with(Instant::now);
     }
 
     pub fn fail(&mut self, error: Error) {
@@ -162,9 +168,7 @@ impl Sequence {
                 future::yield_now().await;
             }
         }
-        if !self.draft.is_empty() {
-            self.pipeline.rate_draft(self.draft.len(), kept);
-        }
+        self.pipeline.rate_draft(self.draft.len(), kept, self.tokens.last().copied());
         self.ask_for_draft().await?;
         self.is_slow = began.elapsed() > QUICK_TOKEN * (kept as u32 + 1);
         Ok(())

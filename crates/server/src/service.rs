@@ -1,7 +1,7 @@
 //! The models and plugins behind every route and command. It knows no wire format.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 use logitbox_engine::{Engine, Generation, ModelOptions, NamedStage, Request, Vocabulary};
@@ -34,11 +34,19 @@ pub struct PluginCall {
 
 /// Who asks: the holder of a key, or anyone where no keys are configured.
 #[derive(Clone, Default)]
-pub struct Caller(pub Option<Arc<Key>>);
+pub struct Caller {
+    pub key: Option<Arc<Key>>,
+    /// Dead once a remote caller has left.
+    pub presence: Option<Weak<()>>,
+}
 
 impl Caller {
+    fn is_present(&self) -> bool {
+        self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
+    }
+
     fn may_run(&self, plugin: &str) -> bool {
-        let listed = self.0.as_ref().and_then(|key| key.plugins.as_ref());
+        let listed = self.key.as_ref().and_then(|key| key.plugins.as_ref());
         listed.is_none_or(|names| names.iter().any(|name| name == plugin))
     }
 }
@@ -86,9 +94,9 @@ impl Service {
             for call in plugins.iter().take(logitbox_engine::limits::MAX_STAGES + 1) {
                 sample.stages.push(self.stage(caller, model, call)?);
             }
-            sample.owner = caller.0.as_ref().map(|key| key.name.clone());
+            sample.owner = caller.key.as_ref().map(|key| key.name.clone());
         }
-        Ok(model.engine.generate_samples(samples)?)
+        Ok(model.engine.generate_samples(samples, || caller.is_present())?)
     }
 
     fn stage(

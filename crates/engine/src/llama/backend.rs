@@ -166,7 +166,7 @@ impl Backend for LlamaBackend {
             if keep > 0 && sys::llama_memory_seq_rm(memory, slot, keep as i32, -1) {
                 // A sliding window may have let go of tokens that the next position needs.
                 let oldest = usize::try_from(sys::llama_memory_seq_pos_min(memory, slot));
-                let needed = keep.saturating_sub(self.model.sliding_window());
+                let needed = (keep + 1).saturating_sub(self.model.sliding_window());
                 if oldest.is_ok_and(|oldest| oldest <= needed) {
                     return keep;
                 }

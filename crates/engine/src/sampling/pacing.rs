@@ -27,6 +27,10 @@ impl DraftPacing {
         if paused { 0 } else { self.length }
     }
 
+    pub fn lengthen(&mut self) {
+        self.length = (2 * self.length).min(MAX_DRAFT);
+    }
+
     pub fn record(&mut self, evaluated: usize, kept: usize) {
         if kept == 0 {
             self.length = SHORTEST;

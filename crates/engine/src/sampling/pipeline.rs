@@ -19,8 +19,8 @@ pub(crate) struct Pipeline {
     /// Tokens accepted and not taken back.
     position: usize,
     emitted: Vec<Emitted>,
-    /// The link whose guess was used last.
-    drafter: usize,
+    /// The link whose guess is pending, and that guess's first token.
+    drafter: Option<(usize, Token)>,
 }
 
 struct Link {
@@ -68,7 +68,7 @@ impl Pipeline {
             draws: RandomStream::new(seed, DRAW_STREAM),
             position: 0,
             emitted,
-            drafter: 0,
+            drafter: None,
         })
     }
 
@@ -88,16 +88,25 @@ impl Pipeline {
             let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
             if !guess.is_empty() {
                 guess.truncate(length);
-                self.drafter = index;
+                self.drafter = Some((index, guess[0]));
                 return Ok(guess);
             }
         }
         Ok(Vec::new())
     }
 
-    /// Of the last guess, `evaluated` tokens were tried and the first `kept` were drawn.
-    pub fn rate_draft(&mut self, evaluated: usize, kept: usize) {
-        self.links[self.drafter].pacing.record(evaluated, kept);
+    /// Of the pending guess, `evaluated` tokens were tried and the first `kept` were drawn.
+    pub fn rate_draft(&mut self, evaluated: usize, kept: usize, last_token: Option<Token>) {
+        let Some((index, first)) = self.drafter.take() else {
+            return;
+        };
+        let pacing = &mut self.links[index].pacing;
+        if evaluated > 0 {
+            pacing.record(evaluated, kept);
+        } else if last_token == Some(first) {
+            // It was too short to be tried among other streams, and began well.
+            pacing.lengthen();
+        }
     }
 
     /// Runs every stage on the model's logits, and draws a token.

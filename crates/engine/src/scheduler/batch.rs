@@ -46,7 +46,7 @@ impl Batch {
             let allowed = if guessed.min(guesses) >= self.streams.len() { guesses } else { 0 };
             guesses -= slots[index].add_to(&mut self.entries, 1 + allowed, allowed);
         }
-        let limit = match self.streams.is_empty() {
+        let limit = match self.streams.is_empty() && !slots.iter().any(Slot::is_away) {
             true => BATCH_TOKENS,
             false => self.entries.len() + SHARED_PROMPT_TOKENS,
         };

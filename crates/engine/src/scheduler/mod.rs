@@ -86,7 +86,7 @@ impl<B: Backend> Scheduler<B> {
         if self.batch.entries.is_empty() {
             return false;
         }
-        let away = self.slots.iter().filter(|slot| matches!(slot.occupant, Occupant::Away));
+        let away = self.slots.iter().filter(|slot| slot.is_away());
         self.backend.leave_cores(away.count());
         let evaluated = self.backend.evaluate(&self.batch.entries);
         self.batch.drop_fillers(&mut self.slots, &mut self.backend);
@@ -101,7 +101,7 @@ impl<B: Backend> Scheduler<B> {
         loop {
             // Before each seating, which may overwrite a prefix that another sequence waits for.
             prefix::copy_prefixes(&mut self.slots, &mut self.backend);
-            let has_room = self.slots.iter().any(Slot::is_free);
+            let has_room = self.slots.iter().any(Slot::is_free) || self.unseat_paused();
             let Some(sequence) = has_room.then(|| self.queue.pop()).flatten() else {
                 return;
             };
@@ -109,6 +109,20 @@ impl<B: Backend> Scheduler<B> {
             let slot = prefix::choose_slot(&mut self.slots, &sequence).expect("one is free");
             slot.seat(sequence, self.seatings, &mut self.backend);
         }
+    }
+
+    /// If another sequence waits, sends one whose client isn't reading back to the queue. It loses
+    /// only its cache. Returns whether that freed a slot.
+    fn unseat_paused(&mut self) -> bool {
+        let is_paused = |slot: &&mut Slot| slot.sequence().is_some_and(|s| !s.can_send());
+        let Some(slot) = self.slots.iter_mut().find(is_paused).filter(|_| self.queue.has_next())
+        else {
+            return false;
+        };
+        if let Occupant::Here(sequence) = std::mem::replace(&mut slot.occupant, Occupant::Nobody) {
+            self.queue.push(sequence);
+        }
+        true
     }
 
     fn give_turns(&mut self) {

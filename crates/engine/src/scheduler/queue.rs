@@ -19,14 +19,19 @@ impl Queue {
     pub fn push(&mut self, sequence: Box<Sequence>) {
         let mut newest_first = self.waiting.iter().rev();
         let ahead = newest_first.find(|(_, other)| same_line(&other.origin, &sequence.origin));
-        let round = ahead.map_or(self.round, |(round, _)| *round) + 1;
+        let round = ahead.map_or(0, |(round, _)| *round).max(self.round) + 1;
         let place = self.waiting.partition_point(|(other, _)| *other <= round);
         self.waiting.insert(place, (round, sequence));
     }
 
+    pub fn has_next(&self) -> bool {
+        self.waiting.iter().any(|(_, sequence)| sequence.is_ready_for_a_slot())
+    }
+
     pub fn pop(&mut self) -> Option<Box<Sequence>> {
-        let (round, sequence) = self.waiting.pop_front()?;
-        self.round = round;
+        let next = self.waiting.iter().position(|(_, sequence)| sequence.is_ready_for_a_slot())?;
+        let (round, sequence) = self.waiting.remove(next)?;
+        self.round = self.round.max(round);
         Some(sequence)
     }
 

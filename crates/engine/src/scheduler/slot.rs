@@ -35,6 +35,10 @@ impl Slot {
         matches!(self.occupant, Occupant::Nobody)
     }
 
+    pub fn is_away(&self) -> bool {
+        matches!(self.occupant, Occupant::Away)
+    }
+
     pub fn sequence(&self) -> Option<&Sequence> {
         match &self.occupant {
             Occupant::Here(sequence) => Some(sequence),
@@ -57,10 +61,12 @@ impl Slot {
         self.begin_from(reusable, backend);
     }
 
-    /// Keeps this much of the cache for a sequence that has evaluated nothing yet.
+    /// Keeps this much of the cache for a sequence that was just seated.
     pub fn begin_from(&mut self, cached: usize, backend: &mut impl Backend) {
         self.truncate(cached, backend);
-        if let Occupant::Here(sequence) = &mut self.occupant {
+        if let Occupant::Here(sequence) = &mut self.occupant
+            && !sequence.has_had_a_turn()
+        {
             sequence.usage.cached_tokens = self.evaluated.len();
         }
     }

@@ -19,14 +19,16 @@ pub async fn identify(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let mut caller = Caller::default();
+    // This future is dropped when the client leaves.
+    let presence = Arc::new(());
+    let mut caller = Caller { key: None, presence: Some(Arc::downgrade(&presence)) };
     if !keys.is_empty() {
         let refuse = |message| ApiError::new(Code::Unauthorized, message);
         let token = bearer_token(&request);
         let token = token.ok_or_else(|| refuse("send a key as `Authorization: Bearer KEY`"))?;
         let hash = Sha256::digest(token);
         let key = keys.iter().find(|key| key.sha256.ct_eq(&hash).into());
-        caller.0 = Some(Arc::clone(key.ok_or_else(|| refuse("the key is not known"))?));
+        caller.key = Some(Arc::clone(key.ok_or_else(|| refuse("the key is not known"))?));
     }
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)

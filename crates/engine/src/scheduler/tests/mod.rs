@@ -180,6 +180,45 @@ fn a_client_that_stops_reading_pauses_only_its_own_sequence() {
 }
 
 #[test]
+fn a_client_that_stops_reading_gives_its_slot_up_and_loses_nothing() {
+    let tokens = |interrupted: bool| {
+        let mut rig = Rig::new(1);
+        let mut stalled = rig.submit(vec![1], |_| {});
+        if interrupted {
+            let other = rig.submit(vec![2], |_| {});
+            assert_eq!(rig.usage(other).generated_tokens, 256);
+        }
+        let mut tokens = Vec::new();
+        while tokens.len() < 256 {
+            rig.pass();
+            if let Ok(Event::Piece(piece)) = stalled.try_recv() {
+                tokens.extend(piece.tokens);
+            }
+        }
+        tokens
+    };
+    assert_eq!(tokens(true), tokens(false));
+}
+
+#[test]
+fn good_guesses_earn_their_place_among_many_streams() {
+    struct Certain;
+    impl Stage for Certain {
+        fn draft(&mut self) -> Work<'_, Vec<Token>> {
+            Work::done(vec![5; 16])
+        }
+
+        fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
+            Work::Now(logits.keep_only([(5, 0.0)]).map_err(Into::into))
+        }
+    }
+    let mut rig = Rig::new(8);
+    let _others: Vec<_> = (0..7).map(|_| rig.submit(vec![1], |_| {})).collect();
+    let guessing = rig.submit(vec![2], with_stage(Certain));
+    assert!(rig.usage(guessing).forward_passes < 32);
+}
+
+#[test]
 fn a_stream_gets_a_token_in_every_pass_of_a_long_prompt() {
     let mut rig = Rig::new(2);
     let mut stream = rig.submit(vec![1], |_| {});
@@ -208,6 +247,9 @@ fn a_stage_that_waits_misses_batches_and_holds_up_nobody() {
     let quick = rig.submit(vec![2], |_| {});
     assert!(matches!(rig.last_event(quick), Event::Finished(_)));
     assert!(slow.is_empty());
+    let _long = rig.submit(vec![3; 1000], |_| {});
+    rig.pass();
+    assert_eq!(rig.scheduler.batch.entries.len(), SHARED_PROMPT_TOKENS);
     gate.add_permits(1000);
     assert!(matches!(rig.last_event(slow), Event::Finished(_)));
 }

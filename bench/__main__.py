@@ -22,6 +22,9 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="write an SVG here")
     options = parser.parse_args()
 
+    version = [options.llama_server, "--version"]
+    peer = subprocess.check_output(version, stderr=subprocess.STDOUT, text=True)
+    print(f"{options.threads} threads; llama-server {' '.join(peer.split())}")
     results: dict[str, list[Row]] = {}
     for size in options.models:
         model = subprocess.check_output([LOGITBOX, "pull", MODELS[size]], text=True).strip()

@@ -17,6 +17,10 @@ from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
 PEER = "llama-server"
 INEXACT = "exact = false"
 STOCK = "own_kernels = false"
+COLD = Job(token_prompt(512), tokens=1)
+FIRST_TOKEN = "First token of a 512-token prompt, {} (ms)"
+# Idle threads spin for a moment after a pass, and would slow the other side.
+PAUSE = 0.2
 Pairs = tuple[list[float], list[float]]
 
 
@@ -26,6 +30,10 @@ class Setup:
     model: Path
     threads: int
     rounds: int
+
+    def finer(self) -> "Setup":
+        """For sides that differ by less than the machine's noise."""
+        return replace(self, rounds=5 * self.rounds)
 
     def ours(self, settings: str = "") -> Logitbox:
         return Logitbox(self.model, self.threads, settings)
@@ -38,8 +46,7 @@ class Setup:
         results: Pairs = ([], [])
         for index in range(self.rounds + 1):
             for side in (index % 2, 1 - index % 2):
-                # Idle threads spin for a moment after a pass, and would slow the other side.
-                time.sleep(0.25)
+                time.sleep(PAUSE)
                 results[side].append((first, second)[side]())
         return results[0][1:], results[1][1:]
 
@@ -63,34 +70,44 @@ def first_token_ms(job: Job, server: Server) -> float:
     return server.run(job).first_token_ms()
 
 
+def streams(tokens: int) -> dict[str, list[Job]]:
+    stories = [replace(job, tokens=tokens) for job in STORIES]
+    return {"1 stream": stories[:1], "4 streams": stories}
+
+
 def generation(setup: Setup) -> Iterator[Row]:
-    deep = Job(token_prompt(1000), tokens=48, cache=True)
-    works = {"1 stream": [STORY], "4 streams": STORIES, "1 stream after 1,000 tokens": [deep]}
-    others: list[tuple[Callable[[], Server], str, Target | None]] = [
-        (setup.peer, PEER, at_least(1.05)),
-        (partial(setup.ours, STOCK), f"`{STOCK}`", None),
-        (partial(setup.ours, INEXACT), f"`{INEXACT}`", at_least(0.95)),
-    ]
-    for make_other, name, target in others:
-        with setup.ours() as ours, make_other() as other:
-            for work, jobs in works.items():
-                pairs = setup.compare(partial(tokens_per_second, jobs), ours, other)
-                yield Row(f"Tokens/s, {work}", *pairs, name, target)
+    with setup.ours() as ours, setup.peer() as peer:
+        for work, jobs in streams(48).items():
+            pairs = setup.compare(partial(tokens_per_second, jobs), ours, peer)
+            yield Row(f"Tokens/s, {work}", *pairs, PEER, at_least(1.05))
+
+
+def kernels(setup: Setup) -> Iterator[Row]:
+    deep = {"1 stream after 1,000 tokens": [Job(token_prompt(1000), tokens=32, cache=True)]}
+    with setup.ours() as ours, setup.ours(STOCK) as stock:
+        for work, jobs in (streams(48) | deep).items():
+            pairs = setup.compare(partial(tokens_per_second, jobs), ours, stock)
+            yield Row(f"Tokens/s, {work}", *pairs, f"`{STOCK}`")
+        pairs = setup.compare(partial(first_token_ms, COLD), ours, stock)
+        yield Row(FIRST_TOKEN.format("cold"), *pairs, f"`{STOCK}`", higher_is_better=False)
+
+
+def exact_mode(setup: Setup) -> Iterator[Row]:
+    with setup.ours() as ours, setup.ours(INEXACT) as inexact:
+        for work, jobs in streams(16).items():
+            pairs = setup.finer().compare(partial(tokens_per_second, jobs), ours, inexact)
+            yield Row(f"Tokens/s, {work}", *pairs, f"`{INEXACT}`", at_least(0.95))
 
 
 def prompts(setup: Setup) -> Iterator[Row]:
-    cold = partial(first_token_ms, Job(token_prompt(512), tokens=1))
-    cached = partial(first_token_ms, Job(token_prompt(512), tokens=1, cache=True))
     with setup.ours() as ours, setup.ours(INEXACT) as inexact, setup.peer() as peer:
-        for work, pairs, target in (
-            ("cached", setup.compare(cached, ours, peer), at_most(1)),
-            ("cold, exact off", setup.compare(cold, inexact, peer), at_most(1)),
-            ("cold", setup.compare(cold, ours, peer), None),
+        for work, job, server, target in (
+            ("cached", replace(COLD, cache=True), ours, at_most(1)),
+            ("cold, exact off", COLD, inexact, at_most(1)),
+            ("cold", COLD, ours, None),
         ):
-            label = f"First token of a 512-token prompt, {work} (ms)"
-            yield Row(label, *pairs, PEER, target, higher_is_better=False)
-    with setup.ours() as ours, setup.ours(STOCK) as stock:
-        yield Row(label, *setup.compare(cold, ours, stock), f"`{STOCK}`")
+            pairs = setup.compare(partial(first_token_ms, job), server, peer)
+            yield Row(FIRST_TOKEN.format(work), *pairs, PEER, target, higher_is_better=False)
 
 
 def plugin_costs(setup: Setup) -> Iterator[Row]:
@@ -110,23 +127,29 @@ def plugin_costs(setup: Setup) -> Iterator[Row]:
 
 def drafts(setup: Setup) -> Iterator[Row]:
     def json_bytes_per_second(server: Server) -> float:
-        run = server.run(replace(INVOICE, cache=True))
+        run = server.run(INVOICE)
         json.loads(run.text)
         return len("".join(run.text.split()).encode()) / (run.arrivals[-1] - run.sent)
 
     with setup.ours() as ours, setup.peer() as peer:
         pairs = setup.compare(json_bytes_per_second, ours, peer)
-        yield Row("Invoice extraction (bytes of JSON/s)", *pairs, PEER, at_least(1.5))
+        yield Row(
+            "Invoice extraction, prompt included (bytes of JSON/s)", *pairs, PEER, at_least(1.5)
+        )
 
         def speed(job: Job) -> float:
             run = ours.run(replace(job, cache=True))
             return run.tokens / (run.arrivals[-1] - run.sent)
 
-        for work, job, bound in (("copying", COPY, 2), ("a new story", STORY, 0.97)):
+        story = replace(STORY, tokens=64)
+        for work, job, bound, rounds in (
+            ("copying", COPY, 2, setup),
+            ("a new story", story, 0.97, setup.finer()),
+        ):
             looking = replace(job, plugins=[{"name": "prompt-lookup"}])
             if ours.run(looking).text != ours.run(job).text:
                 raise RuntimeError("prompt-lookup changed the output")
-            pairs = setup.interleave(partial(speed, looking), partial(speed, job))
+            pairs = rounds.interleave(partial(speed, looking), partial(speed, job))
             yield Row(f"`prompt-lookup`, {work} (tokens/s)", *pairs, "without it", at_least(bound))
 
 
@@ -138,16 +161,16 @@ def slow_plugin(setup: Setup) -> Iterator[Row]:
     with replace(setup, threads=1).ours() as ours:
         trial = 100_000_000
         trial_ms = ours.run(computing(trial, 2)).last_event["timings"]["plugins_ms"] / 2
-        streams = [replace(job, tokens=64) for job in STORIES[:3]]
+        three = [replace(job, tokens=32) for job in STORIES[:3]]
 
         def gap_ms(beside: list[Job]) -> float:
             # Started second, so that its slot lies between the others'.
-            runs = together(ours, [streams[0], *beside, *streams[1:]])
+            runs = together(ours, [three[0], *beside, *three[1:]])
             quick = [runs[0], *runs[-2:]]
             return median(b - a for run in quick for a, b in pairwise(run.arrivals)) * 1000
 
         # Enough slow steps to last as long as the streams do.
-        steps = int(gap_ms([]) * 64 * 2 / 200) + 2
+        steps = int(gap_ms([]) * 32 * 2 / 200) + 2
         slow = computing(int(trial * 200 / trial_ms), steps)
         pairs = setup.interleave(partial(gap_ms, [slow]), partial(gap_ms, []))
         work = "Gap between tokens beside a 200 ms plugin, 1 thread (ms)"
@@ -156,7 +179,7 @@ def slow_plugin(setup: Setup) -> Iterator[Row]:
 
 def memory(setup: Setup) -> Iterator[Row]:
     def peak_mb(server: Server) -> float:
-        together(server, [*STORIES[:2], INVOICE, Job(token_prompt(1500), tokens=8)])
+        together(server, [STORY, INVOICE, *[Job(token_prompt(1200), tokens=8, cache=True)] * 2])
         return server.memory_mb("VmHWM")
 
     with setup.ours() as ours, setup.peer() as peer:
@@ -164,9 +187,12 @@ def memory(setup: Setup) -> Iterator[Row]:
 
         def resident_after(requests: int) -> float:
             for index in range(0, requests, 4):
-                plain = Job([300 + index], tokens=1)
+                # A shared prefix to copy, and a repeat to draft from.
+                plain = Job([*token_prompt(8) * 2, 300 + index % 400], tokens=2, cache=True)
                 banning = [{"name": "ban-phrases", "params": {"phrases": [f"a{index}"]}}]
-                lookup = replace(plain, plugins=[{"name": "prompt-lookup"}])
+                lookup = replace(
+                    plain, prompt=token_prompt(8) * 2, plugins=[{"name": "prompt-lookup"}]
+                )
                 constrained = replace(plain, schema=INVOICE.schema)
                 together(ours, [plain, replace(plain, plugins=banning), lookup, constrained])
             return ours.memory_mb("VmRSS")
@@ -188,5 +214,15 @@ def start_up(setup: Setup) -> Iterator[Row]:
 
 SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (generation, prompts, plugin_costs, drafts, slow_plugin, memory, start_up)
+    for suite in (
+        generation,
+        prompts,
+        kernels,
+        exact_mode,
+        plugin_costs,
+        drafts,
+        slow_plugin,
+        memory,
+        start_up,
+    )
 }

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from .report import Row, Target, at_least, at_most
+from .report import Row, at_least, at_most
 from .servers import Job, LlamaServer, Logitbox, Run, Server
 from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
 

@@ -37,7 +37,7 @@ fn run_takes_params_inline_and_from_a_file() {
         (r#"ban-phrases={"phrases":["paris"]}"#, r#"ban-phrases={"phrases":["x=y"]}"#);
     let mut command =
         run(&["--plugin", &schema, "--plugin", paris, "--plugin", other, "--raw", FRANCE]);
-    assert_eq!(succeeds(&mut command), "\"a=é\"\n");
+    assert_eq!(succeeds(command.args(["--seed", "1"])), "\"a=é\"\n");
 }
 
 #[test]

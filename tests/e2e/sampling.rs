@@ -8,8 +8,9 @@ use crate::support::*;
 fn min_tokens_delays_an_end_that_is_biased_up() {
     let server = Server::start();
     let run = |plugins: Value| {
-        let response = server
-            .generate(&json!({"prompt": FRANCE, "logit_bias": {"2": 100}, "plugins": plugins}));
+        let response = server.generate(
+            &json!({"prompt": FRANCE, "seed": 1, "logit_bias": {"2": 100}, "plugins": plugins}),
+        );
         let tokens = response["tokens"].as_array().unwrap();
         assert_eq!(
             (tokens.last().unwrap(), &response["finish_reason"]),

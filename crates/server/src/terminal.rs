@@ -52,7 +52,7 @@ impl logitbox_models::Progress for ProgressBars {
         }
         let style = ProgressStyle::with_template(LAYOUT).expect("the layout is valid");
         let bar = ProgressBar::new(total_bytes).with_style(style);
-        let bar = bar.with_message(task).with_finish(ProgressFinish::Abandon);
+        let bar = bar.with_message(task).with_finish(ProgressFinish::AndClear);
         self.current.replace(Some(bar));
     }
 

@@ -33,7 +33,7 @@ pub use llama::cpu_features;
 pub use request::{NamedStage, Request};
 pub use sampling::logits::{BadEdit, Logits};
 pub use sampling::random::RandomStream;
-pub use sampling::settings::{NATIVE_STAGES, Sampling};
+pub use sampling::settings::{NATIVE_STAGES, Sampling, is_reserved_name};
 pub use sampling::stage::{Stage, StageError, Start, Verdict, Work};
 pub use text::context::{Context, Message, Prompt};
 pub use text::tokenizer::Tokenizer;

@@ -59,7 +59,7 @@ impl Call {
 pub(crate) struct Host {
     /// For the log.
     pub name: Arc<str>,
-    pub limits: Limits,
+    limits: Limits,
     /// Absent in `describe`.
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub random: Option<RandomStream>,

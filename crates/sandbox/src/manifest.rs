@@ -49,7 +49,7 @@ impl Manifest {
             let name = abridge(format!("{name:?}"));
             return Err(format!("the name {name} is not 1 to 64 of a-z, 0-9 and -"));
         }
-        if logitbox_engine::NATIVE_STAGES.contains(&name) || name == "raw" {
+        if logitbox_engine::is_reserved_name(name) {
             return Err(format!("`{name}` is the name of a native stage"));
         }
         Ok(())

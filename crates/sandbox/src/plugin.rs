@@ -110,7 +110,7 @@ fn contain<T>(work: impl FnOnce() -> Result<T, LoadError>) -> Result<T, LoadErro
 pub struct PreparedPlugin {
     runtime: Arc<Runtime>,
     manifest: Arc<Manifest>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     tokenizer: Arc<Tokenizer>,
     linked: PluginPre<Host>,
 }

@@ -28,7 +28,7 @@ impl PluginStage {
     }
 
     fn within_limits(&mut self, verdict: sampler::Verdict) -> Result<Verdict, String> {
-        let limits = self.instance()?.store.data().limits.clone();
+        let limits = &self.plugin.limits;
         match verdict {
             sampler::Verdict::Stop => Ok(Verdict::Stop),
             sampler::Verdict::Proceed(hold) => {

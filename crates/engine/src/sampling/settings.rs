@@ -11,6 +11,11 @@ pub const NATIVE_STAGES: [&str; 6] =
     ["logit_bias", "penalties", "temperature", "top_k", "top_p", "min_p"];
 const NATIVE_BEFORE_ADDED: usize = 2;
 
+/// Whether no added stage may have this name. `raw` stands for the model's own distribution.
+pub fn is_reserved_name(name: &str) -> bool {
+    NATIVE_STAGES.contains(&name) || name == "raw"
+}
+
 /// The default changes nothing: tokens are drawn from the model's own distribution.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -130,8 +135,7 @@ fn check_names(added: &[NamedStage]) -> Result<(), Error> {
         if name.is_empty() || name.len() > 64 {
             return refuse("a stage's name must have 1 to 64 bytes".into());
         }
-        // `raw` stands for the model's own distribution wherever stages are listed.
-        if NATIVE_STAGES.contains(&name.as_str()) || name == "raw" {
+        if is_reserved_name(name) {
             return refuse(format!("`{name}` is the name of a native stage"));
         }
         if added[..index].iter().any(|earlier| earlier.name == *name) {

@@ -23,7 +23,6 @@ impl Hub {
     ) -> Result<(), Error> {
         for remote in files {
             let path = folder.join(remote.name());
-            progress.begin(&format!("Downloading {}", remote.name()), remote.size);
             let mut attempts = 1..=ATTEMPTS;
             while let Err(error) = self.complete(listing, remote, &path, progress) {
                 let again = matches!(error, Error::Hub { .. }) && attempts.next() < Some(ATTEMPTS);
@@ -31,7 +30,6 @@ impl Hub {
                     return Err(error);
                 }
                 tracing::warn!("{error}; trying again");
-                progress.begin(&format!("Downloading {}", remote.name()), remote.size);
             }
         }
         Ok(())
@@ -45,6 +43,7 @@ impl Hub {
         path: &Path,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
+        progress.begin(&format!("Downloading {}", remote.name()), remote.size);
         let fail = |reason| failure(&listing.repository, format!("{}: {reason}", remote.name()));
         let mut options = OpenOptions::new();
         let mut file = options.create(true).append(true).open(path).at(path)?;

@@ -34,8 +34,7 @@ type Name = Spanned<String>;
 /// The section as it is written.
 #[derive(Default)]
 pub(super) struct Section {
-    allow: Vec<Name>,
-    has_allow: bool,
+    allow: Option<Vec<Name>>,
     limits: Limits,
     tables: Vec<(Name, Settings)>,
 }
@@ -49,6 +48,9 @@ impl Section {
         let line = |at: &Name| {
             let newlines = text[..at.span().start].matches('\n').count();
             format!("line {}, `{at}`", newlines + 1)
+        };
+        let is_allowed = |name: &String| {
+            self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };
         let plain = PluginConfig { path: None, pin: None, limits: self.limits.clone() };
         let names = bundled::PLUGINS.iter().map(|(name, _)| name.to_string());
@@ -67,15 +69,15 @@ impl Section {
                 "{}: no bundled plugin has this name, so it needs a `path`",
                 line(&name)
             );
-            if self.has_allow && !self.allow.contains(&name) {
+            if !is_allowed(name.get_ref()) {
                 tracing::warn!("[plugins.{name}] has no effect, because `allow` doesn't list it");
             }
             known.insert(name.into_inner(), plugin);
         }
-        if let Some(name) = self.allow.iter().find(|n| !known.contains_key(n.get_ref())) {
+        if let Some(name) = self.allow.iter().flatten().find(|n| !known.contains_key(n.get_ref())) {
             bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
         }
-        known.retain(|name, _| !self.has_allow || self.allow.iter().any(|n| n.get_ref() == name));
+        known.retain(|name, _| is_allowed(name));
         Ok(Plugins { limits: self.limits, allowed: known })
     }
 }
@@ -116,7 +118,7 @@ impl<'de> Visitor<'de> for Section {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Name>()? {
             match key.get_ref().as_str() {
-                "allow" => (self.allow, self.has_allow) = (map.next_value()?, true),
+                "allow" => self.allow = Some(map.next_value()?),
                 "limits" => self.limits = map.next_value()?,
                 _ => self.tables.push((key, map.next_value()?)),
             }

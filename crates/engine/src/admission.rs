@@ -33,13 +33,19 @@ impl Admissions {
         }
     }
 
-    pub fn take(&self, owner: Option<&str>, count: usize) -> Result<Places, Error> {
+    /// `param` is the field that asked for `count`.
+    pub fn take(
+        &self,
+        owner: Option<&str>,
+        param: &'static str,
+        count: usize,
+    ) -> Result<Places, Error> {
         let own = owner.map(|owner| {
             let mut by_owner = self.by_owner.lock().unwrap_or_else(PoisonError::into_inner);
             by_owner.entry(owner.to_owned()).or_insert_with(|| Limit::new(self.share)).clone()
         });
         let limits = own.iter().chain([&self.all]);
-        limits.map(|limit| limit.take(count)).collect::<Result<_, _>>().map(Places)
+        limits.map(|limit| limit.take(param, count)).collect::<Result<_, _>>().map(Places)
     }
 }
 
@@ -48,10 +54,10 @@ impl Limit {
         Self { size, free: Arc::new(Semaphore::new(size)) }
     }
 
-    fn take(&self, count: usize) -> Result<OwnedSemaphorePermit, Error> {
+    fn take(&self, param: &'static str, count: usize) -> Result<OwnedSemaphorePermit, Error> {
         if count > self.size {
             let message = format!("{count} are more than the {} that can run or wait", self.size);
-            return Err(Error::invalid("n", message));
+            return Err(Error::invalid(param, message));
         }
         Arc::clone(&self.free).try_acquire_many_owned(count as u32).map_err(|_| Error::Busy)
     }
@@ -66,10 +72,10 @@ impl Places {
 #[test]
 fn one_owner_cannot_fill_the_queue() {
     let admissions = Admissions::new(2, 8);
-    let mut greedy = admissions.take(Some("greedy"), 8).unwrap();
-    assert_eq!(admissions.take(Some("greedy"), 1).err(), Some(Error::Busy));
-    let _other = admissions.take(Some("other"), 2).unwrap();
-    assert_eq!(admissions.take(None, 1).err(), Some(Error::Busy));
+    let mut greedy = admissions.take(Some("greedy"), "n", 8).unwrap();
+    assert_eq!(admissions.take(Some("greedy"), "n", 1).err(), Some(Error::Busy));
+    let _other = admissions.take(Some("other"), "n", 2).unwrap();
+    assert_eq!(admissions.take(None, "n", 1).err(), Some(Error::Busy));
     drop(greedy.split_one());
-    assert!(admissions.take(Some("greedy"), 1).is_ok());
+    assert!(admissions.take(Some("greedy"), "n", 1).is_ok());
 }

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use crate::Token;
+
 /// Why a request was refused, or why it failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -16,13 +18,20 @@ pub enum Error {
     Cancelled,
     #[error("plugin `{stage}` failed: {message}")]
     StageFailed { stage: String, message: String },
-    #[error("stage `{stage}` banned the last remaining token")]
-    NoCandidates { stage: String },
+    #[error("stage `{stage}` banned {}", match forced {
+        Some(token) => format!("the forced token {token}"),
+        None => "the last remaining token".into(),
+    })]
+    NoCandidates { stage: String, forced: Option<Token> },
     #[error("{0}")]
     Internal(String),
 }
 
 impl Error {
+    pub(crate) fn dropped() -> Self {
+        Self::Internal("the engine dropped the request".into())
+    }
+
     pub(crate) fn invalid(param: &'static str, message: impl Into<String>) -> Self {
         Self::InvalidRequest { param, message: message.into() }
     }

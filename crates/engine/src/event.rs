@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Token};
+use crate::{Error, Step, Token};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -20,6 +20,8 @@ pub struct Piece {
     pub tokens: Vec<Token>,
     /// One entry per token if the request asked for logprobs.
     pub logprobs: Vec<TokenLogprobs>,
+    /// One entry per token if the request asked to inspect.
+    pub steps: Vec<Step>,
     pub emitted: Vec<Emitted>,
 }
 
@@ -33,6 +35,7 @@ impl Piece {
         self.text.push_str(&next.text);
         self.tokens.extend(next.tokens);
         self.logprobs.extend(next.logprobs);
+        self.steps.extend(next.steps);
         self.emitted.extend(next.emitted);
     }
 }

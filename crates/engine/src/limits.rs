@@ -18,8 +18,11 @@ pub const MAX_PARALLEL: usize = 64;
 /// Tokens in one guess. A longer one is cut.
 pub const MAX_DRAFT: usize = 16;
 
-/// Guessed tokens in one forward pass. Each needs room for a logit vector.
+/// Guessed tokens in one forward pass.
 pub(crate) const BATCH_DRAFT_TOKENS: usize = 2 * MAX_DRAFT;
+
+/// Logit vectors in one forward pass beyond one per slot, which bounds the memory that scoring takes.
+pub(crate) const BATCH_EXTRA_OUTPUTS: usize = 128;
 
 /// Tokens in one forward pass.
 pub(crate) const BATCH_TOKENS: usize = 512;

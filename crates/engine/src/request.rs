@@ -1,5 +1,5 @@
 use crate::limits::{MAX_LOGPROBS, MAX_STOP_BYTES, MAX_STOP_STRINGS};
-use crate::{Context, Error, Sampling, Stage};
+use crate::{Context, Error, Sampling, Stage, Token, Vocabulary};
 
 /// One generation. Build it with [`Request::new`], then set the fields that differ.
 #[non_exhaustive]
@@ -13,6 +13,10 @@ pub struct Request {
     pub stop: Vec<String>,
     /// Report each token's logprob, with this many alternatives.
     pub logprobs: Option<usize>,
+    /// Report what each stage left at each step, with this many candidates.
+    pub inspect: Option<usize>,
+    /// Taken in place of the first draws. The native stages can't ban them; an added one can.
+    pub forced: Vec<Token>,
     /// Whether a stored prefix may be reused.
     pub cache: bool,
     /// Whether the stages are asked for guesses.
@@ -37,13 +41,15 @@ impl Request {
             max_tokens: 256,
             stop: Vec::new(),
             logprobs: None,
+            inspect: None,
+            forced: Vec::new(),
             cache: true,
             draft: true,
             owner: None,
         }
     }
 
-    pub(crate) fn check_limits(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
         if self.stop.len() > MAX_STOP_STRINGS {
             let count = self.stop.len();
             let message = format!("{count} strings are over the limit of {MAX_STOP_STRINGS}");
@@ -59,6 +65,21 @@ impl Request {
             let message = format!("{count} is over the limit of {MAX_LOGPROBS}");
             return Err(Error::invalid("logprobs", message));
         }
-        Ok(())
+        self.check_forced(vocabulary)
+    }
+
+    fn check_forced(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
+        let (count, most) = (self.forced.len(), self.max_tokens);
+        if count > most {
+            let message = format!("{count} tokens are more than max_tokens, {most}");
+            return Err(Error::invalid("forced", message));
+        }
+        vocabulary.check("forced", &self.forced)?;
+        match self.forced.iter().rev().skip(1).find(|&&token| vocabulary.is_end(token)) {
+            Some(end) => {
+                Err(Error::invalid("forced", format!("nothing can follow the end token {end}")))
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::text::decoder::Utf8Decoder;
 use crate::text::stop::{StopMatch, match_stop};
-use crate::{Piece, Token, TokenLogprobs};
+use crate::{Piece, Step, Token, TokenLogprobs};
 
 pub(crate) struct Transcript {
     stop: Vec<String>,
@@ -14,9 +14,16 @@ pub(crate) struct Transcript {
     decoder: Utf8Decoder,
 }
 
+/// What the request asked to know about a token.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub logprobs: Option<TokenLogprobs>,
+    pub step: Option<Step>,
+}
+
 struct Entry {
     token: Token,
-    logprobs: Option<TokenLogprobs>,
+    notes: Notes,
     /// Where this token's text ends in `bytes`.
     end: usize,
     /// The first token that the holds covered when this one was the newest.
@@ -44,13 +51,7 @@ impl Transcript {
     }
 
     /// Adds a token while the stages hold the newest `hold`. Returns whether a stop string appeared.
-    pub fn push(
-        &mut self,
-        token: Token,
-        text: &[u8],
-        logprobs: Option<TokenLogprobs>,
-        hold: usize,
-    ) -> bool {
+    pub fn push(&mut self, token: Token, text: &[u8], notes: Notes, hold: usize) -> bool {
         let before = self.bytes.len();
         self.bytes.extend_from_slice(text);
         let end = self.bytes.len();
@@ -63,7 +64,7 @@ impl Transcript {
             }
             StopMatch::None => {}
         }
-        self.entries.push(Entry { token, logprobs, end, held_from });
+        self.entries.push(Entry { token, notes, end, held_from });
         matches!(found, StopMatch::Whole { .. })
     }
 
@@ -100,7 +101,8 @@ impl Transcript {
         }
         for entry in &mut self.entries[self.released..count] {
             piece.tokens.push(entry.token);
-            piece.logprobs.extend(entry.logprobs.take());
+            piece.logprobs.extend(entry.notes.logprobs.take());
+            piece.steps.extend(entry.notes.step.take());
         }
         let end = self.end_of(count).min(self.bytes.len());
         let text = &self.bytes[self.released_bytes..end];

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -7,8 +8,9 @@ use llama_cpp_sys_2 as sys;
 use super::Model;
 use super::kernels::Kernels;
 use super::log::with_reason;
+use super::observer::Observer;
 use crate::ModelOptions;
-use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS};
+use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS};
 use crate::scheduler::{Backend, BatchEntry};
 
 /// ggml's own limit.
@@ -24,7 +26,9 @@ pub(crate) struct LlamaBackend {
     batch: sys::llama_batch,
     model: Arc<Model>,
     /// Boxed, because the context points to it.
-    kernels: Option<Box<Kernels>>,
+    observer: Box<Observer>,
+    /// What the observer kept of the last pass.
+    states: BTreeMap<usize, Vec<f32>>,
     slots: usize,
     window: usize,
     threads: usize,
@@ -55,7 +59,7 @@ impl LlamaBackend {
         params.n_batch = BATCH_TOKENS as u32;
         params.n_ubatch = BATCH_TOKENS as u32;
         params.n_seq_max = slots as u32;
-        params.n_outputs_max = (slots + BATCH_DRAFT_TOKENS) as u32;
+        params.n_outputs_max = (slots + BATCH_EXTRA_OUTPUTS) as u32;
         params.n_threads = threads as i32;
         params.n_threads_batch = threads as i32;
         params.no_perf = true;
@@ -64,9 +68,8 @@ impl LlamaBackend {
         params.kv_unified = false;
         let kernels =
             Kernels::new(options.exact).filter(|_| options.own_kernels && !model.uses_gpu);
-        if let Some(kernels) = &kernels {
-            kernels.attach(&mut params);
-        }
+        let observer = Box::new(Observer { kernels, states: Default::default() });
+        observer.attach(&mut params);
         let context = with_reason(|| {
             // SAFETY: the model is loaded, and `Self` keeps it alive for as long as the context.
             NonNull::new(unsafe { sys::llama_init_from_model(model.raw.as_ptr(), params) })
@@ -76,7 +79,8 @@ impl LlamaBackend {
             // SAFETY: allocates arrays of this length, which `drop` frees.
             batch: unsafe { sys::llama_batch_init(BATCH_TOKENS as i32, 0, 1) },
             model,
-            kernels,
+            observer,
+            states: BTreeMap::new(),
             slots,
             window,
             threads,
@@ -87,7 +91,8 @@ impl LlamaBackend {
             return Err("it makes embeddings and doesn't generate text".into());
         }
         // One pass shows which operations the model has, and brings its weights into memory.
-        backend.evaluate(&[BatchEntry { slot: 0, position: 0, token: 0, wants_logits: true }])?;
+        backend
+            .evaluate(&[BatchEntry { slot: 0, position: 0, token: 0, wants_logits: true }], &[])?;
         backend.truncate(0, 0);
         backend.rest();
         Ok(backend)
@@ -95,7 +100,7 @@ impl LlamaBackend {
 
     /// Why logits could depend on the batch or the cache, even with the settings of exact mode.
     pub fn exactness_obstacle(&self) -> Option<&'static str> {
-        match &self.kernels {
+        match &self.observer.kernels {
             _ if self.model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
             _ if self.model.is_recurrent() => Some("the model is recurrent"),
             _ if self.model.sliding_window() > 0 => Some("the model has a sliding window"),
@@ -121,13 +126,13 @@ impl LlamaBackend {
         };
         let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
         batch.len() <= BATCH_TOKENS
-            && outputs <= self.slots + BATCH_DRAFT_TOKENS
+            && outputs <= self.slots + BATCH_EXTRA_OUTPUTS
             && batch.iter().all(in_range)
     }
 }
 
 impl Backend for LlamaBackend {
-    fn evaluate(&mut self, batch: &[BatchEntry]) -> Result<(), String> {
+    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
         if !self.accepts(batch) {
             return Err("the batch is out of range".into());
         }
@@ -143,11 +148,18 @@ impl Backend for LlamaBackend {
         }
         self.batch.n_tokens = batch.len() as i32;
         self.has_pending_copy = false;
-        with_reason(|| {
+        self.observer.states.replace(layers.iter().map(|&layer| (layer, Vec::new())).collect());
+        let decoded = with_reason(|| {
             // SAFETY: the first `n_tokens` entries were just written, and all are in range.
             let status = unsafe { sys::llama_decode(self.context.as_ptr(), self.batch) };
             (status == 0).then_some(())
-        })
+        });
+        self.states = self.observer.states.take();
+        decoded
+    }
+
+    fn states(&self, layer: usize) -> &[f32] {
+        self.states.get(&layer).map_or(&[], Vec::as_slice)
     }
 
     fn logits(&self, row: usize) -> &[f32] {

@@ -6,6 +6,7 @@ mod backend;
 mod kernels;
 mod log;
 mod model;
+mod observer;
 
 use std::ffi::CStr;
 use std::sync::Once;

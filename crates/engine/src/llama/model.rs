@@ -78,6 +78,14 @@ impl Model {
         self.wrapper.n_vocab() as usize
     }
 
+    pub fn layers(&self) -> usize {
+        self.wrapper.n_layer() as usize
+    }
+
+    pub fn width(&self) -> usize {
+        self.wrapper.n_embd() as usize
+    }
+
     /// In whole or in part.
     pub(super) fn is_recurrent(&self) -> bool {
         self.wrapper.is_recurrent() || self.wrapper.is_hybrid()

@@ -3,11 +3,11 @@
 pub(super) enum Kernels {}
 
 impl Kernels {
-    pub fn new(_exact: bool) -> Option<Box<Self>> {
+    pub fn new(_exact: bool) -> Option<Self> {
         None
     }
 
-    pub fn attach(&self, _params: &mut llama_cpp_sys_2::llama_context_params) {
+    pub unsafe fn take_over(&self, _tensor: &mut llama_cpp_sys_2::ggml_tensor) {
         match *self {}
     }
 

@@ -45,10 +45,10 @@ fn native_stages_and_the_draw_allocate_nothing_per_token() {
     let logits: Vec<f32> = (0..5000).map(|token| (token as f32).sin()).collect();
     let stages = sampling.stages(Vec::new(), &vocabulary).unwrap();
     let mut pipeline = block_on(Pipeline::start(stages, &[7; 100], 100, 0)).unwrap();
-    block_on(pipeline.sample(&logits)).unwrap();
+    block_on(pipeline.sample(&logits, None, None)).unwrap();
     let before = ALLOCATIONS.get();
     for _ in 0..100 {
-        block_on(pipeline.sample(&logits)).unwrap();
+        block_on(pipeline.sample(&logits, None, None)).unwrap();
     }
     assert_eq!(ALLOCATIONS.get(), before);
 }

@@ -5,7 +5,7 @@
 
 use super::logits::BANNED;
 use super::ranking::{by_rank, select_best};
-use crate::{Token, TokenLogprobs};
+use crate::{Candidate, ScoredToken, Token, TokenLogprobs};
 
 const LANES: usize = 16;
 
@@ -15,7 +15,8 @@ const BLOCK: usize = 256;
 /// Below this exponent a weight is no normal `f32`, and counts as 0.
 const LOWEST_EXPONENT: f32 = -87.0;
 
-pub(crate) struct Distribution<'a> {
+/// The probabilities that a logit vector stands for.
+pub struct Distribution<'a> {
     logits: &'a [f32],
     highest: f32,
     total: f64,
@@ -30,17 +31,17 @@ impl<'a> Distribution<'a> {
         Self { logits, highest, total }
     }
 
-    pub fn probability(&self, logit: f32) -> f64 {
+    pub(crate) fn probability(&self, logit: f32) -> f64 {
         f64::from(weight(logit - self.highest)) / self.total
     }
 
     /// The logit that a token with this probability would have.
-    pub fn logit_of(&self, probability: f64) -> f32 {
+    pub(crate) fn logit_of(&self, probability: f64) -> f32 {
         (f64::from(self.highest) + (probability * self.total).ln()) as f32
     }
 
     /// The token at `unit`, in [0, 1), when all probabilities are laid end to end in id order.
-    pub fn draw(&self, unit: f64) -> Token {
+    pub(crate) fn draw(&self, unit: f64) -> Token {
         let blocks = self.logits.chunks(BLOCK);
         let weights = blocks.map(|block| block_weight(block, self.highest));
         let (block, rest) = locate(weights, unit * self.total);
@@ -49,17 +50,40 @@ impl<'a> Distribution<'a> {
         (block * BLOCK + locate(weights, rest).0) as Token
     }
 
-    pub fn logprobs(&self, token: Token, alternatives: usize) -> TokenLogprobs {
-        let normaliser = f64::from(self.highest) + self.total.ln();
-        let logprob = |logit: f32| (f64::from(logit) - normaliser) as f32;
-        let mut top = Vec::new();
-        select_best(self.logits, alternatives, &mut top);
-        top.sort_unstable_by(by_rank);
-        TokenLogprobs {
-            token,
-            logprob: logprob(self.logits[token as usize]),
-            top: top.iter().map(|c| (c.token, logprob(c.logit))).collect(),
-        }
+    /// Panics on an unknown token.
+    pub fn candidate(&self, token: Token) -> Candidate {
+        let logit = self.logits[token as usize];
+        let logprob = (f64::from(logit) - f64::from(self.highest) - self.total.ln()) as f32;
+        Candidate { token, logit, logprob, probability: self.probability(logit) }
+    }
+
+    /// The most probable tokens that aren't banned, best first, and the lower id among equals.
+    pub fn top(&self, count: usize) -> Vec<Candidate> {
+        let mut best = Vec::new();
+        select_best(self.logits, count, &mut best);
+        best.sort_unstable_by(by_rank);
+        best.iter().map(|best| self.candidate(best.token)).collect()
+    }
+
+    /// In nats.
+    pub fn entropy(&self) -> f64 {
+        let kept = self.logits.iter().filter(|&&logit| logit != BANNED);
+        let below_highest = |&logit: &f32| f64::from(self.highest) - f64::from(logit);
+        let mean: f64 = kept.map(|logit| self.probability(*logit) * below_highest(logit)).sum();
+        mean + self.total.ln()
+    }
+
+    pub(crate) fn logprobs(&self, token: Token, alternatives: usize) -> TokenLogprobs {
+        let top = self.top(alternatives).iter().map(|best| (best.token, best.logprob)).collect();
+        TokenLogprobs { token, logprob: self.candidate(token).logprob, top }
+    }
+
+    pub(crate) fn score(&self, token: Token, alternatives: usize) -> ScoredToken {
+        let (lower_ids, rest) = self.logits.split_at(token as usize);
+        let logit = rest[0];
+        let ahead = lower_ids.iter().map(|&other| u32::from(other >= logit)).sum::<u32>()
+            + rest.iter().map(|&other| u32::from(other > logit)).sum::<u32>();
+        ScoredToken { logprobs: self.logprobs(token, alternatives), rank: ahead as usize + 1 }
     }
 }
 

@@ -1,12 +1,12 @@
 use super::ranking::Candidate;
-use crate::Token;
+use crate::{Error, Token};
 
 pub(crate) const BANNED: f32 = f32::NEG_INFINITY;
 
 /// The next token's logits, by token id.
 ///
-/// Every value is finite, or negative infinity for a banned token. No method lifts a ban, so no
-/// stage can.
+/// Every value is finite, or negative infinity for a banned token. No public method lifts a ban, so
+/// no stage can.
 #[derive(Debug, Clone, Default)]
 pub struct Logits {
     values: Vec<f32>,
@@ -29,14 +29,13 @@ pub enum BadEdit {
 
 impl Logits {
     pub fn new(values: &[f32]) -> Result<Self, BadEdit> {
-        let mut logits = Self::default();
-        logits.load(values)?;
-        Ok(logits)
+        check_values(values)?;
+        Ok(Self { values: values.to_vec(), spare: Vec::new() })
     }
 
     /// Begins a new step.
-    pub(crate) fn load(&mut self, values: &[f32]) -> Result<(), BadEdit> {
-        check_values(values)?;
+    pub(crate) fn load(&mut self, values: &[f32]) -> Result<(), Error> {
+        check_model_output(values)?;
         self.values.clear();
         self.values.extend_from_slice(values);
         Ok(())
@@ -98,6 +97,11 @@ impl Logits {
         Ok(())
     }
 
+    /// Brings a forced token back after a native cut.
+    pub(crate) fn restore(&mut self, token: Token, value: f32) {
+        self.values[token as usize] = value;
+    }
+
     /// Changes one logit by arithmetic.
     pub(crate) fn adjust(&mut self, token: Token, change: impl Fn(f32) -> f32) {
         let value = &mut self.values[token as usize];
@@ -144,6 +148,16 @@ fn adjusted(value: f32, change: impl Fn(f32) -> f32) -> f32 {
 /// False for NaN too.
 fn is_logit(value: f32) -> bool {
     value < f32::INFINITY
+}
+
+/// Whether these can be a distribution.
+pub(crate) fn check_model_output(values: &[f32]) -> Result<(), Error> {
+    let broken = |reason: &str| Error::Internal(format!("the model's output is bad: {reason}"));
+    check_values(values).map_err(|error| broken(&error.to_string()))?;
+    match values.iter().any(|&value| value != BANNED) {
+        true => Ok(()),
+        false => Err(broken("every logit is -inf")),
+    }
 }
 
 fn check_values(values: &[f32]) -> Result<(), BadEdit> {

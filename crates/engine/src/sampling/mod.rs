@@ -2,6 +2,7 @@
 
 mod cuts;
 pub(crate) mod distribution;
+pub(crate) mod inspection;
 pub(crate) mod logits;
 mod pacing;
 mod penalties;

@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::distribution::Distribution;
+use super::logits::BANNED;
 use super::pacing::DraftPacing;
+use super::settings::RAW;
 use crate::{
-    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, Start,
-    Token, Verdict, Vocabulary, Work,
+    Emitted, Error, FinishReason, Logits, NATIVE_STAGES, NamedStage, RandomStream, Stage,
+    StageError, StageView, Start, Step, Token, Verdict, Vocabulary, Work,
 };
 
 /// No stage can have this name, so none shares the draw's stream.
@@ -25,6 +27,7 @@ pub(crate) struct Pipeline {
 
 struct Link {
     name: String,
+    is_native: bool,
     stage: Box<dyn Stage>,
     /// What this stage held at each position, which is how far it may rewind from there.
     holds: Vec<usize>,
@@ -51,6 +54,7 @@ impl Pipeline {
         for NamedStage { name, stage } in stages {
             let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
             let mut link = Link {
+                is_native: NATIVE_STAGES.contains(&name.as_str()),
                 name,
                 stage,
                 holds: vec![0],
@@ -109,24 +113,44 @@ impl Pipeline {
         }
     }
 
-    /// Runs every stage on the model's logits, and draws a token.
-    pub async fn sample(&mut self, raw: &[f32]) -> Result<Token, Error> {
-        let broken = |reason: &str| Error::Internal(format!("the model's output is bad: {reason}"));
-        let loaded = self.logits.load(raw);
-        loaded.map_err(|error| broken(&error.to_string()))?;
-        if !self.logits.has_candidates() {
-            return Err(broken("every logit is -inf"));
-        }
+    /// Runs every stage on the model's logits, and draws a token unless one is `forced`.
+    /// With `inspect` it also returns that many candidates after each stage.
+    pub async fn sample(
+        &mut self,
+        raw: &[f32],
+        forced: Option<Token>,
+        inspect: Option<usize>,
+    ) -> Result<(Token, Option<Step>), Error> {
+        self.logits.load(raw)?;
+        let mut views: Vec<_> = inspect.iter().map(|&n| StageView::new(RAW, raw, n)).collect();
+        // The forced token, with the last logit that it had.
+        let mut protected = forced.map(|token| (token, raw[token as usize]));
         for link in &mut self.links {
+            // A native cut may not stop a branch, yet a later plugin must get its say.
+            if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
+                self.logits.restore(token, logit);
+            }
             let call = Call::begin(self.position + 1, &mut self.emitted);
             let outcome = link.stage.step(&mut self.logits).outcome().await;
             call.end(link, outcome)?;
-            if !self.logits.has_candidates() {
-                let stage = link.name.clone();
-                return Err(Error::NoCandidates { stage });
+            let values = self.logits.values();
+            let left = forced.map(|token| (token, values[token as usize]));
+            let bans_forced = left.is_some_and(|(_, logit)| logit == BANNED);
+            if !bans_forced {
+                protected = left;
             }
+            if !self.logits.has_candidates() || (bans_forced && !link.is_native) {
+                return Err(Error::NoCandidates { stage: link.name.clone(), forced });
+            }
+            views.extend(inspect.map(|limit| StageView::new(&link.name, values, limit)));
         }
-        Ok(Distribution::new(self.logits.values()).draw(self.draws.next_unit()))
+        // A forced token uses a number up too, so that forcing what was drawn changes nothing.
+        let draw = self.draws.next_unit();
+        let chosen = forced.unwrap_or_else(|| Distribution::new(self.logits.values()).draw(draw));
+        Ok((
+            chosen,
+            inspect.map(|_| Step { stages: views, draw, chosen, forced: forced.is_some() }),
+        ))
     }
 
     /// Gives the token to every stage, and returns the verdict that wins.

@@ -11,9 +11,12 @@ pub const NATIVE_STAGES: [&str; 6] =
     ["logit_bias", "penalties", "temperature", "top_k", "top_p", "min_p"];
 const NATIVE_BEFORE_ADDED: usize = 2;
 
-/// Whether no added stage may have this name. `raw` stands for the model's own distribution.
+/// Stands for the model's own distribution, where stages are listed.
+pub(super) const RAW: &str = "raw";
+
+/// Whether no added stage may have this name.
 pub fn is_reserved_name(name: &str) -> bool {
-    NATIVE_STAGES.contains(&name) || name == "raw"
+    NATIVE_STAGES.contains(&name) || name == RAW
 }
 
 /// The default changes nothing: tokens are drawn from the model's own distribution.
@@ -69,6 +72,11 @@ impl Sampling {
             Some(order) => arrange(stages, order),
             None => Ok(stages),
         }
+    }
+
+    /// How many native stages have an effect.
+    pub fn stages_in_use(&self) -> usize {
+        self.native_stages().iter().flatten().count()
     }
 
     fn check_ranges(&self, vocabulary: &Vocabulary) -> Result<(), Error> {

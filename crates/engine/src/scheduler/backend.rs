@@ -11,7 +11,12 @@ pub(crate) struct BatchEntry {
 /// A model with one KV cache per slot. The scheduler's tests put a fake one behind this.
 pub(crate) trait Backend {
     /// Runs one forward pass. Each slot's entries continue where its cache ends.
-    fn evaluate(&mut self, batch: &[BatchEntry]) -> Result<(), String>;
+    /// It keeps the outputs of `layers`, which is possible only for a batch of one slot.
+    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String>;
+
+    /// A layer's output in the last batch, token after token. It covers at least those that wanted
+    /// logits, or is empty if the model doesn't show it.
+    fn states(&self, layer: usize) -> &[f32];
 
     /// The logits after entry `row` of the last batch, which must have wanted them.
     fn logits(&self, row: usize) -> &[f32];

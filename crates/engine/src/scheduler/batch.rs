@@ -1,9 +1,9 @@
 //! What goes into the next forward pass.
 
 use super::prefix::awaits_prefix;
-use super::slot::Slot;
+use super::slot::{Budget, Slot};
 use super::{Backend, BatchEntry};
-use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS, SHARED_PROMPT_TOKENS};
+use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SHARED_PROMPT_TOKENS};
 
 /// A filler token costs a fraction of a pass, so a gap of up to this many slots is worth filling.
 const WIDEST_FILLED_GAP: usize = 3;
@@ -12,6 +12,8 @@ const WIDEST_FILLED_GAP: usize = 3;
 pub(super) struct Batch {
     /// In order of slot, then of position.
     pub entries: Vec<BatchEntry>,
+    /// The layers whose outputs are wanted. Such a batch has one slot.
+    pub layers: Vec<usize>,
     /// Slots that take part with a filler token only.
     fillers: Vec<usize>,
     /// Slots that are one token from their logits, and those further behind.
@@ -23,37 +25,55 @@ impl Batch {
     /// Every stream gets its token. Prompts share what is left, the oldest first, and get little
     /// of it while others stream.
     pub fn fill(&mut self, slots: &mut [Slot], backend: &mut impl Backend) {
+        let last_was_solo = !self.layers.is_empty();
         self.entries.clear();
+        self.layers.clear();
         self.fillers.clear();
         self.streams.clear();
         self.prompts.clear();
+        let mut solo: Option<usize> = None;
         for index in 0..slots.len() {
             if backend.can_truncate() && awaits_prefix(slots, index) {
                 continue;
             }
+            let wants_states = slots[index].sequence().is_some_and(|s| !s.layers().is_empty());
             match slots[index].catch_up(backend) {
                 0 => {}
+                _ if wants_states => {
+                    solo = solo.into_iter().chain([index]).min_by_key(|&i| slots[i].seating);
+                }
                 1 => self.streams.push(index),
                 _ => self.prompts.push(index),
             }
         }
+        let is_shared = !self.streams.is_empty() || slots.iter().any(Slot::is_away);
+        let prompt_tokens = if is_shared { SHARED_PROMPT_TOKENS } else { BATCH_TOKENS };
+        let mut budget = Budget {
+            tokens: prompt_tokens,
+            guesses: BATCH_DRAFT_TOKENS,
+            outputs: BATCH_EXTRA_OUTPUTS,
+        };
 
-        let mut guesses = BATCH_DRAFT_TOKENS;
+        // llama.cpp reorders a batch of several slots, and its hidden states don't say how. So those
+        // get every other pass to themselves.
+        let others_wait = !(self.streams.is_empty() && self.prompts.is_empty());
+        if let Some(index) = solo.filter(|_| !(last_was_solo && others_wait)) {
+            self.layers.extend(slots[index].sequence().into_iter().flat_map(|s| s.layers()));
+            return slots[index].add_to(&mut self.entries, &mut budget);
+        }
+
         for &index in &self.streams {
             // Among other streams a guess takes a second pass, in which each of them could have
             // had a token.
-            let guessed = slots[index].sequence().map_or(0, |sequence| sequence.draft.len());
-            let allowed = if guessed.min(guesses) >= self.streams.len() { guesses } else { 0 };
-            guesses -= slots[index].add_to(&mut self.entries, 1 + allowed, allowed);
+            let guessed = slots[index].progress().map_or(0, |progress| progress.draft.len());
+            let guessed = guessed.min(budget.guesses);
+            budget.tokens = 1 + if guessed >= self.streams.len() { guessed } else { 0 };
+            slots[index].add_to(&mut self.entries, &mut budget);
         }
-        let limit = match self.streams.is_empty() && !slots.iter().any(Slot::is_away) {
-            true => BATCH_TOKENS,
-            false => self.entries.len() + SHARED_PROMPT_TOKENS,
-        };
+        budget.tokens = prompt_tokens;
         self.prompts.sort_by_key(|&index| slots[index].seating);
         for &index in &self.prompts {
-            let room = limit - self.entries.len();
-            guesses -= slots[index].add_to(&mut self.entries, room, guesses);
+            slots[index].add_to(&mut self.entries, &mut budget);
         }
         if backend.can_truncate() {
             self.fill_gaps(slots, backend.window());

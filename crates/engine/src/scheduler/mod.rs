@@ -10,6 +10,7 @@ mod tests;
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
 
 use futures_lite::future;
 
@@ -19,7 +20,9 @@ use queue::Queue;
 use slot::{Occupant, Slot};
 
 use crate::Error;
-use crate::sequence::Sequence;
+use crate::sequence::{Sequence, Task};
+
+const REST_AFTER: Duration = Duration::from_millis(20);
 
 /// The samples of one request.
 pub(crate) type Arrival = Vec<Box<Sequence>>;
@@ -53,8 +56,16 @@ impl<B: Backend> Scheduler<B> {
 
     /// Runs until the sender of arrivals is dropped. Whoever gives it work unparks this thread.
     pub fn run(mut self) {
+        let mut last_pass = Instant::now();
         while self.receive() {
             if self.pass() {
+                last_pass = Instant::now();
+                continue;
+            }
+            // A client that asks token by token comes back at once, and shouldn't find it at rest.
+            let patience = REST_AFTER.saturating_sub(last_pass.elapsed());
+            if !patience.is_zero() {
+                thread::park_timeout(patience);
                 continue;
             }
             if self.slots.iter().all(Slot::is_free) {
@@ -88,7 +99,7 @@ impl<B: Backend> Scheduler<B> {
         }
         let away = self.slots.iter().filter(|slot| slot.is_away());
         self.backend.leave_cores(away.count());
-        let evaluated = self.backend.evaluate(&self.batch.entries);
+        let evaluated = self.backend.evaluate(&self.batch.entries, &self.batch.layers);
         self.batch.drop_fillers(&mut self.slots, &mut self.backend);
         match evaluated {
             Ok(()) => self.give_turns(),
@@ -131,9 +142,18 @@ impl<B: Backend> Scheduler<B> {
             let Some(mut sequence) = rows.peek().and_then(|_| slot.lend()) else {
                 continue;
             };
-            sequence.logits.clear();
-            rows.for_each(|row| sequence.logits.extend_from_slice(self.backend.logits(row)));
-            let is_quick = !sequence.is_slow;
+            match &mut sequence.task {
+                Task::Generate(generator) => {
+                    generator.logits.clear();
+                    rows.for_each(|row| {
+                        generator.logits.extend_from_slice(self.backend.logits(row))
+                    });
+                }
+                Task::Read(reader) => {
+                    reader.read(&mut sequence.progress, &rows.collect::<Vec<_>>(), &self.backend);
+                }
+            }
+            let is_quick = sequence.generator().is_none_or(|generator| !generator.is_slow);
             let mut turn = Box::pin(sequence.take_turn());
             let finished = is_quick.then(|| future::block_on(future::poll_once(&mut turn)));
             match finished.flatten() {

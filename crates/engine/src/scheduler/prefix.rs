@@ -15,8 +15,7 @@ const COPIES_PER_EVALUATION: usize = 64;
 pub(super) fn choose_slot<'a>(slots: &'a mut [Slot], sequence: &Sequence) -> Option<&'a mut Slot> {
     slots.iter_mut().filter(|slot| slot.is_free()).max_by_key(|slot| {
         let reusable = slot.reusable_by(sequence, &slot.evaluated);
-        let continues =
-            reusable + 1 == sequence.tokens.len() || 2 * reusable >= slot.evaluated.len();
+        let continues = reusable == sequence.first_wanted() || 2 * reusable >= slot.evaluated.len();
         (if continues { reusable } else { 0 }, Reverse((slot.seating, slot.index)))
     })
 }
@@ -54,7 +53,7 @@ pub(super) fn awaits_prefix(slots: &[Slot], index: usize) -> bool {
         return false;
     };
     slots.iter().filter(|leader| leader.seating < follower.seating).any(|leader| {
-        let Some(leading) = leader.sequence().filter(|leading| !leading.has_had_a_turn()) else {
+        let Some(leading) = leader.progress().filter(|leading| !leading.has_had_a_turn()) else {
             return false;
         };
         let shared = leader.reusable_by(sequence, &leading.tokens);
@@ -63,7 +62,7 @@ pub(super) fn awaits_prefix(slots: &[Slot], index: usize) -> bool {
 }
 
 fn newcomer(slot: &Slot) -> Option<&Sequence> {
-    slot.sequence().filter(|sequence| sequence.usage.forward_passes == 0)
+    slot.sequence().filter(|sequence| sequence.progress.usage.forward_passes == 0)
 }
 
 fn is_worth_copying(target: &Slot, shared: usize, source_length: usize) -> bool {

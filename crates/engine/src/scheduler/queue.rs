@@ -18,7 +18,8 @@ pub(super) struct Queue {
 impl Queue {
     pub fn push(&mut self, sequence: Box<Sequence>) {
         let mut newest_first = self.waiting.iter().rev();
-        let ahead = newest_first.find(|(_, other)| same_line(&other.origin, &sequence.origin));
+        let ahead = newest_first
+            .find(|(_, other)| same_line(&other.progress.origin, &sequence.progress.origin));
         let round = ahead.map_or(0, |(round, _)| *round).max(self.round) + 1;
         let place = self.waiting.partition_point(|(other, _)| *other <= round);
         self.waiting.insert(place, (round, sequence));

@@ -4,7 +4,7 @@
 //! serves a cached prefix, a prompt in chunks, a rewind and a wrong guess.
 
 use super::{Backend, BatchEntry};
-use crate::sequence::{Origin, Sequence};
+use crate::sequence::{Origin, Progress, Sequence};
 use crate::{Error, Token};
 
 pub(super) enum Occupant {
@@ -12,6 +12,13 @@ pub(super) enum Occupant {
     Here(Box<Sequence>),
     /// The sequence is taking its turn, and keeps the slot.
     Away,
+}
+
+/// What a batch still has room for.
+pub(super) struct Budget {
+    pub tokens: usize,
+    pub guesses: usize,
+    pub outputs: usize,
 }
 
 pub(super) struct Slot {
@@ -46,6 +53,10 @@ impl Slot {
         }
     }
 
+    pub fn progress(&self) -> Option<&Progress> {
+        self.sequence().map(|sequence| &sequence.progress)
+    }
+
     pub fn vacate_if_over(&mut self) {
         if self.sequence().is_some_and(Sequence::is_over) {
             self.occupant = Occupant::Nobody;
@@ -54,8 +65,8 @@ impl Slot {
 
     pub fn seat(&mut self, mut sequence: Box<Sequence>, seating: u64, backend: &mut impl Backend) {
         let reusable = self.reusable_by(&sequence, &self.evaluated);
-        sequence.seat();
-        self.origin.clone_from(&sequence.origin);
+        sequence.progress.seat();
+        self.origin.clone_from(&sequence.progress.origin);
         self.seating = seating;
         self.occupant = Occupant::Here(sequence);
         self.begin_from(reusable, backend);
@@ -65,16 +76,16 @@ impl Slot {
     pub fn begin_from(&mut self, cached: usize, backend: &mut impl Backend) {
         self.truncate(cached, backend);
         if let Occupant::Here(sequence) = &mut self.occupant
-            && !sequence.has_had_a_turn()
+            && !sequence.progress.has_had_a_turn()
         {
-            sequence.usage.cached_tokens = self.evaluated.len();
+            sequence.progress.usage.cached_tokens = self.evaluated.len();
         }
     }
 
     /// How many of `tokens`, which this slot holds or will, `sequence` may take over.
     pub fn reusable_by(&self, sequence: &Sequence, tokens: &[Token]) -> usize {
-        let same_owner = self.origin.owner == sequence.origin.owner;
-        let allowed = self.origin == sequence.origin || (same_owner && sequence.cache);
+        let Progress { origin, cache, .. } = &sequence.progress;
+        let allowed = self.origin == *origin || (self.origin.owner == origin.owner && *cache);
         if allowed { valid_prefix(tokens, sequence) } else { 0 }
     }
 
@@ -83,30 +94,33 @@ impl Slot {
         let Some(sequence) = self.sequence().filter(|sequence| sequence.can_send()) else {
             return 0;
         };
-        let length = sequence.tokens.len();
+        let length = sequence.progress.tokens.len();
         self.truncate(valid_prefix(&self.evaluated, sequence), backend);
         length - self.evaluated.len()
     }
 
-    /// Adds up to `room` of the waiting tokens to the batch, and if those are all, up to `guesses`
-    /// of the draft. Returns how many guesses it added.
-    pub fn add_to(&mut self, batch: &mut Vec<BatchEntry>, room: usize, guesses: usize) -> usize {
+    /// Adds as many of the waiting tokens to the batch as `budget` allows, then of the draft.
+    pub fn add_to(&mut self, batch: &mut Vec<BatchEntry>, budget: &mut Budget) {
         let Occupant::Here(sequence) = &mut self.occupant else {
-            return 0;
+            return;
         };
-        let (start, length) = (self.evaluated.len(), sequence.tokens.len());
-        let spare = room.checked_sub(length - start);
-        if let Some(spare) = spare {
-            sequence.draft.truncate(spare.min(guesses));
+        let (start, first_wanted) = (self.evaluated.len(), sequence.first_wanted());
+        let Progress { tokens, draft, usage, .. } = &mut sequence.progress;
+        // Each slot has one logit vector of its own.
+        let reach = (start + budget.tokens).min(first_wanted + 1 + budget.outputs);
+        if let Some(spare) = reach.checked_sub(tokens.len()) {
+            draft.truncate(spare.min(budget.guesses));
+            budget.guesses -= draft.len();
         }
-        let tokens = sequence.tokens[start..].iter().chain(&sequence.draft);
-        for (position, &token) in (start..).zip(tokens).take(room) {
+        for (position, &token) in (start..reach).zip(tokens[start..].iter().chain(&*draft)) {
             self.evaluated.push(token);
-            let wants_logits = position + 1 >= length;
+            let wants_logits = position >= first_wanted;
             batch.push(BatchEntry { slot: self.index, position, token, wants_logits });
         }
-        sequence.usage.forward_passes += usize::from(room > 0);
-        spare.map_or(0, |_| sequence.draft.len())
+        let end = self.evaluated.len();
+        usage.forward_passes += usize::from(end > start);
+        budget.tokens -= end - start;
+        budget.outputs -= end.saturating_sub(first_wanted + 1);
     }
 
     /// Takes the sequence out for its turn.
@@ -135,8 +149,8 @@ impl Slot {
     }
 }
 
-/// Never the sequence's last token: its logits are needed, and only evaluating it gives them.
+/// Never a token whose output is needed, which only evaluating it gives.
 fn valid_prefix(evaluated: &[Token], sequence: &Sequence) -> usize {
-    let context = &sequence.tokens[..sequence.tokens.len() - 1];
+    let context = &sequence.progress.tokens[..sequence.first_wanted()];
     evaluated.iter().zip(context).take_while(|(cached, wanted)| cached == wanted).count()
 }

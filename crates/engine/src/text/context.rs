@@ -60,9 +60,8 @@ impl Context {
         let (param, mut text) = match &self.prompt {
             Prompt::Text(text) => ("prompt", text.clone()),
             Prompt::Tokens(ids) => {
-                for &id in ids {
-                    tokens.push(tokenizer.vocabulary().token("prompt", id.into())?);
-                }
+                tokenizer.vocabulary().check("prompt", ids)?;
+                tokens.extend(ids);
                 ("prefill", String::new())
             }
             Prompt::Chat { messages, thinking } => {

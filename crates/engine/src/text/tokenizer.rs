@@ -5,8 +5,9 @@ use std::sync::{Arc, OnceLock};
 use sha2::{Digest, Sha256};
 
 use super::markup::Markup;
+use super::vocabulary::Kind;
 use crate::llama::Model;
-use crate::{Token, Vocabulary};
+use crate::{Error, Token, Vocabulary};
 
 /// The most that llama.cpp gets at once. Its regexes recurse for every character of a match.
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -62,6 +63,23 @@ impl Tokenizer {
         // The tokenizer normalised something, as SentencePiece does with U+2581.
         let spelled = self.vocabulary.spell_greedily(text.as_bytes());
         spelled.ok_or_else(|| "the model's vocabulary can't spell the text".into())
+    }
+
+    /// The text that these tokens were made from, with control tokens spelled out. A part of a
+    /// character becomes U+FFFD.
+    pub fn detokenize(&self, tokens: &[Token]) -> Result<String, Error> {
+        self.vocabulary.check("tokens", tokens)?;
+        let (mut bytes, mut begins_text) = (Vec::new(), true);
+        for &token in tokens {
+            let is_markup = self.vocabulary.kind(token) != Kind::Text;
+            bytes.extend(match self.vocabulary.bytes(token) {
+                // SentencePiece put this space there, as it does after every piece of markup.
+                [b' ', rest @ ..] if self.adds_space && begins_text && !is_markup => rest,
+                spelling => spelling,
+            });
+            begins_text = is_markup;
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// A hash of all that a plugin can learn from this tokenizer.

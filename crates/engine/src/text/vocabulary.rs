@@ -64,6 +64,11 @@ impl Vocabulary {
         })
     }
 
+    /// Like `token`, for a list.
+    pub fn check(&self, param: &'static str, tokens: &[Token]) -> Result<(), Error> {
+        tokens.iter().try_for_each(|&token| self.token(param, token.into()).map(drop))
+    }
+
     /// The token's spelling, which can be a part of a character. Panics on an unknown token.
     pub fn bytes(&self, token: Token) -> &[u8] {
         &self.bytes[self.offsets[token as usize]..self.offsets[token as usize + 1]]

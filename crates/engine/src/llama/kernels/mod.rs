@@ -3,8 +3,8 @@
 //! llama.cpp has several kernels for matrix products and for attention, picks one by the size of the
 //! batch and of the cache, and each rounds differently. These compute every output in one fixed order.
 //!
-//! llama.cpp shows each node of a graph to a callback before it computes the graph. The callback turns
-//! the nodes that it knows into custom operations, and leaves the others as they are.
+//! llama.cpp shows each node of a graph to a callback before it computes the graph. There, the nodes
+//! that have a kernel here become custom operations, and the others stay as they are.
 
 mod attention;
 mod matmul;
@@ -43,17 +43,20 @@ pub(super) struct Kernels {
 
 impl Kernels {
     /// `None` if the processor is too old.
-    pub fn new(exact: bool) -> Option<Box<Self>> {
+    pub fn new(exact: bool) -> Option<Self> {
         let runs_here = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c");
-        runs_here.then(|| Box::new(Self { exact, missed_a_node: AtomicBool::new(false) }))
+        runs_here.then(|| Self { exact, missed_a_node: AtomicBool::new(false) })
     }
 
-    /// `self` must outlive the context, and all the model's layers must be on the CPU.
-    pub fn attach(&self, params: &mut sys::llama_context_params) {
-        params.cb_eval = Some(on_node);
-        params.cb_eval_user_data = std::ptr::from_ref(self).cast_mut().cast();
+    /// # Safety
+    /// The node's sources must be alive and on the CPU, and no thread may be computing it yet.
+    pub unsafe fn take_over(&self, tensor: &mut sys::ggml_tensor) {
+        // SAFETY: the caller's promise.
+        if let Some(kernel) = self.choose(&unsafe { Node::new(tensor) }) {
+            replace(tensor, kernel);
+        }
     }
 
     /// Whether the passes so far left llama.cpp nothing that depends on the batch.
@@ -72,17 +75,6 @@ impl Kernels {
         self.missed_a_node.fetch_or(kernel.is_none(), Ordering::Relaxed);
         kernel
     }
-}
-
-/// Answers that it doesn't want to see the node's result, so that the graph is computed in one go.
-unsafe extern "C" fn on_node(tensor: *mut sys::ggml_tensor, _: bool, kernels: *mut c_void) -> bool {
-    // SAFETY: `attach` passed a live `Kernels`, and no thread is computing this node yet.
-    unsafe {
-        if let Some(kernel) = (*kernels.cast::<Kernels>()).choose(&Node::new(&*tensor)) {
-            replace(&mut *tensor, kernel);
-        }
-    }
-    false
 }
 
 fn replace(tensor: &mut sys::ggml_tensor, kernel: Kernel) {

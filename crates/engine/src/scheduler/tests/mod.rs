@@ -1,6 +1,7 @@
 //! The scheduler on a fake backend, driven one pass at a time.
 
 mod property;
+mod reading;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, mpsc};
@@ -10,7 +11,8 @@ use rand_chacha::ChaCha8Rng;
 use tokio::sync::mpsc::Receiver;
 
 use super::*;
-use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
+use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
+use crate::sequence::Generator;
 use crate::text::vocabulary::Kind;
 use crate::{Context, Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabulary, Work};
 
@@ -22,6 +24,8 @@ const WINDOW: usize = 2000;
 struct FakeBackend {
     caches: [Vec<Token>; 8],
     rows: Vec<Vec<f32>>,
+    /// Of any layer: the logits again, for every token.
+    states: Vec<f32>,
     broken: bool,
     /// Starts over on a long cut, as a model with a sliding window does.
     forgets: bool,
@@ -36,16 +40,19 @@ fn logits_after(tokens: &[Token]) -> Vec<f32> {
 }
 
 impl Backend for FakeBackend {
-    fn evaluate(&mut self, batch: &[BatchEntry]) -> Result<(), String> {
+    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
+        assert!(layers.is_empty() || batch.iter().all(|entry| entry.slot == batch[0].slot));
         assert!(batch.len() <= BATCH_TOKENS);
         let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
-        assert!(outputs <= self.caches.len() + BATCH_DRAFT_TOKENS);
+        assert!(outputs <= self.caches.len() + BATCH_EXTRA_OUTPUTS);
         self.evaluated += batch.len();
         self.rows.clear();
+        self.states.clear();
         for entry in batch {
             let cache = &mut self.caches[entry.slot];
             assert_eq!(entry.position, cache.len());
             cache.push(entry.token);
+            self.states.extend(layers.iter().take(1).flat_map(|_| logits_after(cache)));
             let logits = entry.wants_logits.then(|| logits_after(cache));
             self.rows.push(logits.unwrap_or_default());
         }
@@ -54,6 +61,10 @@ impl Backend for FakeBackend {
 
     fn logits(&self, row: usize) -> &[f32] {
         &self.rows[row]
+    }
+
+    fn states(&self, _: usize) -> &[f32] {
+        &self.states
     }
 
     fn truncate(&mut self, slot: usize, keep: usize) -> usize {
@@ -108,7 +119,7 @@ impl Rig {
     ) -> Receiver<Event> {
         let mut request = Request::new(Context::text(""), 1);
         change(&mut request);
-        let started = Sequence::start(request, self.request, prompt, &self.vocabulary, WINDOW);
+        let started = Generator::start(request, self.request, prompt, &self.vocabulary, WINDOW);
         let (sequence, events) = started.unwrap();
         self.arrivals.send(vec![sequence]).unwrap();
         events

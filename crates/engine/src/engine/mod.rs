@@ -1,3 +1,5 @@
+mod questions;
+
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +11,7 @@ use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;
 use crate::llama::{LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
-use crate::sequence::Sequence;
+use crate::sequence::Generator;
 use crate::text::chat::Chat;
 use crate::{Context, Error, Event, LoadError, Request, Token, Tokenizer};
 
@@ -54,6 +56,8 @@ pub struct Engine {
     chat: Chat,
     bos: Option<Token>,
     window: usize,
+    layers: usize,
+    width: usize,
     exact: bool,
     can_draft: bool,
     admissions: Admissions,
@@ -101,6 +105,8 @@ impl Engine {
             bos: model.added_bos(),
             tokenizer,
             window,
+            layers: model.layers(),
+            width: model.width(),
             exact: options.exact,
             can_draft,
             admissions: Admissions::new(parallel, options.queue),
@@ -120,6 +126,16 @@ impl Engine {
     /// Tokens per sequence, prompt and output together.
     pub fn window(&self) -> usize {
         self.window
+    }
+
+    /// The model's blocks.
+    pub fn layers(&self) -> usize {
+        self.layers
+    }
+
+    /// The numbers in one hidden state.
+    pub fn width(&self) -> usize {
+        self.width
     }
 
     /// Whether exact mode was asked for, and this model and machine can give it.
@@ -147,7 +163,7 @@ impl Engine {
     ) -> Result<Vec<Generation>, Error> {
         // Taken first, so that they also bound the work and the memory spent before the queue.
         let owner = samples.first().and_then(|sample| sample.owner.as_deref());
-        let mut places = self.admissions.take(owner, samples.len())?;
+        let mut places = self.admissions.take(owner, "n", samples.len())?;
         let number = self.requests.fetch_add(1, Ordering::Relaxed);
         let vocabulary = self.tokenizer.vocabulary();
         let (mut sequences, mut generations) = (Vec::new(), Vec::new());
@@ -162,16 +178,21 @@ impl Engine {
             }
             sample.draft &= self.can_draft;
             let (mut sequence, events) =
-                Sequence::start(sample, number, prompt.clone(), vocabulary, self.window)?;
+                Generator::start(sample, number, prompt.clone(), vocabulary, self.window)?;
             if !sequence.is_over() {
-                sequence.admission = Some(places.split_one());
+                sequence.progress.admission = Some(places.split_one());
                 sequences.push(sequence);
             }
             generations.push(Generation { events, scheduler: self.scheduler.thread.clone() });
         }
-        self.arrivals.send(sequences).map_err(|_| stopped())?;
-        self.scheduler.thread.unpark();
+        self.enqueue(sequences)?;
         Ok(generations)
+    }
+
+    fn enqueue(&self, sequences: Arrival) -> Result<(), Error> {
+        self.arrivals.send(sequences).map_err(|_| Error::dropped())?;
+        self.scheduler.thread.unpark();
+        Ok(())
     }
 }
 
@@ -204,7 +225,7 @@ impl Generation {
         let event = task::ready!(self.events.poll_recv(context));
         // The sequence may have paused for this reader.
         self.scheduler.unpark();
-        task::Poll::Ready(event.unwrap_or_else(|| Event::Failed(stopped())))
+        task::Poll::Ready(event.unwrap_or_else(|| Event::Failed(Error::dropped())))
     }
 
     pub fn blocking_next(&mut self) -> Event {
@@ -217,8 +238,4 @@ impl Drop for Generation {
         self.events.close();
         self.scheduler.unpark();
     }
-}
-
-fn stopped() -> Error {
-    Error::Internal("the engine dropped the request".into())
 }

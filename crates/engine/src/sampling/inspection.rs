@@ -1,0 +1,74 @@
+//! What each stage left of the distribution.
+
+use futures_lite::future::block_on;
+
+use super::logits::BANNED;
+use super::pipeline::Pipeline;
+use crate::text::vocabulary::Kind;
+use crate::{Distribution, Error, Sampling, Token, Vocabulary};
+
+/// How one token came about.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// `raw`, then each stage that ran.
+    pub stages: Vec<StageView>,
+    /// In [0, 1). It picks a token when the last stage's probabilities lie end to end in id order.
+    pub draw: f64,
+    pub chosen: Token,
+    /// Whether `chosen` was given, and the draw went unused.
+    pub forced: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct StageView {
+    pub name: String,
+    /// Tokens that aren't banned.
+    pub kept: usize,
+    /// In nats.
+    pub entropy: f64,
+    /// The most probable of those kept, best first.
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    pub token: Token,
+    pub logit: f32,
+    pub logprob: f32,
+    pub probability: f64,
+}
+
+impl StageView {
+    pub(super) fn new(name: &str, logits: &[f32], limit: usize) -> Self {
+        let distribution = Distribution::new(logits);
+        Self {
+            name: name.to_owned(),
+            kept: logits.iter().filter(|&&logit| logit != BANNED).count(),
+            entropy: distribution.entropy(),
+            candidates: distribution.top(limit),
+        }
+    }
+}
+
+/// One step of the native stages on logits that come from no model.
+pub fn inspect_logits(
+    logits: &[f32],
+    sampling: &Sampling,
+    seed: u64,
+    limit: usize,
+) -> Result<Step, Error> {
+    if logits.is_empty() || !logits.iter().all(|logit| logit.is_finite()) {
+        return Err(Error::invalid("logits", "give one or more numbers, each within ±3.4e38"));
+    }
+    let vocabulary = Vocabulary::new(logits.iter().map(|_| (Vec::new(), Kind::Text)), Vec::new());
+    let stages = sampling.stages(Vec::new(), &vocabulary)?;
+    if stages.iter().any(|stage| stage.name == "penalties") {
+        return Err(Error::invalid("logits", "they follow no tokens, so penalties can't apply"));
+    }
+    let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed))?;
+    let (_, step) = block_on(pipeline.sample(logits, None, Some(limit)))?;
+    step.ok_or_else(Error::dropped)
+}

@@ -5,9 +5,10 @@ import os
 import subprocess
 from pathlib import Path
 
+from .method import Setup
 from .report import HEADER, Row, chart
 from .servers import LOGITBOX
-from .suites import SUITES, Setup
+from .suites import SUITES
 
 MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
 

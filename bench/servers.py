@@ -58,6 +58,7 @@ class Server(ABC):
     def __init__(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
         self.folder = tempfile.TemporaryDirectory()
 
     @abstractmethod
@@ -93,6 +94,14 @@ class Server(ABC):
             return connection.getresponse().status == 200
         except ConnectionError:
             return False
+
+    def post(self, path: str, body: Json) -> bytes:
+        connection = self.connect()
+        connection.request("POST", path, json.dumps(body), {"content-type": "application/json"})
+        response = connection.getresponse()
+        if response.status != 200:
+            raise RuntimeError(response.read().decode())
+        return response.read()
 
     def run(self, job: Job) -> Run:
         sampling = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}

@@ -4,54 +4,21 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 
+from .inside import distribution, python_loop, scoring, scoring_memory
+from .method import PEER, Setup
 from .report import Row, at_least, at_most
-from .servers import Job, LlamaServer, Logitbox, Run, Server
+from .servers import Job, Run, Server
 from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
 
-PEER = "llama-server"
 INEXACT = "exact = false"
 STOCK = "own_kernels = false"
 COLD = Job(token_prompt(512), tokens=1)
 FIRST_TOKEN = "First token of a 512-token prompt, {} (ms)"
-# Idle threads spin for a moment after a pass, and would slow the other side.
-PAUSE = 0.2
-Pairs = tuple[list[float], list[float]]
-
-
-@dataclass(frozen=True)
-class Setup:
-    llama_server: Path
-    model: Path
-    threads: int
-    rounds: int
-
-    def finer(self) -> "Setup":
-        """For sides that differ by less than the machine's noise."""
-        return replace(self, rounds=5 * self.rounds)
-
-    def ours(self, settings: str = "") -> Logitbox:
-        return Logitbox(self.model, self.threads, settings)
-
-    def peer(self) -> LlamaServer:
-        return LlamaServer(self.llama_server, self.model, self.threads)
-
-    def interleave(self, first: Callable[[], float], second: Callable[[], float]) -> Pairs:
-        """Warms both up, then measures them in turns, changing who goes first."""
-        results: Pairs = ([], [])
-        for index in range(self.rounds + 1):
-            for side in (index % 2, 1 - index % 2):
-                time.sleep(PAUSE)
-                results[side].append((first, second)[side]())
-        return results[0][1:], results[1][1:]
-
-    def compare(self, measure: Callable[[Server], float], one: Server, other: Server) -> Pairs:
-        return self.interleave(partial(measure, one), partial(measure, other))
 
 
 def together(server: Server, jobs: list[Job]) -> list[Run]:
@@ -224,5 +191,9 @@ SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
         slow_plugin,
         memory,
         start_up,
+        scoring,
+        distribution,
+        python_loop,
+        scoring_memory,
     )
 }

@@ -58,6 +58,18 @@ setup_python() {
     python3 -c 'import ensurepip' 2>/dev/null || install_debian_packages python3 python3-venv
 }
 
+# Installs the Python client, as a user would, and these packages in the environment $venv.
+setup_python_client() {
+    venv=${venv:-$root/target/python}
+    setup_python
+    [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$root/sdks/python-client" "$@" >&2
+}
+
+setup_node() {
+    have npm || install_debian_packages nodejs npm
+}
+
 # Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.
 setup_wasm_toolchain() {
     wasm_path=$PATH

@@ -5,9 +5,13 @@ use std::process::Command;
 use crate::support::*;
 
 fn run(arguments: &[&str]) -> Command {
+    with_model("run", arguments)
+}
+
+fn with_model(name: &str, arguments: &[&str]) -> Command {
     model_file();
     let mut command = logitbox();
-    command.args(["run", "--model", MODEL, "--threads", "1"]).args(arguments);
+    command.args([name, "--model", MODEL, "--threads", "1"]).args(arguments);
     command.env("HF_HUB_OFFLINE", "1");
     command
 }
@@ -49,6 +53,66 @@ fn run_explains_a_mistake() {
     let output = run(&["--json", "--plugin", r#"min-tokens={"count":-1}"#, "a"]).output().unwrap();
     let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!((output.status.code(), &printed["error"]["param"]), (Some(1), &json!("count")));
+}
+
+#[test]
+fn logits_score_and_inspect_print_the_apis_responses() {
+    let server = Server::start();
+    let printed = |name, arguments: &[&str]| -> Value {
+        serde_json::from_str(&succeeds(with_model(name, arguments).arg("--json"))).unwrap()
+    };
+    let logits = server.ask("logits", &json!({"prompt": FRANCE, "limit": 3})).ok();
+    assert_eq!(printed("logits", &["--limit", "3", FRANCE]), logits);
+    let score = server.ask("score", &json!({"prompt": FRANCE, "continuation": " Paris."})).ok();
+    assert_eq!(printed("score", &["--prompt", FRANCE, " Paris."])["tokens"], score["tokens"]);
+    let steps =
+        server.ask("inspect", &json!({"prompt": FRANCE, "seed": 1, "top_k": 3, "limit": 5})).ok();
+    assert_eq!(
+        printed("inspect", &["--raw", "--seed", "1", "--top-k", "3", FRANCE])["steps"],
+        steps["steps"]
+    );
+}
+
+#[test]
+fn tables_are_aligned_and_show_spaces() {
+    let given = ["inspect", "--logits", "2,1,0", "--top-p", "0.8", "--seed", "1"];
+    let table = succeeds(logitbox().args(given));
+    let rows: Vec<_> = table.lines().skip(1).take(6).map(|row| row.replace('→', " ")).collect();
+    let expected = [
+        "stage  kept  entropy     token  logit  probability",
+        "raw       3     0.83     #0      2.00       66.52%  █████████████▎",
+        "                         #1      1.00       24.47%  ████▉",
+        "                         #2      0.00        9.00%  █▊",
+        "top_p     2     0.58     #0      2.00       73.11%  ██████████████▋",
+        "                         #1      1.00       26.89%  █████▍",
+    ];
+    assert_eq!(rows, expected);
+    assert!(
+        succeeds(&mut with_model("logits", &[FRANCE])).lines().nth(1).unwrap().contains(" ␣Paris ")
+    );
+    fails(&mut with_model("score", &["--prompt", FRANCE, ""]), &["empty"]);
+}
+
+#[test]
+fn colour_is_for_a_terminal_and_no_token_reaches_it_as_an_escape_code() {
+    let hostile = "\u{1b}]0;owned\u{7}\u{9b}2J\r\n\u{7f}";
+    let acts = |c: char| c.is_control() && c != '\n';
+    for flags in [&[][..], &["--json"]] {
+        let printed = succeeds(with_model("score", &["--prompt", "a", hostile]).args(flags));
+        assert!(!printed.contains(acts), "{printed:?}");
+    }
+    let score = with_model("score", &["--prompt", "a", hostile]);
+    let mut terminal = Command::new("python3");
+    terminal
+        .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
+        .arg(score.get_program())
+        .args(score.get_args());
+    terminal.envs(score.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let shown =
+        succeeds(terminal.env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR"));
+    assert!(shown.contains("\u{1b}[36m") && shown.contains(r"\u{1b}]0;owned"), "{shown:?}");
+    let styles = ["\u{1b}[0m", "\u{1b}[1m", "\u{1b}[2m", "\u{1b}[36m", "\r\n"];
+    assert!(!styles.iter().fold(shown, |text, style| text.replace(style, "")).contains(acts));
 }
 
 #[test]

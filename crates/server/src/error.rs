@@ -3,8 +3,9 @@
 use axum::http::StatusCode;
 use logitbox_engine::Error as EngineError;
 use serde::Serialize;
+use utoipa::ToSchema;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     InvalidRequest,
@@ -42,7 +43,7 @@ impl Code {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct ApiError {
     pub code: Code,
     pub message: String,
@@ -50,6 +51,11 @@ pub struct ApiError {
     pub plugin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub param: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: ApiError,
 }
 
 impl ApiError {
@@ -86,7 +92,9 @@ impl From<EngineError> for ApiError {
             EngineError::StageFailed { stage, .. } => {
                 with_code(Code::PluginFailed).with_plugin(stage)
             }
-            EngineError::NoCandidates { stage } => with_code(Code::NoCandidates).with_plugin(stage),
+            EngineError::NoCandidates { stage, .. } => {
+                with_code(Code::NoCandidates).with_plugin(stage)
+            }
             _ => with_code(Code::Internal),
         }
     }

@@ -1,12 +1,15 @@
 //! The models and plugins behind every route and command. It knows no wire format.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::fs::File;
+use std::io::{self, Seek};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 use logitbox_engine::{Engine, Generation, ModelOptions, NamedStage, Request, Vocabulary};
 use logitbox_sandbox::{Plugin, PreparedPlugin};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::catalog::Catalog;
 use crate::config::{self, Key};
@@ -22,6 +25,8 @@ pub struct Model {
     name: String,
     engine: Engine,
     plugins: BTreeMap<String, PreparedPlugin>,
+    /// The weights, open since the load in case the path is replaced, and their hash once asked for.
+    file: Mutex<(File, Option<String>)>,
 }
 
 /// A plugin as a request names it.
@@ -41,6 +46,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Owners take turns in the queue, and don't share stored prefixes.
+    pub fn owner(&self) -> Option<String> {
+        self.key.as_ref().map(|key| key.name.clone())
+    }
+
     fn is_present(&self) -> bool {
         self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
     }
@@ -94,7 +104,7 @@ impl Service {
             for call in plugins.iter().take(logitbox_engine::limits::MAX_STAGES + 1) {
                 sample.stages.push(self.stage(caller, model, call)?);
             }
-            sample.owner = caller.key.as_ref().map(|key| key.name.clone());
+            sample.owner = caller.owner();
         }
         Ok(model.engine.generate_samples(samples, || caller.is_present())?)
     }
@@ -130,7 +140,9 @@ impl Service {
 impl Model {
     fn load(config: &config::Model, options: &ModelOptions, catalog: &Catalog) -> Result<Self> {
         let name = config.name.clone();
-        let engine = Engine::load(&home::model_file(&config.source()?)?, options)?;
+        let path = home::model_file(&config.source()?)?;
+        let engine = Engine::load(&path, options)?;
+        let file = Mutex::new((File::open(&path)?, None));
         let mut plugins = BTreeMap::new();
         for (plugin_name, plugin) in &catalog.plugins {
             let prepared = plugin.prepare(engine.tokenizer());
@@ -139,7 +151,27 @@ impl Model {
         }
         let (context, exact) = (engine.window(), engine.is_exact());
         tracing::info!(model = name, context, options.parallel, exact, "loaded");
-        Ok(Self { name, engine, plugins })
+        Ok(Self { name, engine, plugins, file })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Of the GGUF file, in hex. The first call reads all of it.
+    pub fn sha256(&self) -> io::Result<String> {
+        let (file, known) = &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(hash) = known {
+            return Ok(hash.clone());
+        }
+        let mut hash = Sha256::new();
+        file.rewind()?;
+        io::copy(file, &mut hash)?;
+        Ok(known.insert(hex::encode(hash.finalize())).clone())
     }
 
     pub fn vocabulary(&self) -> &Arc<Vocabulary> {

@@ -78,6 +78,21 @@ pub fn with(mut base: Value, extra: Value) -> Value {
     base
 }
 
+/// One member of each object in `list`.
+pub fn column(list: &Value, name: &str) -> Vec<Value> {
+    list.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
+}
+
+pub fn numbers(list: &Value, name: &str) -> Vec<f64> {
+    column(list, name).iter().map(|value| value.as_f64().unwrap()).collect()
+}
+
+#[track_caller]
+pub fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
+    let near = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(near && found.len() == expected.len(), "{found:?} is not {expected:?} ± {tolerance}");
+}
+
 /// Returns the command's stdout.
 #[track_caller]
 pub fn succeeds(command: &mut Command) -> String {

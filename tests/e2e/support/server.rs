@@ -91,6 +91,23 @@ impl Server {
         Response { status: parts.status.as_u16(), headers: parts.headers, body: text }
     }
 
+    /// A POST to a route under `/v1`.
+    pub fn ask(&self, route: &str, request: &Value) -> Response {
+        self.send("POST", &format!("/v1/{route}"), None, request.to_string().as_bytes())
+    }
+
+    /// Like `ask` for binary. A refusal is in the response's body.
+    pub fn ask_floats(&self, route: &str, request: &Value) -> (Response, Vec<f32>) {
+        let post = self.agent.post(format!("http://{}/v1/{route}", self.address));
+        let post = post.header("accept", "application/octet-stream");
+        let (parts, body) = post.send(request.to_string()).unwrap().into_parts();
+        let mut bytes = Vec::new();
+        body.into_reader().read_to_end(&mut bytes).unwrap();
+        let floats = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let body = String::from_utf8(bytes).unwrap_or_default();
+        (Response { status: parts.status.as_u16(), headers: parts.headers, body }, floats)
+    }
+
     pub fn post(&self, request: &Value) -> Response {
         self.post_text(&request.to_string())
     }

@@ -1,5 +1,9 @@
+mod flags;
+mod inspect;
+mod logits;
 mod plugin;
 mod run;
+mod score;
 mod serve;
 
 use std::io::Write;
@@ -7,6 +11,7 @@ use std::io::Write;
 use anyhow::Result;
 use logitbox_engine::{Engine, ModelOptions};
 
+use crate::error::{ApiError, ErrorBody};
 use crate::{config, home, terminal};
 
 #[derive(clap::Subcommand)]
@@ -20,6 +25,12 @@ pub enum Command {
         /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
         model: String,
     },
+    /// Show the most probable next tokens after a text, before any sampling.
+    Logits(logits::Logits),
+    /// Show how probable each continuation of a text is, token by token.
+    Score(score::Score),
+    /// Show what each sampling stage does to the candidates.
+    Inspect(inspect::Inspect),
     /// Work with plugins.
     #[command(subcommand)]
     Plugin(plugin::Plugin),
@@ -32,12 +43,25 @@ impl Command {
             _ => "warn,plugin=info,logitbox_models=info",
         })?;
         match self {
-            Self::Run(command) => command.run(),
+            Self::Run(command) => report(command.flags.model.json, command.run()),
+            Self::Logits(command) => report(command.model.json, command.run()),
+            Self::Score(command) => report(command.model.json, command.run()),
+            Self::Inspect(command) => report(command.flags.model.json, command.run()),
             Self::Serve(command) => command.run(),
             Self::Pull { model } => pull(&model),
             Self::Plugin(command) => command.run(),
         }
     }
+}
+
+/// With `--json`, a program that reads stdout gets a refusal as the API would send it.
+fn report(json: bool, result: Result<()>) -> Result<()> {
+    if let Some(error) = result.as_ref().err().and_then(|error| error.downcast_ref::<ApiError>())
+        && json
+    {
+        terminal::print_json(&ErrorBody { error: error.clone() })?;
+    }
+    result
 }
 
 fn pull(model: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::native::response::PluginList;
+use crate::native::plugins::PluginList;
 use crate::terminal::printable;
 
 #[derive(clap::Subcommand)]

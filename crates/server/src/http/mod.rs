@@ -1,6 +1,7 @@
 //! What every route shares: keys, bodies and errors.
 
 mod auth;
+mod binary;
 mod body;
 
 use std::sync::Arc;
@@ -8,22 +9,23 @@ use std::sync::Arc;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use axum::{Json, Router, middleware};
+use serde::Serialize;
 
+pub use binary::{Floats, WantsBinary};
 pub use body::JsonBytes;
 
 use crate::config::Key;
-use crate::error::{ApiError, Code};
-use crate::native::response::ErrorBody;
+use crate::error::{ApiError, Code, ErrorBody};
 use crate::native::routes;
 use crate::service::Service;
 
 pub fn router(service: Service, keys: Vec<Key>) -> Router {
     let keys: auth::Keys = keys.into_iter().map(Arc::new).collect();
-    routes::router()
+    let (keyed, open) = routes::routers();
+    keyed
         .layer(middleware::from_fn_with_state(keys, auth::identify))
-        .route("/health", get(health))
+        .merge(open)
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)
         .with_state(Arc::new(service))
@@ -37,6 +39,11 @@ pub async fn blocking<T: Send + 'static>(
     finished.map_err(|_| ApiError::new(Code::Internal, "the server failed on this request"))?
 }
 
+/// Writing a reply of many megabytes would hold up the streams on an async thread.
+pub async fn large_json(reply: impl Serialize + Send + 'static) -> Result<Response, ApiError> {
+    blocking(move || Ok(Json(reply).into_response())).await
+}
+
 /// A message can quote the request, so only a debug log has it.
 pub fn log_failure(error: &ApiError) {
     let (code, plugin) = (error.code, error.plugin.as_deref());
@@ -46,10 +53,6 @@ pub fn log_failure(error: &ApiError) {
         _ => tracing::info!(?code, "refused"),
     }
     tracing::debug!(reason = error.message);
-}
-
-async fn health() -> Response {
-    Json(serde_json::json!({"status": "ok"})).into_response()
 }
 
 async fn unknown_route(uri: Uri) -> ApiError {
@@ -63,8 +66,9 @@ async fn wrong_method(method: Method, uri: Uri) -> ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         log_failure(&self);
-        let mut response = (self.code.status(), Json(ErrorBody { error: &self })).into_response();
-        let header = match self.code {
+        let code = self.code;
+        let mut response = (code.status(), Json(ErrorBody { error: self })).into_response();
+        let header = match code {
             Code::Busy => Some((RETRY_AFTER, "1")),
             Code::Unauthorized => Some((WWW_AUTHENTICATE, "Bearer")),
             _ => None,

@@ -1,15 +1,20 @@
-//! The body of `POST /v1/generate`, and its translation for the service.
+//! The body of `POST /v1/generate` and `/v1/inspect`, and its translation for the service.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use logitbox_engine::{Context, Message, Prompt, Request, Sampling, Token, Vocabulary};
+use logitbox_engine::limits::MAX_LOGPROBS;
+use logitbox_engine::{Request, Sampling};
 use serde::Deserialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
-use super::response::Reply;
+use super::context::request_with_context;
+use super::reply::Reply;
+use super::size::SHOWN_TOKENS;
+use super::token::{Ids, not_an_id};
 use crate::error::ApiError;
-use crate::service::{Caller, PluginCall, Service};
+use crate::service::{Caller, Model, PluginCall, Service};
 
 /// JavaScript's numbers hold every integer below this, so a client can send a seed back unchanged.
 const SEEDS_BELOW: u64 = 1 << 53;
@@ -17,60 +22,92 @@ const SEEDS_BELOW: u64 = 1 << 53;
 /// Each sample has plugin instances of its own.
 const MAX_SAMPLES: u64 = 64;
 
-/// `null` is as good as leaving a field out.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
-pub struct GenerateRequest {
-    pub model: Option<String>,
-    pub prompt: Option<Value>,
-    pub messages: Option<Vec<ChatMessage>>,
-    pub prefill: Option<String>,
-    pub thinking: Option<bool>,
-    pub add_special: Option<bool>,
-    pub cache: Option<bool>,
+/// The fields of the request that `/v1/generate` doesn't take.
+pub const INSPECT_ONLY: [&str; 2] = ["limit", "logits"];
 
-    pub plugins: Option<Vec<PluginEntry>>,
-    pub max_tokens: Option<usize>,
-    pub temperature: Option<f32>,
-    pub top_k: Option<usize>,
-    pub top_p: Option<f32>,
-    pub min_p: Option<f32>,
-    pub logit_bias: Option<BTreeMap<String, f32>>,
-    pub repeat_penalty: Option<f32>,
-    pub repeat_last_n: Option<usize>,
-    pub frequency_penalty: Option<f32>,
-    pub presence_penalty: Option<f32>,
-    pub order: Option<Vec<String>>,
-    pub seed: Option<u64>,
-    pub stop: Option<Vec<String>>,
-    pub logprobs: Option<usize>,
-    pub n: Option<u64>,
-    pub draft: Option<bool>,
-    pub stream: Option<bool>,
+request_with_context! {
+    /// `null` is as good as leaving a field out.
+    pub struct GenerateRequest {
+        /// Run in this order.
+        pub plugins: Option<Vec<PluginEntry>>,
+        /// Default 256; when inspecting, 1 or the number of `forced`.
+        pub max_tokens: Option<usize>,
+        /// 0 is greedy. Default 1.
+        #[schema(minimum = 0)]
+        pub temperature: Option<f32>,
+        /// Default 0, which is off.
+        pub top_k: Option<usize>,
+        /// Default 1, which is off.
+        #[schema(minimum = 0, maximum = 1)]
+        pub top_p: Option<f32>,
+        /// Default 0, which is off.
+        #[schema(minimum = 0, maximum = 1)]
+        pub min_p: Option<f32>,
+        /// Token id to a number that is added to its logit.
+        pub logit_bias: Option<BTreeMap<String, f32>>,
+        /// Default 1, which is off.
+        pub repeat_penalty: Option<f32>,
+        /// The penalties' window. Default 64.
+        pub repeat_last_n: Option<usize>,
+        pub frequency_penalty: Option<f32>,
+        pub presence_penalty: Option<f32>,
+        /// Stage names. Each plugin, and each native stage that isn't at its default, appears once.
+        pub order: Option<Vec<String>>,
+        /// Default: random.
+        pub seed: Option<u64>,
+        /// Strings that end the generation. The match is not part of `text`.
+        pub stop: Option<Vec<String>>,
+        /// Report each token's logprob with this many alternatives, from the raw distribution.
+        #[schema(maximum = 100)]
+        pub logprobs: Option<usize>,
+        /// Taken in place of the first draws.
+        pub forced: Option<Ids>,
+        /// That many samples. Sample `i` has `seed + i`.
+        #[schema(minimum = 1, maximum = 64)]
+        pub n: Option<u64>,
+        /// false ignores the plugins' drafts.
+        pub draft: Option<bool>,
+        /// Answer with server-sent events.
+        pub stream: Option<bool>,
+        /// Candidates to show after each stage. Default 20.
+        pub limit: Option<usize>,
+        /// In place of a context: one step of the native stages on these.
+        pub logits: Option<Vec<f32>>,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `role` and `content`")]
-pub struct ChatMessage {
-    pub role: String,
-    pub content: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with the plugin's `name`")]
 pub struct PluginEntry {
     pub name: String,
+    /// Names the stage, for a plugin that is listed twice.
     pub id: Option<String>,
+    #[schema(value_type = Option<Object>)]
     pub params: Option<Value>,
 }
 
 impl GenerateRequest {
     /// Checks all that can be checked before the first token, and queues the request. This blocks.
-    pub fn start(mut self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
-        let model = service.model(self.model.as_deref())?;
+    pub fn start(self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
+        let given = [self.limit.is_some(), self.logits.is_some()];
+        match INSPECT_ONLY.iter().zip(given).find(|&(_, given)| given) {
+            Some((field, _)) => Err(ApiError::invalid(field, "only /v1/inspect takes it")),
+            None => self.start_with(None, service, caller),
+        }
+    }
+
+    /// `inspect` is the number of candidates to show after each stage.
+    pub(super) fn start_with(
+        mut self,
+        inspect: Option<usize>,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<Reply, ApiError> {
+        let (model, context) = self.take_context().resolve(service)?;
         let vocabulary = model.vocabulary();
-        let seeds = self.seeds()?;
-        let (context, sampling) = (self.take_context(vocabulary)?, self.take_sampling(vocabulary)?);
+        let (seeds, sampling) = (self.seeds()?, self.sampling()?);
+        let forced =
+            self.forced.as_ref().map(|ids| ids.tokens("forced", vocabulary)).transpose()?;
         let samples = seeds.clone().map(|seed| {
             let mut request = Request::new(context.clone(), seed);
             request.sampling = sampling.clone();
@@ -78,10 +115,12 @@ impl GenerateRequest {
             request.cache = self.cache.unwrap_or(request.cache);
             request.draft = self.draft.unwrap_or(request.draft);
             request.stop = self.stop.clone().unwrap_or_default();
-            request.logprobs = self.logprobs;
+            request.forced = forced.clone().unwrap_or_default();
+            (request.logprobs, request.inspect) = (self.logprobs, inspect);
             request
         });
-        let samples = samples.collect();
+        let samples: Vec<_> = samples.collect();
+        self.check_size(model, &samples)?;
 
         let plugins = self.plugins.into_iter().flatten().map(|entry| PluginCall {
             name: entry.name,
@@ -94,12 +133,31 @@ impl GenerateRequest {
             vocabulary: vocabulary.clone(),
             first_seed: *seeds.start(),
             has_logprobs: self.logprobs.is_some(),
+            has_steps: inspect.is_some(),
             is_indexed: self.n.is_some(),
         })
     }
 
+    fn check_size(&self, model: &Model, samples: &[Request]) -> Result<(), ApiError> {
+        let sample = &samples[0];
+        // A stream holds few tokens at a time, but a single step can be large.
+        if self.stream == Some(true) && sample.inspect.is_none() {
+            return Ok(());
+        }
+        let stages =
+            1 + sample.sampling.stages_in_use() + self.plugins.as_ref().map_or(0, Vec::len);
+        let candidates = sample.inspect.unwrap_or(0).min(model.vocabulary().size());
+        let alternatives = sample.logprobs.map_or(0, |count| 1 + count.min(MAX_LOGPROBS));
+        let steps = sample.max_tokens.min(model.engine().window());
+        let remedy = match sample.inspect {
+            Some(_) => "lower `limit`, `max_tokens` or `n`",
+            None => "stream it, or lower `logprobs`, `max_tokens` or `n`",
+        };
+        SHOWN_TOKENS.check(&[samples.len(), steps, stages * candidates + alternatives], remedy)
+    }
+
     /// One for each sample.
-    fn seeds(&self) -> Result<RangeInclusive<u64>, ApiError> {
+    pub(super) fn seeds(&self) -> Result<RangeInclusive<u64>, ApiError> {
         let count = self.n.unwrap_or(1);
         if !(1..=MAX_SAMPLES).contains(&count) {
             return Err(ApiError::invalid("n", format!("{count} is not from 1 to {MAX_SAMPLES}")));
@@ -109,37 +167,11 @@ impl GenerateRequest {
         Ok(first..=last.ok_or_else(|| ApiError::invalid("seed", "with `n` it passes 2^64"))?)
     }
 
-    fn take_context(&mut self, vocabulary: &Vocabulary) -> Result<Context, ApiError> {
-        let prompt = match (self.prompt.take(), self.messages.take()) {
-            (Some(_), Some(_)) | (None, None) => {
-                return Err(ApiError::invalid("prompt", "give either `prompt` or `messages`"));
-            }
-            (Some(_), None) if self.thinking.is_some() => {
-                return Err(ApiError::invalid("thinking", "it applies only to `messages`"));
-            }
-            (Some(Value::String(text)), None) => Prompt::Text(text),
-            (Some(Value::Array(ids)), None) => {
-                let ids = ids.iter().map(|id| token(vocabulary, "prompt", &id.to_string()));
-                Prompt::Tokens(ids.collect::<Result<_, _>>()?)
-            }
-            (Some(_), None) => {
-                return Err(ApiError::invalid("prompt", "expected text or a list of token ids"));
-            }
-            (None, Some(messages)) => Prompt::Chat {
-                messages: (messages.into_iter().map(|m| Message::new(m.role, m.content))).collect(),
-                thinking: self.thinking,
-            },
-        };
-        let mut context = Context::new(prompt);
-        context.prefill = self.prefill.take().unwrap_or_default();
-        context.add_special = self.add_special.unwrap_or(context.add_special);
-        Ok(context)
-    }
-
-    fn take_sampling(&mut self, vocabulary: &Vocabulary) -> Result<Sampling, ApiError> {
+    pub(super) fn sampling(&self) -> Result<Sampling, ApiError> {
         let mut sampling = Sampling::default();
-        for (id, bias) in self.logit_bias.take().into_iter().flatten() {
-            sampling.logit_bias.push((token(vocabulary, "logit_bias", &id)?, bias));
+        for (id, &bias) in self.logit_bias.iter().flatten() {
+            let token = id.parse().map_err(|_| not_an_id("logit_bias", id))?;
+            sampling.logit_bias.push((token, bias));
         }
         sampling.repeat_penalty = self.repeat_penalty.unwrap_or(sampling.repeat_penalty);
         sampling.repeat_last_n = self.repeat_last_n.unwrap_or(sampling.repeat_last_n);
@@ -149,15 +181,7 @@ impl GenerateRequest {
         sampling.top_k = self.top_k.unwrap_or(sampling.top_k);
         sampling.top_p = self.top_p.unwrap_or(sampling.top_p);
         sampling.min_p = self.min_p.unwrap_or(sampling.min_p);
-        sampling.order = self.order.take();
+        sampling.order = self.order.clone();
         Ok(sampling)
-    }
-}
-
-/// Takes the id as it was written, so that the error can show any value.
-fn token(vocabulary: &Vocabulary, param: &'static str, id: &str) -> Result<Token, ApiError> {
-    match id.parse() {
-        Ok(id) => Ok(vocabulary.token(param, id)?),
-        Err(_) => Err(ApiError::invalid(param, format!("{id:.100} is not a token id"))),
     }
 }

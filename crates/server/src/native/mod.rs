@@ -1,5 +1,16 @@
-//! The native API's wire format, and its routes.
+//! The native API's wire format, and its routes. Its doc comments become `/openapi.json`.
 
-pub mod request;
-pub mod response;
+pub mod context;
+pub mod generate;
+pub mod inspect;
+pub mod logits;
+mod openapi;
+pub mod plugins;
+pub mod reply;
 pub mod routes;
+pub mod score;
+mod size;
+mod states;
+mod text;
+pub mod token;
+mod usage;

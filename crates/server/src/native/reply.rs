@@ -1,18 +1,18 @@
-//! What `POST /v1/generate` and `GET /v1/plugins` send back.
+//! What a generation sends back, whole or streamed.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
-use logitbox_engine::{
-    Event, FinishReason, Generation, NATIVE_STAGES, Piece, Summary, Token, Vocabulary,
-};
-use logitbox_sandbox::Plugin;
+use logitbox_engine::{Event, FinishReason, Generation, Piece, Summary, Token, Vocabulary};
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
+use super::inspect::Step;
+use super::token::ShownToken;
+use super::usage::{Timings, Usage};
 use crate::error::ApiError;
 
 /// A request's running samples, and what it takes to show their events.
@@ -22,76 +22,93 @@ pub struct Reply {
     pub vocabulary: Arc<Vocabulary>,
     pub first_seed: u64,
     pub has_logprobs: bool,
+    pub has_steps: bool,
     /// Whether the request had `n`.
     pub is_indexed: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(untagged)]
-pub enum Whole {
-    One(Box<Output>),
-    Several { results: Vec<Output> },
+pub enum GenerateResponse {
+    One(Box<Sample>),
+    /// With `n`.
+    Several {
+        results: Vec<Sample>,
+    },
 }
 
-/// A whole sample, or one event of a stream.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+pub struct Sample {
+    #[serde(flatten)]
+    pub output: Output,
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+/// One event of a stream.
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+pub enum Streamed {
+    /// A sample's last.
+    Last(Sample),
+    Piece(Output),
+}
+
+#[derive(Default, Serialize, ToSchema)]
 pub struct Output {
+    /// In a stream with `n`: which sample.
     #[serde(skip_serializing_if = "Option::is_none")]
     index: Option<usize>,
     pub text: String,
+    #[schema(value_type = Vec<u32>)]
     tokens: Vec<Token>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    logprobs: Option<Vec<Scored>>,
+    logprobs: Option<Vec<TokenLogprobs>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub events: Option<Vec<PluginEvent>>,
-    #[serde(flatten)]
-    pub totals: Option<Totals>,
-}
-
-#[derive(Serialize)]
-struct Scored {
-    id: Token,
-    token: String,
-    bytes: Vec<u8>,
-    logprob: f32,
+    /// From `/v1/inspect`: one for each token.
     #[serde(skip_serializing_if = "Option::is_none")]
-    top: Option<Vec<Scored>>,
+    pub steps: Option<Vec<Step>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+struct TokenLogprobs {
+    #[serde(flatten)]
+    own: Logprob,
+    top: Vec<Logprob>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Logprob {
+    #[serde(flatten)]
+    token: ShownToken,
+    logprob: f32,
+}
+
+/// A value that a plugin emitted.
+#[derive(Serialize, ToSchema)]
 pub struct PluginEvent {
     plugin: String,
+    /// The generated token that it belongs to, from 1. 0 is before the first.
     pos: usize,
     data: Value,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Totals {
-    pub finish_reason: &'static str,
-    seed: u64,
+    pub finish_reason: Finish,
+    pub seed: u64,
     usage: Usage,
     timings: Timings,
 }
 
-#[derive(Serialize)]
-struct Usage {
-    prompt_tokens: usize,
-    cached_tokens: usize,
-    generated_tokens: usize,
-    forward_passes: usize,
-}
-
-#[derive(Serialize)]
-struct Timings {
-    queue_ms: f64,
-    prompt_ms: f64,
-    generate_ms: f64,
-    plugins_ms: f64,
-}
-
-#[derive(Serialize)]
-pub struct ErrorBody<'a> {
-    pub error: &'a ApiError,
+#[derive(Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    End,
+    Length,
+    Stop,
+    Plugin,
 }
 
 impl Reply {
@@ -99,34 +116,39 @@ impl Reply {
         self.running.is_empty()
     }
 
-    /// The next event of a stream, unless it `is_finished`. Each sample's last has totals.
-    pub async fn next(&mut self) -> Result<Output, ApiError> {
-        let (index, piece, summary) = self.next_event().await?;
-        let mut output = self.output(index, piece, summary);
+    /// The next event of a stream, unless it `is_finished`.
+    pub async fn next(&mut self) -> Result<Streamed, ApiError> {
+        let (index, piece, totals) = self.next_event().await?;
+        let mut output = self.output(piece);
         output.index = self.is_indexed.then_some(index);
         output.events.take_if(|events| events.is_empty());
-        Ok(output)
+        Ok(match totals {
+            Some(totals) => Streamed::Last(Sample { output, totals }),
+            None => Streamed::Piece(output),
+        })
     }
 
     /// Waits for the end, and joins each sample's pieces.
-    pub async fn whole(mut self) -> Result<Whole, ApiError> {
-        let mut samples = vec![(Piece::default(), None); self.running.len()];
+    pub async fn whole(mut self) -> Result<GenerateResponse, ApiError> {
+        let mut pieces = vec![Piece::default(); self.running.len()];
+        let mut finished = BTreeMap::new();
         while !self.is_finished() {
-            let (index, piece, summary) = self.next_event().await?;
-            samples[index].0.append(piece);
-            samples[index].1 = summary;
+            let (index, piece, totals) = self.next_event().await?;
+            pieces[index].append(piece);
+            if let Some(totals) = totals {
+                let output = self.output(std::mem::take(&mut pieces[index]));
+                finished.insert(index, Sample { output, totals });
+            }
         }
-        let samples = samples.into_iter().enumerate();
-        let mut results: Vec<_> =
-            samples.map(|(i, (piece, end))| self.output(i, piece, end)).collect();
+        let mut results: Vec<_> = finished.into_values().collect();
         Ok(match self.is_indexed {
-            true => Whole::Several { results },
-            false => Whole::One(Box::new(results.remove(0))),
+            true => GenerateResponse::Several { results },
+            false => GenerateResponse::One(Box::new(results.remove(0))),
         })
     }
 
     /// From whichever sample has one, in turns. A failure cancels the other samples.
-    async fn next_event(&mut self) -> Result<(usize, Piece, Option<Summary>), ApiError> {
+    async fn next_event(&mut self) -> Result<(usize, Piece, Option<Totals>), ApiError> {
         let (place, event) = poll_fn(|context| {
             let polls = self.running.iter_mut().map(|(_, sample)| sample.poll_next(context));
             let ready = polls.enumerate().find(|(_, poll)| poll.is_ready());
@@ -139,7 +161,8 @@ impl Reply {
             Event::Piece(piece) => Ok((index, piece, None)),
             Event::Finished(summary) => {
                 self.running.pop_back();
-                Ok((index, Piece::default(), Some(summary)))
+                let totals = Totals::new(summary, self.first_seed + index as u64);
+                Ok((index, Piece::default(), Some(totals)))
             }
             Event::Failed(error) => {
                 self.running.clear();
@@ -148,92 +171,56 @@ impl Reply {
         }
     }
 
-    fn output(&self, index: usize, piece: Piece, summary: Option<Summary>) -> Output {
-        let logprobs = piece.logprobs.iter().map(|entry| {
-            let top = entry.top.iter().map(|&(id, logprob)| self.scored(id, logprob, None));
-            self.scored(entry.token, entry.logprob, Some(top.collect()))
+    fn output(&self, piece: Piece) -> Output {
+        let show =
+            |(id, logprob)| Logprob { token: ShownToken::new(&self.vocabulary, id), logprob };
+        let logprobs = piece.logprobs.into_iter().map(|entry| TokenLogprobs {
+            own: show((entry.token, entry.logprob)),
+            top: entry.top.into_iter().map(show).collect(),
         });
         let events = piece.emitted.into_iter().map(|emitted| PluginEvent {
             plugin: emitted.stage,
             pos: emitted.position,
             data: emitted.data,
         });
+        let steps = piece.steps.into_iter().map(|step| Step::new(step, Some(&self.vocabulary)));
         Output {
             index: None,
-            logprobs: self.has_logprobs.then(|| logprobs.collect()),
-            events: Some(events.collect()),
             text: piece.text,
             tokens: piece.tokens,
-            totals: summary.map(|summary| Totals::new(summary, self.first_seed + index as u64)),
+            logprobs: self.has_logprobs.then(|| logprobs.collect()),
+            events: Some(events.collect()),
+            steps: self.has_steps.then(|| steps.collect()),
         }
     }
+}
 
-    fn scored(&self, id: Token, logprob: f32, top: Option<Vec<Scored>>) -> Scored {
-        let bytes = self.vocabulary.bytes(id);
-        Scored {
-            id,
-            token: String::from_utf8_lossy(bytes).into_owned(),
-            bytes: bytes.to_vec(),
-            logprob,
-            top,
+impl Sample {
+    /// For a step that no model took part in.
+    pub fn of_one_step(step: Step, seed: u64) -> Self {
+        let (tokens, events) = (vec![step.chosen.id()], Some(Vec::new()));
+        let usage = Usage { generated_tokens: 1, ..Usage::default() };
+        Self {
+            output: Output { tokens, events, steps: Some(vec![step]), ..Output::default() },
+            totals: Totals {
+                finish_reason: Finish::Length,
+                seed,
+                usage,
+                timings: Timings::default(),
+            },
         }
     }
 }
 
 impl Totals {
-    fn new(summary: Summary, seed: u64) -> Self {
-        let Summary { usage, timings, .. } = &summary;
-        let finish_reason = match summary.reason {
-            FinishReason::EndToken => "end",
-            FinishReason::Length => "length",
-            FinishReason::StopString => "stop",
-            FinishReason::Stage => "plugin",
+    fn new(Summary { reason, usage, timings, .. }: Summary, seed: u64) -> Self {
+        let finish_reason = match reason {
+            FinishReason::EndToken => Finish::End,
+            FinishReason::Length => Finish::Length,
+            FinishReason::StopString => Finish::Stop,
+            FinishReason::Stage => Finish::Plugin,
         };
-        tracing::info!(finish_reason, usage.prompt_tokens, usage.generated_tokens, "generated");
-        let plugins = timings.stages.iter().filter(|(name, _)| !NATIVE_STAGES.contains(&&**name));
-        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
-        Self {
-            finish_reason,
-            seed,
-            usage: Usage {
-                prompt_tokens: usage.prompt_tokens,
-                cached_tokens: usage.cached_tokens,
-                generated_tokens: usage.generated_tokens,
-                forward_passes: usage.forward_passes,
-            },
-            timings: Timings {
-                queue_ms: milliseconds(timings.queue),
-                prompt_ms: milliseconds(timings.prompt),
-                generate_ms: milliseconds(timings.generate),
-                plugins_ms: milliseconds(plugins.map(|(_, time)| time).sum()),
-            },
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct PluginList<'a> {
-    plugins: Vec<PluginInfo<'a>>,
-}
-
-#[derive(Serialize)]
-struct PluginInfo<'a> {
-    name: &'a str,
-    version: &'a str,
-    description: &'a str,
-    params_schema: &'a Value,
-    sha256: String,
-}
-
-impl<'a> PluginList<'a> {
-    pub fn new(plugins: impl Iterator<Item = (&'a String, &'a Plugin)>) -> Self {
-        let plugins = plugins.map(|(name, plugin)| PluginInfo {
-            name,
-            version: &plugin.manifest().version,
-            description: &plugin.manifest().description,
-            params_schema: &plugin.manifest().params_schema,
-            sha256: plugin.sha256(),
-        });
-        Self { plugins: plugins.collect() }
+        tracing::info!(?finish_reason, usage.prompt_tokens, usage.generated_tokens, "generated");
+        Self { finish_reason, seed, usage: usage.into(), timings: timings.into() }
     }
 }

@@ -1,0 +1,155 @@
+//! The flags that the commands which load a model share.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::catalog::Catalog;
+use crate::config::{self, Config, DEFAULT_MODEL};
+use crate::error::Code;
+use crate::native::context::ChatMessage;
+use crate::native::generate::{GenerateRequest, PluginEntry};
+use crate::native::token::TextOrIds;
+use crate::service::{Service, unknown};
+
+#[derive(clap::Args)]
+pub struct ModelFlags {
+    /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
+    #[arg(long, value_name = "M", default_value = DEFAULT_MODEL)]
+    model: String,
+    /// Threads for the model [default: one per core].
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Print the API's response.
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl ModelFlags {
+    pub fn load(&self) -> Result<Service> {
+        self.load_with(Catalog::load([])?)
+    }
+
+    fn load_with(&self, catalog: Catalog) -> Result<Service> {
+        let model = config::Model::from_source(&self.model);
+        let mut options = model.options(self.threads);
+        options.parallel = 1;
+        Service::load([(&model, options)], catalog)
+    }
+}
+
+/// A request's `prompt` and `messages`.
+pub fn context(text: String, chat: bool) -> (Option<TextOrIds>, Option<Vec<ChatMessage>>) {
+    match chat {
+        true => (None, Some(vec![ChatMessage { role: "user".into(), content: text }])),
+        false => (Some(TextOrIds::Text(text)), None),
+    }
+}
+
+#[derive(clap::Args)]
+pub struct GenerateFlags {
+    /// A plugin and its params, as JSON or as @FILE. Plugins run in the order given.
+    #[arg(long, value_name = "NAME|FILE.wasm[=JSON]", value_parser = parse_plugin)]
+    plugin: Vec<PluginFlag>,
+    /// Continue PROMPT as it is, and don't send it as a chat message.
+    #[arg(long)]
+    raw: bool,
+    /// Fixes the output [default: random].
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// 0 is greedy [default: 1].
+    #[arg(long, value_name = "T")]
+    temperature: Option<f32>,
+    /// Keep this many tokens.
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Keep the fewest best tokens whose probabilities reach this sum.
+    #[arg(long, value_name = "P")]
+    top_p: Option<f32>,
+    /// Keep tokens with at least this share of the best one's probability.
+    #[arg(long, value_name = "P")]
+    min_p: Option<f32>,
+    /// The stages' names, in the order that they run.
+    #[arg(long, value_name = "STAGE,…", value_delimiter = ',')]
+    order: Option<Vec<String>>,
+    /// The most to generate [default: 256 for run, 1 for inspect].
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+    #[command(flatten)]
+    pub model: ModelFlags,
+}
+
+impl GenerateFlags {
+    /// The request without a context or plugins.
+    pub fn settings(&self) -> GenerateRequest {
+        GenerateRequest {
+            seed: self.seed,
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            min_p: self.min_p,
+            order: self.order.clone(),
+            max_tokens: self.max_tokens,
+            ..GenerateRequest::default()
+        }
+    }
+
+    /// Loads the model and the plugins.
+    pub fn load(self, prompt: String) -> Result<(Service, GenerateRequest)> {
+        let mut request = self.settings();
+        let (catalog, plugins) = load_plugins(self.plugin)?;
+        request.plugins = Some(plugins);
+        (request.prompt, request.messages) = context(prompt, !self.raw);
+        Ok((self.model.load_with(catalog)?, request))
+    }
+}
+
+#[derive(Clone)]
+struct PluginFlag {
+    name_or_file: String,
+    params: Option<Value>,
+}
+
+fn parse_plugin(flag: &str) -> Result<PluginFlag, String> {
+    let (name_or_file, params) = match flag.split_once('=') {
+        // A path may hold an `=` of its own.
+        Some(_) if Path::new(flag).is_file() => (flag, None),
+        Some((name_or_file, params)) => (name_or_file, Some(params)),
+        None => (flag, None),
+    };
+    let read = |params: &str| {
+        let json = match params.strip_prefix('@') {
+            Some(path) => std::fs::read_to_string(path).map_err(|e| format!("{path}: {e}"))?,
+            None => params.to_owned(),
+        };
+        let parsed = serde_json::from_str(json.trim_start_matches('\u{feff}'));
+        parsed.map_err(|error| format!("the params are not JSON: {error}"))
+    };
+    Ok(PluginFlag { name_or_file: name_or_file.to_owned(), params: params.map(read).transpose()? })
+}
+
+/// Loads only the plugins that were named.
+fn load_plugins(flags: Vec<PluginFlag>) -> Result<(Catalog, Vec<PluginEntry>)> {
+    let bundled = Config::load(None)?.plugins;
+    let is_named = |name: &String| flags.iter().any(|flag| flag.name_or_file == *name);
+    let mut catalog = Catalog::load(bundled.allowed.iter().filter(|(name, _)| is_named(name)))?;
+    let mut entries: Vec<PluginEntry> = Vec::new();
+    for PluginFlag { name_or_file, params } in flags {
+        if name_or_file.contains(['.', '/', '\\']) {
+            let plugin = catalog.load_file(name_or_file.as_ref(), &bundled.limits)?;
+            catalog.plugins.insert(name_or_file.clone(), plugin);
+        }
+        let plugin = catalog.plugins.get(&name_or_file).ok_or_else(|| {
+            unknown(Code::UnknownPlugin, "plugin", &name_or_file, bundled.allowed.keys())
+                .with_plugin(&name_or_file)
+        })?;
+        let mut id = plugin.manifest().name.clone();
+        if entries.iter().any(|entry| entry.id.as_ref() == Some(&id)) {
+            id = format!("{id}#{}", entries.len() + 1);
+        }
+        entries.push(PluginEntry { name: name_or_file, id: Some(id), params });
+    }
+    Ok((catalog, entries))
+}

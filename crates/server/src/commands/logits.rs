@@ -1,0 +1,49 @@
+use std::io::Write;
+
+use anyhow::Result;
+use futures_lite::future::block_on;
+
+use super::flags::{ModelFlags, context};
+use crate::native::logits::LogitsRequest;
+use crate::service::Caller;
+use crate::terminal::{Table, bar, percent, print_json, visible};
+
+#[derive(clap::Args)]
+pub struct Logits {
+    /// How many tokens to show.
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    /// Send PROMPT as a chat message, and look at the start of the reply.
+    #[arg(long)]
+    chat: bool,
+    #[command(flatten)]
+    pub model: ModelFlags,
+    prompt: String,
+}
+
+impl Logits {
+    pub fn run(self) -> Result<()> {
+        let service = self.model.load()?;
+        let (prompt, messages) = context(self.prompt, self.chat);
+        let limit = Some(Some(self.limit));
+        let request = LogitsRequest { prompt, messages, limit, ..LogitsRequest::default() };
+        let response = block_on(request.ask(&service, &Caller::default())?)?;
+        if self.model.json {
+            return print_json(&response);
+        }
+        let mut table =
+            Table::new([">rank", ">id", "token", ">logit", ">logprob", ">probability", ""]);
+        for (rank, candidate) in (1..).zip(&response.candidates) {
+            table.push([
+                format!("{rank}"),
+                candidate.token.id.to_string(),
+                visible(&candidate.token.bytes),
+                format!("{:.2}", candidate.logit),
+                format!("{:.2}", candidate.logprob),
+                percent(candidate.probability),
+                bar(candidate.probability),
+            ]);
+        }
+        Ok(write!(std::io::stdout(), "{table}")?)
+    }
+}

@@ -1,0 +1,93 @@
+//! `POST /v1/states`: what the model's blocks put out.
+
+use logitbox_engine::{LayerStates, Pending};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::context::request_with_context;
+use super::size::{BINARY_NUMBERS, JSON_NUMBERS, Limit};
+use super::usage::Usage;
+use crate::error::ApiError;
+use crate::http::Floats;
+use crate::service::{Caller, Service};
+
+request_with_context! {
+    pub struct StatesRequest {
+        /// From 0, or negative from the end. Default `[-1]`.
+        pub layers: Option<Vec<i64>>,
+        /// Default `last`.
+        pub positions: Option<Positions>,
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Positions {
+    Last,
+    All,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct StatesResponse {
+    layers: Vec<Layer>,
+    usage: Usage,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Layer {
+    /// From 0, however it was asked for.
+    layer: usize,
+    /// The block's output at each position, before any final norm.
+    states: Vec<Vec<f32>>,
+}
+
+impl StatesRequest {
+    /// Queues the question, and returns its answer's future. This blocks.
+    pub fn ask(
+        self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<impl Future<Output = Result<StatesResponse, ApiError>> + use<>, ApiError> {
+        let (pending, _) = self.queue(&JSON_NUMBERS, service, caller)?;
+        Ok(async move {
+            let reading = pending.await?;
+            let layers =
+                reading.value.into_iter().map(|LayerStates { layer, width, values, .. }| Layer {
+                    layer,
+                    states: values.chunks(width).map(Vec::from).collect(),
+                });
+            Ok(StatesResponse { layers: layers.collect(), usage: reading.usage.into() })
+        })
+    }
+
+    /// Like `ask`, as an array of layers × positions × width.
+    pub fn ask_binary(
+        self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<impl Future<Output = Result<Floats, ApiError>> + use<>, ApiError> {
+        let (pending, shape) = self.queue(&BINARY_NUMBERS, service, caller)?;
+        Ok(async move {
+            let reading = pending.await?;
+            Ok(Floats::new(reading.value.iter().map(|layer| &layer.values), &shape, &reading.usage))
+        })
+    }
+
+    /// Also returns the answer's shape.
+    fn queue(
+        mut self,
+        limit: &Limit,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<(Pending<Vec<LayerStates>>, [usize; 3]), ApiError> {
+        let (model, query) = self.take_context().query(service, caller)?;
+        let layers = self.layers.unwrap_or(vec![-1]);
+        let (positions, count) = match self.positions.unwrap_or(Positions::Last) {
+            Positions::Last => (logitbox_engine::Positions::Last, 1),
+            Positions::All => (logitbox_engine::Positions::All, query.tokens.len()),
+        };
+        let shape = [layers.len(), count, model.engine().width()];
+        limit.check(&shape, "ask for fewer `layers` at a time")?;
+        Ok((model.engine().states(&query, &layers, positions)?, shape))
+    }
+}

@@ -1,0 +1,37 @@
+use std::cell::RefCell;
+use std::io::{IsTerminal, stderr};
+
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::printable;
+
+/// A bar per task on a terminal, and a line per task elsewhere.
+#[derive(Default)]
+pub struct ProgressBars {
+    current: RefCell<Option<ProgressBar>>,
+}
+
+impl logitbox_models::Progress for ProgressBars {
+    fn begin(&self, task: &str, total_bytes: u64) {
+        const WORTH_SHOWING: u64 = 1 << 20;
+        const LAYOUT: &str = "{msg:30!} {wide_bar} {bytes}/{total_bytes} {eta:>4}";
+        self.current.take();
+        if total_bytes < WORTH_SHOWING {
+            return;
+        }
+        let task = printable(task);
+        if !stderr().is_terminal() {
+            return eprintln!("{task} ({})", HumanBytes(total_bytes));
+        }
+        let style = ProgressStyle::with_template(LAYOUT).expect("the layout is valid");
+        let bar = ProgressBar::new(total_bytes).with_style(style);
+        let bar = bar.with_message(task).with_finish(ProgressFinish::AndClear);
+        self.current.replace(Some(bar));
+    }
+
+    fn advance(&self, bytes: u64) {
+        if let Some(bar) = &*self.current.borrow() {
+            bar.inc(bytes);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal, Self, Unpack, cast
+from urllib.parse import urlencode
+
+import numpy as np
+
+from .fields import Context, Ids, NativeStages, Settings
+from .results import Candidate, Floats, Generation, Piece, PluginInfo, Score, Step, Vocabulary
+from .sampling import Sampler, draw
+from .transport import Transport
+
+Prompt = str | Ids | None
+
+
+class Client:
+    """Talks to one model of a server. A refusal raises `LogitboxError`.
+
+    Each method takes a prompt, as text or token ids, or else `messages=`.
+    `url` and `key` default to the variables LOGITBOX_URL and LOGITBOX_KEY.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        key: str | None = None,
+        model: str | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        url = url or os.environ.get("LOGITBOX_URL", "http://127.0.0.1:8470")
+        self._http = Transport(url, key or os.environ.get("LOGITBOX_KEY"), timeout)
+        self._model = model
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def logits(self, prompt: Prompt = None, **context: Unpack[Context]) -> Floats:
+        """The next token's logits, by token id."""
+        return self._http.floats("/v1/logits", self._body(prompt, context))
+
+    def candidates(
+        self, prompt: Prompt = None, *, limit: int = 10, **context: Unpack[Context]
+    ) -> list[Candidate]:
+        """The most probable next tokens, best first."""
+        reply = self._http.json("/v1/logits", self._body(prompt, context, limit=limit))
+        return cast(list[Candidate], reply["candidates"])
+
+    def score(
+        self,
+        prompt: Prompt = None,
+        *,
+        continuation: str | Ids,
+        top_n: int = 5,
+        **context: Unpack[Context],
+    ) -> Score:
+        """A word that follows another needs its leading space."""
+        body = self._body(prompt, context, continuation=continuation, top_n=top_n)
+        return Score.from_json(self._http.json("/v1/score", body))
+
+    def score_each(
+        self,
+        prompt: Prompt = None,
+        *,
+        continuations: Sequence[str | Ids],
+        top_n: int = 5,
+        **context: Unpack[Context],
+    ) -> list[Score]:
+        """Like `score` for several continuations, which share one evaluation of the context."""
+        body = self._body(prompt, context, continuations=continuations, top_n=top_n)
+        return [Score.from_json(score) for score in self._http.json("/v1/score", body)["results"]]
+
+    def states(
+        self,
+        prompt: Prompt = None,
+        *,
+        layers: Ids = (-1,),
+        positions: Literal["last", "all"] = "last",
+        **context: Unpack[Context],
+    ) -> Floats:
+        """The blocks' outputs, as layers × positions × width."""
+        body = self._body(prompt, context, layers=layers, positions=positions)
+        return self._http.floats("/v1/states", body)
+
+    def generate(self, prompt: Prompt = None, **settings: Unpack[Settings]) -> Generation:
+        return cast(Generation, self._http.json("/v1/generate", self._body(prompt, settings)))
+
+    def generate_samples(
+        self, prompt: Prompt = None, *, n: int, **settings: Unpack[Settings]
+    ) -> list[Generation]:
+        reply = self._http.json("/v1/generate", self._body(prompt, settings, n=n))
+        return cast(list[Generation], reply["results"])
+
+    def stream(self, prompt: Prompt = None, **settings: Unpack[Settings]) -> Iterator[Piece]:
+        return self._http.events("/v1/generate", self._body(prompt, settings, stream=True))
+
+    def inspect(
+        self, prompt: Prompt = None, *, limit: int = 20, **settings: Unpack[Settings]
+    ) -> Generation:
+        """A generation with `steps`: the candidates after each sampling stage."""
+        body = self._body(prompt, settings, limit=limit)
+        return cast(Generation, self._http.json("/v1/inspect", body))
+
+    def inspect_logits(
+        self, logits: Sequence[float] | Floats, *, limit: int = 20, **stages: Unpack[NativeStages]
+    ) -> Step:
+        """What the native stages do to these logits."""
+        reply = self._http.json("/v1/inspect", {"logits": logits, "limit": limit, **stages})
+        return cast(Step, reply["steps"][0])
+
+    def sample(
+        self,
+        sampler: Sampler,
+        prompt: Prompt = None,
+        *,
+        max_tokens: int = 256,
+        seed: int | None = None,
+        **context: Unpack[Context],
+    ) -> Iterator[int]:
+        """Generates here, drawing each token from `sampler(logits)`. An end token isn't yielded.
+
+        The server's prefix cache makes each step cost one token's evaluation.
+        """
+        tokens = self.tokenize(prompt, **context)
+        random = np.random.default_rng(seed)
+        for _ in range(max_tokens):
+            logits = self.logits(tokens, cache=context.get("cache", True))
+            shape, logits_to_draw = logits.shape, np.asarray(sampler(logits))
+            if logits_to_draw.shape != shape:
+                raise ValueError(f"the sampler returned shape {logits_to_draw.shape}, not {shape}")
+            tokens.append(draw(logits_to_draw, random.random()))
+            if tokens[-1] in self.vocabulary.end_tokens:
+                return
+            yield tokens[-1]
+
+    def tokenize(self, prompt: Prompt = None, **context: Unpack[Context]) -> list[int]:
+        reply = self._http.json("/v1/tokenize", self._body(prompt, context))
+        return cast(list[int], reply["tokens"])
+
+    def detokenize(self, tokens: Ids) -> str:
+        reply = self._http.json("/v1/detokenize", {"model": self._model, "tokens": tokens})
+        return cast(str, reply["text"])
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        query = f"?{urlencode({'model': self._model})}" if self._model else ""
+        reply = self._http.json(f"/v1/vocabulary{query}")
+        spellings = [bytes(token["bytes"]) for token in reply["tokens"]]
+        return Vocabulary(spellings, reply["control_tokens"], reply["end_tokens"])
+
+    def plugins(self) -> list[PluginInfo]:
+        return cast(list[PluginInfo], self._http.json("/v1/plugins")["plugins"])
+
+    def _body(self, prompt: Prompt, fields: Mapping[str, Any], **more: object) -> dict[str, Any]:
+        return {"model": self._model, "prompt": prompt, **fields, **more}

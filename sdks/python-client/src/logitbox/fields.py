@@ -1,0 +1,53 @@
+"""What a request can hold. The server's docs/api.md explains each field."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ids = Sequence[int] | NDArray[np.integer[Any]]
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+class Plugin(TypedDict):
+    name: str
+    id: NotRequired[str]
+    params: NotRequired[Mapping[str, Any]]
+
+
+class Context(TypedDict, total=False):
+    """Beside the prompt, which is each method's first argument."""
+
+    messages: Sequence[Message]
+    prefill: str
+    thinking: bool
+    add_special: bool
+    cache: bool
+
+
+class NativeStages(TypedDict, total=False):
+    logit_bias: Mapping[int, float]
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    order: Sequence[str]
+    seed: int
+
+
+class Settings(Context, NativeStages, total=False):
+    plugins: Sequence[Plugin]
+    max_tokens: int
+    repeat_penalty: float
+    repeat_last_n: int
+    frequency_penalty: float
+    presence_penalty: float
+    stop: Sequence[str]
+    logprobs: int
+    forced: Ids
+    draft: bool

@@ -1,0 +1,161 @@
+"""What comes back. The typed dicts are the server's JSON as it is."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, Self, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+FinishReason = Literal["end", "length", "stop", "plugin"]
+
+
+class Token(TypedDict):
+    id: int
+    token: str
+    bytes: list[int]
+
+
+class Candidate(Token):
+    logit: float
+    logprob: float
+    probability: float
+
+
+class Logprob(Token):
+    logprob: float
+
+
+class TokenLogprobs(Logprob):
+    top: list[Logprob]
+
+
+class Probable(Logprob):
+    prob: float
+
+
+class ScoredToken(Probable):
+    pos: int
+    rank: int | None
+    vocab_rank: int
+    top: list[Probable]
+
+
+class StepToken(TypedDict):
+    """Given logits have no vocabulary, so their tokens have only an id."""
+
+    id: int
+    token: NotRequired[str]
+    bytes: NotRequired[list[int]]
+
+
+class StageCandidate(StepToken):
+    logit: float
+    probability: float
+
+
+class Stage(TypedDict):
+    name: str
+    kept: int
+    entropy: float
+    candidates: list[StageCandidate]
+
+
+class Step(TypedDict):
+    stages: list[Stage]
+    draw: float
+    chosen: StepToken
+    forced: bool
+
+
+class Event(TypedDict):
+    plugin: str
+    pos: int
+    data: Any
+
+
+class Usage(TypedDict):
+    prompt_tokens: int
+    cached_tokens: int
+    generated_tokens: int
+    forward_passes: int
+
+
+class Output(TypedDict):
+    text: str
+    tokens: list[int]
+    logprobs: NotRequired[list[TokenLogprobs]]
+    events: NotRequired[list[Event]]
+    steps: NotRequired[list[Step]]
+
+
+class Generation(Output):
+    finish_reason: FinishReason
+    seed: int
+    usage: Usage
+    timings: dict[str, float]
+
+
+class Piece(Output, total=False):
+    """One event of a stream. Only the last has these fields."""
+
+    finish_reason: FinishReason
+    seed: int
+    usage: Usage
+    timings: dict[str, float]
+
+
+class Provenance(TypedDict):
+    model: str
+    model_sha256: str
+    version: str
+    context: list[int]
+    cache: bool
+    exact: bool
+
+
+class PluginInfo(TypedDict):
+    name: str
+    version: str
+    description: str
+    params_schema: dict[str, Any]
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The arrays have one entry for each of `tokens`."""
+
+    tokens: list[ScoredToken]
+    ids: NDArray[np.int64]
+    logprobs: Floats
+    vocab_ranks: NDArray[np.int64]
+    total_logprob: float
+    mean_logprob: float
+    provenance: Provenance
+    usage: Usage
+    timings: dict[str, float]
+
+    @classmethod
+    def from_json(cls, score: dict[str, Any]) -> Self:
+        tokens = score["tokens"]
+        return cls(
+            tokens=tokens,
+            ids=np.array([token["id"] for token in tokens], np.int64),
+            logprobs=np.array([token["logprob"] for token in tokens], np.float32),
+            vocab_ranks=np.array([token["vocab_rank"] for token in tokens], np.int64),
+            total_logprob=score["total_logprob"],
+            mean_logprob=score["mean_logprob"],
+            provenance=score["provenance"],
+            usage=score["usage"],
+            timings=score["timings"],
+        )
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """`spellings[id]` is a token's bytes."""
+
+    spellings: list[bytes]
+    control_tokens: list[int]
+    end_tokens: list[int]

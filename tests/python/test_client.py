@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from logitbox import Client, LogitboxError, log_softmax
+from logitbox.sampling import draw
+
+FRANCE = "The capital of France is"
+HELLO = [{"role": "user", "content": "Hello"}]
+
+
+def test_arrays_agree_with_the_json_routes(client):
+    logits = client.logits(FRANCE)
+    assert (logits.shape, logits.dtype) == ((49152,), np.float32)
+    best = client.candidates(FRANCE, limit=1)[0]
+    assert (best["id"], best["token"]) == (logits.argmax(), " Paris")
+    assert log_softmax(logits).max() == pytest.approx(best["logprob"], abs=1e-5)
+
+    score = client.score(FRANCE, continuation=" Paris.")
+    assert (score.ids[0], score.vocab_ranks[0]) == (best["id"], 1)
+    assert score.logprobs[0] == np.float32(best["logprob"])
+    again = client.score(np.array(client.tokenize(FRANCE)), continuation=score.ids)
+    assert again.total_logprob == score.total_logprob
+
+    states = client.states(FRANCE, layers=range(2), positions="all")
+    assert states.shape == (2, 5, 576)
+    assert np.array_equal(client.states(FRANCE, layers=[1])[0, 0], states[1, -1])
+
+
+def test_a_greedy_python_sampler_gives_the_servers_greedy_tokens(client):
+    def greedy(logits):
+        return np.where(logits == logits.max(), logits, -np.inf)
+
+    served = client.generate(messages=HELLO, temperature=0, max_tokens=60)
+    assert served["finish_reason"] == "end"
+    assert list(client.sample(greedy, messages=HELLO, max_tokens=60)) == served["tokens"][:-1]
+
+
+def test_a_seed_fixes_the_python_draws(client):
+    def sample(seed):
+        return list(client.sample(lambda logits: logits, "Once upon", max_tokens=8, seed=seed))
+
+    assert sample(1) == sample(1) != sample(2)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [lambda x: x - np.inf, lambda x: x * np.nan, lambda x: x[:10], lambda x: None],
+)
+def test_a_broken_sampler_is_an_error(client, sampler):
+    with pytest.raises(ValueError, match="sampler"):
+        next(client.sample(sampler, FRANCE))
+
+
+def test_the_draw_follows_the_running_sum_and_skips_bans():
+    random = np.random.default_rng(1)
+    logits = random.normal(size=1000)
+    logits[:300] = logits[900:] = -np.inf
+    ends = np.exp(logits).cumsum()
+    for unit in random.random(500):
+        assert draw(logits, unit) == ends.searchsorted(unit * ends[-1], side="right")
+    assert (draw(logits, 0), draw(logits, np.nextafter(1, 0))) == (300, 899)
+
+
+def test_generation_streams_and_inspection(client):
+    settings = {"seed": 3, "max_tokens": 6, "logit_bias": {2: -50}}
+    whole = client.generate(FRANCE, **settings)
+    pieces = list(client.stream(FRANCE, **settings))
+    assert "".join(piece["text"] for piece in pieces) == whole["text"]
+    assert pieces[-1]["finish_reason"] == "length"
+    assert client.generate_samples(FRANCE, n=2, **settings)[0]["text"] == whole["text"]
+    steps = client.inspect(FRANCE, **settings)["steps"]
+    assert [step["chosen"]["id"] for step in steps] == whole["tokens"]
+    assert client.inspect_logits(np.array([2, 1, 0]), top_p=0.8)["stages"][-1]["kept"] == 2
+
+
+def test_text_and_listings(client):
+    assert client.detokenize(client.tokenize("Déjà vu 🎉")) == "Déjà vu 🎉"
+    assert client.vocabulary.spellings[2] == b"<|im_end|>"
+    assert "json" in [plugin["name"] for plugin in client.plugins()]
+
+
+def test_errors_carry_their_cause(client):
+    with pytest.raises(LogitboxError, match="empty") as caught:
+        client.score(FRANCE, continuation="")
+    assert (caught.value.status, caught.value.param) == (400, "continuation")
+    with pytest.raises(LogitboxError, match="unknown_model"):
+        Client(model="other").logits(FRANCE)
+
+    failing = {"name": "rogue", "params": {"fault": "trap", "after": 2}}
+    stream = client.stream(FRANCE, temperature=0, plugins=[failing])
+    assert next(stream)["text"] == " Paris"
+    with pytest.raises(LogitboxError) as caught:
+        list(stream)
+    assert (caught.value.code, caught.value.plugin) == ("plugin_failed", "rogue")

@@ -52,8 +52,8 @@ impl Runtime {
             .epoch_interruption(true)
             .max_wasm_stack(STACK_BYTES)
             .async_stack_size(STACK_BYTES + HOST_STACK_BYTES)
-            // These two make a plugin give one result on every processor.
-            .cranelift_nan_canonicalization(true)
+            // One result on every processor. Only a NaN's bits may differ: fixing those too would
+            // add a check to every float operation.
             .relaxed_simd_deterministic(true)
             .wasm_memory64(false)
             // Else a sparse snapshot is copied into each instance, and not mapped.

@@ -29,9 +29,12 @@ pub mod export;
 pub mod host;
 mod logits;
 mod plugin;
+mod sampling;
 mod sequence;
+mod softmax;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
+mod vector;
 pub mod vocab;
 
 #[cfg(target_family = "wasm")]
@@ -43,6 +46,7 @@ pub use error::{Error, Result};
 pub use logits::{BANNED, Logits};
 pub use plugin::{FinishReason, Plugin, Verdict};
 pub use sequence::Sequence;
+pub use softmax::Softmax;
 pub use {schemars, serde_json};
 
 /// An index into the model's vocabulary, and into the logit vector.
@@ -55,7 +59,7 @@ pub mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::{
-        BANNED, Error, FinishReason, Logits, Plugin, Result, Sequence, Token, Verdict,
+        BANNED, Error, FinishReason, Logits, Plugin, Result, Sequence, Softmax, Token, Verdict,
         export_plugin, host, vocab,
     };
 }

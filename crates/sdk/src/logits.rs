@@ -1,7 +1,8 @@
 use std::borrow::Borrow;
+use std::cell::OnceCell;
 use std::ops::Deref;
 
-use crate::Token;
+use crate::{Token, vector};
 
 /// The logit of a banned token. The host never lifts a ban, whatever a plugin writes.
 pub const BANNED: f32 = f32::NEG_INFINITY;
@@ -9,16 +10,22 @@ pub const BANNED: f32 = f32::NEG_INFINITY;
 /// The next token's logits, by token id. It reads as a slice.
 ///
 /// It remembers how it was changed, so that the least possible goes back to the host.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Logits {
+    /// Without a pending mask.
     values: Vec<f32>,
     change: Change,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 enum Change {
     Tokens(Vec<Token>),
-    Mask(Vec<u32>),
+    /// Most plugins end with their mask, so it is applied here only if the slice is read again.
+    Mask {
+        words: Vec<u32>,
+        applied: OnceCell<Vec<f32>>,
+    },
+    #[default]
     Unknown,
 }
 
@@ -39,7 +46,13 @@ impl Logits {
     }
 
     pub fn get(&self, token: Token) -> f32 {
-        self.values[token as usize]
+        let logit = self.values[token as usize];
+        match &self.change {
+            Change::Mask { words, .. } if words[token as usize / 32] >> (token % 32) & 1 == 0 => {
+                BANNED
+            }
+            _ => logit,
+        }
     }
 
     pub fn is_banned(&self, token: Token) -> bool {
@@ -48,7 +61,7 @@ impl Logits {
 
     /// The tokens that aren't banned, with their logits.
     pub fn candidates(&self) -> impl Iterator<Item = (Token, f32)> + '_ {
-        let all = (0..).zip(self.values.iter().copied());
+        let all = (0..).zip(self.iter().copied());
         all.filter(|&(_, logit)| logit != BANNED)
     }
 
@@ -57,14 +70,15 @@ impl Logits {
         if self.is_banned(token) {
             return;
         }
-        self.values[token as usize] = logit;
         match &mut self.change {
             Change::Tokens(changed) => changed.push(token),
-            Change::Mask(words) if logit == BANNED => {
+            Change::Mask { words, applied } if logit == BANNED => {
                 words[token as usize / 32] &= !(1 << (token % 32));
+                applied.get_mut().into_iter().for_each(|values| values[token as usize] = BANNED);
             }
-            _ => self.change = Change::Unknown,
+            _ => self.forget_change(),
         }
+        self.values[token as usize] = logit;
     }
 
     pub fn add(&mut self, token: Token, bias: f32) {
@@ -90,28 +104,28 @@ impl Logits {
     /// Bans token `t` unless bit `t % 32` of word `t / 32` is set. Panics if words are missing.
     pub fn mask(&mut self, words: &[u32]) {
         let words = &words[..self.values.len().div_ceil(32)];
-        let (blocks, rest) = self.values.as_chunks_mut::<32>();
-        for (block, &word) in blocks.iter_mut().zip(words) {
-            match word {
-                0 => *block = [BANNED; 32],
-                u32::MAX => {}
-                _ => mask_block(block, word),
-            }
-        }
-        mask_block(rest, words.last().copied().unwrap_or(0));
         match &mut self.change {
             Change::Tokens(changed) if changed.is_empty() => {
-                self.change = Change::Mask(words.to_vec());
+                self.change = Change::Mask { words: words.to_vec(), applied: OnceCell::new() };
             }
-            Change::Mask(earlier) => earlier.iter_mut().zip(words).for_each(|(a, b)| *a &= b),
-            _ => self.change = Change::Unknown,
+            Change::Mask { words: earlier, applied } => {
+                earlier.iter_mut().zip(words).for_each(|(a, b)| *a &= b);
+                applied.take();
+            }
+            _ => vector::mask(self.as_mut_slice(), words),
         }
     }
 
     /// For rewriting the whole vector.
     pub fn as_mut_slice(&mut self) -> &mut [f32] {
-        self.change = Change::Unknown;
+        self.forget_change();
         &mut self.values
+    }
+
+    fn forget_change(&mut self) {
+        if let Change::Mask { words, .. } = std::mem::take(&mut self.change) {
+            vector::mask(&mut self.values, &words);
+        }
     }
 
     #[cfg(any(test, target_family = "wasm"))]
@@ -123,26 +137,10 @@ impl Logits {
             Change::Tokens(ref changed) if changed.len() <= few => {
                 Edit::Set(changed.iter().map(|&t| (t, self.get(t))).collect())
             }
-            Change::Mask(words) => Edit::Mask(words),
+            Change::Mask { words, .. } => Edit::Mask(words),
             _ if has_at_most(&self.values, few) => Edit::Only(self.candidates().collect()),
             _ => Edit::Replace(self.values),
         }
-    }
-}
-
-#[inline]
-fn mask_block(values: &mut [f32], word: u32) {
-    // A table, because wasm has no vector shift by a different count in each lane.
-    const BITS: [u32; 32] = {
-        let (mut bits, mut index) = ([0; 32], 0);
-        while index < 32 {
-            bits[index] = 1 << index;
-            index += 1;
-        }
-        bits
-    };
-    for (value, bit) in values.iter_mut().zip(&BITS) {
-        *value = if word & bit == 0 { BANNED } else { *value };
     }
 }
 
@@ -159,7 +157,14 @@ impl Deref for Logits {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        &self.values
+        let Change::Mask { words, applied } = &self.change else {
+            return &self.values;
+        };
+        applied.get_or_init(|| {
+            let mut values = self.values.clone();
+            vector::mask(&mut values, words);
+            values
+        })
     }
 }
 
@@ -181,6 +186,17 @@ mod tests {
         assert_eq!(edit(|l| l.as_mut_slice().fill(2.0)), Edit::Replace(vec![2.0; 64]));
         let cut = |logits: &mut Logits| logits.as_mut_slice()[1..].fill(BANNED);
         assert_eq!(edit(cut), Edit::Only(vec![(0, 1.0)]));
+    }
+
+    #[test]
+    fn a_mask_shows_in_every_way_of_reading() {
+        let mut logits = Logits::new(vec![1.0; 3]);
+        logits.keep_only([0, 1]);
+        assert_eq!((logits.get(2), &*logits), (BANNED, &[1.0, 1.0, BANNED][..]));
+        logits.ban([0]);
+        assert_eq!(*logits, [BANNED, 1.0, BANNED]);
+        logits.add(1, 2.0);
+        assert_eq!(logits.as_mut_slice(), [BANNED, 3.0, BANNED]);
     }
 
     #[test]

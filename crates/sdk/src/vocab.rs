@@ -1,5 +1,7 @@
 //! The model's vocabulary.
 
+use std::sync::OnceLock;
+
 use crate::{Result, Token, imports};
 
 /// The number of tokens, which is the length of every logit vector.
@@ -31,7 +33,9 @@ pub fn is_control(token: Token) -> bool {
 
 /// Every token that ends a generation. Many models have several.
 pub fn end_tokens() -> Vec<Token> {
-    imports::end_tokens()
+    // Many plugins ask at every step, and a call to the host costs more than all else that they do.
+    static END_TOKENS: OnceLock<Vec<Token>> = OnceLock::new();
+    END_TOKENS.get_or_init(imports::end_tokens).clone()
 }
 
 /// Text tokens whose bytes, joined, are exactly `text`.

@@ -46,7 +46,10 @@ impl Logits {
     }
 
     pub fn has_candidates(&self) -> bool {
-        self.values.iter().any(|&value| value != BANNED)
+        // Block by block, because a fold has no early exit and so vectorises.
+        let has_any =
+            |block: &[f32]| block.iter().fold(false, |any, &value| any | (value != BANNED));
+        self.values.chunks(256).any(has_any)
     }
 
     /// Overwrites one logit.
@@ -76,11 +79,21 @@ impl Logits {
             let got = words.len();
             return Err(BadEdit::ShortMask { got, expected });
         }
-        for (values, &word) in self.values.chunks_mut(32).zip(words) {
-            for (bit, value) in values.iter_mut().enumerate() {
-                *value = if word >> bit & 1 == 1 { *value } else { BANNED };
+        let mask_block = |block: &mut [f32], word: u32| {
+            for (bit, value) in (0..32).zip(block) {
+                *value = if word & (1 << bit) == 0 { BANNED } else { *value };
+            }
+        };
+        // Blocks of a known length vectorise, and most words ban all or nothing.
+        let (blocks, rest) = self.values.as_chunks_mut::<32>();
+        for (block, &word) in blocks.iter_mut().zip(words) {
+            match word {
+                0 => *block = [BANNED; 32],
+                u32::MAX => {}
+                _ => mask_block(block, word),
             }
         }
+        mask_block(rest, words[..expected].last().copied().unwrap_or(0));
         Ok(())
     }
 

@@ -90,6 +90,7 @@ impl Pipeline {
             let call = Call::begin(self.position, &mut self.emitted);
             let outcome = link.stage.draft().outcome().await;
             let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
+            link.pacing.answered(!guess.is_empty());
             if !guess.is_empty() {
                 guess.truncate(length);
                 self.drafter = Some((index, guess[0]));

@@ -1,0 +1,96 @@
+//! Holds a generation to a llguidance grammar. A plugin passes its calls on to a [`Constraint`].
+
+mod factory;
+
+pub use factory::prepare;
+pub use llguidance;
+use llguidance::Matcher;
+use llguidance::api::TopLevelGrammar;
+use logitbox_sdk::prelude::*;
+
+/// Each call finds the processor's caches cold, so the matcher is used as seldom as it can be: it
+/// gets the tokens only when a mask is due, and is left alone through a run of forced ones.
+pub struct Constraint {
+    matcher: Matcher,
+    /// Generated tokens that the matcher has.
+    consumed: usize,
+    /// For each position looked at so far, the token if only one can stand there.
+    forced: Vec<Option<Token>>,
+}
+
+impl Constraint {
+    pub fn new(grammar: TopLevelGrammar) -> Result<Self> {
+        let mut matcher =
+            Matcher::new(Ok(factory::get().create_parser(grammar).map_err(explain)?));
+        // A warning means that a part of the grammar would not be enforced.
+        if let Some(warning) = matcher.grammar_warnings().first() {
+            return Err(warning.into());
+        }
+        // Some faults show only in the first mask, and the client must hear of them before a stream.
+        matcher.compute_mask_or_eos().map_err(explain)?;
+        Ok(Self { matcher, consumed: 0, forced: Vec::new() })
+    }
+
+    /// The text that the grammar forces next.
+    pub fn draft(&mut self, sequence: &Sequence) -> Vec<Token> {
+        // An error comes again in `step`.
+        if self.look_ahead(sequence).is_err() || self.matcher.is_stopped() {
+            return Vec::new();
+        }
+        let mut guess: Vec<_> =
+            self.forced[self.consumed..].iter().map_while(|&token| token).collect();
+        // The end of the forced text may join what follows it, so its tokens are only likely.
+        let tokenizer = factory::get().tok_env();
+        let certain = guess.iter().map(|&token| tokenizer.tok_trie().token_len(token)).sum();
+        guess.extend(
+            tokenizer.tokenize_bytes(self.matcher.compute_ff_bytes().get(certain..).unwrap_or(&[])),
+        );
+        guess.split_off((sequence.generated().len() - self.consumed).min(guess.len()))
+    }
+
+    pub fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
+        match self.look_ahead(sequence)? {
+            Some(token) => logits.keep_only([token]),
+            None => logits.mask(self.matcher.compute_mask_or_eos().map_err(explain)?.as_slice()),
+        }
+        Ok(())
+    }
+
+    pub fn rewind(&mut self, sequence: &Sequence) -> Result<()> {
+        let position = sequence.generated().len();
+        let still_forced = self.forced.iter().skip(position).take_while(|token| token.is_some());
+        self.forced.truncate(position + still_forced.count());
+        if self.consumed > position {
+            self.matcher.rollback(self.consumed - position).map_err(explain)?;
+            self.matcher.invalidate_bias_cache();
+            self.consumed = position;
+        }
+        Ok(())
+    }
+
+    /// The next token if it is forced. Otherwise the matcher is up to date.
+    fn look_ahead(&mut self, sequence: &Sequence) -> Result<Option<Token>> {
+        let generated = sequence.generated();
+        if self.forced.len() <= generated.len() {
+            self.matcher.consume_tokens(&generated[self.consumed..]).map_err(explain)?;
+            self.consumed = generated.len();
+            self.forced.resize(generated.len(), None);
+            if !self.matcher.is_stopped() {
+                self.forced.extend(self.matcher.compute_ff_tokens().into_iter().map(Some));
+            }
+            self.forced.resize(self.forced.len().max(generated.len() + 1), None);
+        }
+        Ok(self.forced[generated.len()])
+    }
+}
+
+/// llguidance's message, in words that fit a plugin.
+fn explain(error: impl std::fmt::Display) -> Error {
+    let message = format!("{error:#}");
+    match message.split("<non-verbose/>").next().unwrap_or_default().trim() {
+        text if text.contains("coerce_one_of") => "the branches of a `oneOf` overlap; use `anyOf`",
+        text if text.contains("NoExtensionBias") => "no token can continue a text that fits",
+        text => text,
+    }
+    .into()
+}

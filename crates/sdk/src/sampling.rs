@@ -1,0 +1,130 @@
+//! What samplers share: statistics, selection and cuts. Each is a vectorised pass or a few.
+
+use crate::{BANNED, Logits, Softmax, Token, vector};
+
+impl Logits {
+    pub fn highest(&self) -> f32 {
+        vector::highest(self)
+    }
+
+    /// The token with the highest logit, and the lowest id among equals.
+    pub fn best(&self) -> Token {
+        let highest = self.highest();
+        self.tokens_where(|logit| logit == highest).first().copied().unwrap_or(0)
+    }
+
+    /// The number of tokens that aren't banned.
+    pub fn count(&self) -> usize {
+        self.iter().map(|&logit| u32::from(logit != BANNED)).sum::<u32>() as usize
+    }
+
+    pub fn softmax(&self) -> Softmax {
+        Softmax::new(self)
+    }
+
+    /// The population standard deviation of the logits that aren't banned.
+    pub fn deviation(&self) -> f32 {
+        // Measured from one of them, so that a large mean doesn't swallow a small spread.
+        let origin = self.candidates().next().map_or(0.0, |(_, logit)| logit);
+        let (sum, squares) = vector::sums(self, |logit| {
+            let offset = if logit == BANNED { 0.0 } else { logit - origin };
+            (offset, offset * offset)
+        });
+        let count = self.count() as f64;
+        match squares.is_finite() {
+            true => (squares / count - (sum / count).powi(2)).max(0.0).sqrt() as f32,
+            false => f32::INFINITY,
+        }
+    }
+
+    /// The tokens that aren't banned and whose logit passes `test`, in id order.
+    pub fn tokens_where(&self, test: impl Fn(f32) -> bool) -> Vec<Token> {
+        vector::ones(&vector::bits(self, |logit| test(logit) & (logit != BANNED)))
+    }
+
+    /// Bans each token whose logit fails `test`.
+    pub fn retain(&mut self, test: impl Fn(f32) -> bool) {
+        self.mask(&vector::bits(self, test));
+    }
+
+    /// The fewest tokens that hold more than `mass` of the probability, taking first those whose logit
+    /// is nearest to `centre`, and the lower id among equals. Around the highest logit, this is top-p.
+    pub fn nucleus(&self, softmax: &Softmax, centre: f32, mut mass: f64) -> Vec<Token> {
+        let distance = |logit: f32| (logit - centre).abs();
+        let mut kept = Vec::new();
+        // Ring by ring, so that the long tail is never gathered, and only one ring is put in order.
+        let (mut inner, mut outer) = (-1.0, 3.0f32);
+        while inner < f32::INFINITY {
+            let ring =
+                self.tokens_where(|logit| (distance(logit) > inner) & (distance(logit) <= outer));
+            let entry = |&token: &Token| {
+                let logit = self.get(token);
+                (
+                    u64::from(distance(logit).to_bits()) << 32 | u64::from(token),
+                    softmax.probability(logit),
+                )
+            };
+            let mut ring: Vec<_> = ring.iter().map(entry).collect();
+            let taken = take_mass(&mut ring, &mut mass);
+            kept.extend(ring[..taken].iter().map(|&(key, _)| key as Token));
+            if mass < 0.0 {
+                break;
+            }
+            (inner, outer) = (outer, if outer < 64.0 { outer * 1.5 } else { f32::INFINITY });
+        }
+        kept
+    }
+
+    /// Rewrites each logit that isn't banned. Without branches or calls in `change`, it vectorises.
+    pub fn map(&mut self, change: impl Fn(Token, f32) -> f32) {
+        for (token, logit) in self.as_mut_slice().iter_mut().enumerate() {
+            let changed = change(token as Token, *logit);
+            *logit = if *logit == BANNED { BANNED } else { changed };
+        }
+    }
+
+    /// Divides by `temperature`, and shifts the best logit to 0. 0 keeps the best token alone.
+    pub fn apply_temperature(&mut self, temperature: f32) {
+        let (highest, factor) = (self.highest(), 1.0 / temperature);
+        match factor.is_finite() {
+            true => self.map(|_, logit| (logit - highest) * factor),
+            false => self.keep_only([self.best()]),
+        }
+    }
+}
+
+/// Moves the entries with the lowest keys to the front until their weights take `mass` below 0, and
+/// returns how many that is, or all. It halves the list without sorting it.
+fn take_mass(entries: &mut [(u64, f32)], mass: &mut f64) -> usize {
+    let weigh =
+        |part: &[(u64, f32)]| part.iter().map(|&(_, weight)| f64::from(weight)).sum::<f64>();
+    let (mut start, mut end) = (0, entries.len());
+    if weigh(entries) > *mass {
+        while end - start > 1 {
+            let middle = start.midpoint(end);
+            entries[start..end].select_nth_unstable_by_key(middle - start, |&(key, _)| key);
+            match weigh(&entries[start..middle]) {
+                weight if weight > *mass => end = middle,
+                weight => (start, *mass) = (middle, *mass - weight),
+            }
+        }
+    }
+    *mass -= weigh(&entries[start..end]);
+    end
+}
+
+#[test]
+fn selection_skips_bans_and_breaks_ties_by_id() {
+    let mut logits = Logits::new(vec![0.0, 2.0, BANNED, 2.0, 1.0, -100.0]);
+    let softmax = logits.softmax();
+    let nucleus = |mass| {
+        let mut tokens = logits.nucleus(&softmax, 2.0, mass);
+        tokens.sort();
+        tokens
+    };
+    // The probabilities are 0.054, 0.400, 0, 0.400 and 0.147.
+    assert_eq!([nucleus(0.0), nucleus(0.5), nucleus(0.9)], [vec![1], vec![1, 3], vec![1, 3, 4]]);
+    assert_eq!((logits.best(), logits.count(), nucleus(1.5).len()), (1, 5, 5));
+    logits.apply_temperature(0.0);
+    assert_eq!(logits.tokens_where(|_| true), [1]);
+}

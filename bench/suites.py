@@ -11,6 +11,7 @@ from statistics import median
 
 from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import PEER, Setup
+from .plugin_costs import plugin_costs, samplers
 from .report import Row, at_least, at_most
 from .servers import Job, Run, Server
 from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
@@ -75,21 +76,6 @@ def prompts(setup: Setup) -> Iterator[Row]:
         ):
             pairs = setup.compare(partial(first_token_ms, job), server, peer)
             yield Row(FIRST_TOKEN.format(work), *pairs, PEER, target, higher_is_better=False)
-
-
-def plugin_costs(setup: Setup) -> Iterator[Row]:
-    few = replace(STORY, plugins=[{"name": "min-tokens", "params": {"count": 1000}}])
-    every = replace(STORY, plugins=[{"name": "rescale"}])
-    with setup.ours() as ours:
-        for work, job, bound in (
-            ("A plugin that changes a few logits", few, 0.5),
-            ("A plugin that rewrites every logit", every, 2),
-            ("`json`, without drafts", replace(INVOICE, draft=False), 2),
-        ):
-            runs = [ours.run(job) for _ in range(setup.rounds + 1)][1:]
-            plugin = [run.last_event["timings"]["plugins_ms"] / run.tokens * 1e3 for run in runs]
-            token = [run.generating() / (run.tokens - 1) * 1e6 for run in runs]
-            yield Row(f"{work} (µs a token)", plugin, token, "a whole token", at_most(bound), "%")
 
 
 def drafts(setup: Setup) -> Iterator[Row]:
@@ -187,6 +173,7 @@ SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
         kernels,
         exact_mode,
         plugin_costs,
+        samplers,
         drafts,
         slow_plugin,
         memory,

@@ -13,7 +13,7 @@ for _ in range(LENGTH):
         if tokens and tokens[-1] in client.vocabulary.end_tokens:
             grown.append((total, tokens))
             continue
-        # The server's cache holds each beam, so this evaluates one token.
+        # The server's cache holds the beams, so this evaluates only the newest tokens.
         logprobs = log_softmax(client.logits(prompt + tokens))
         for token in logprobs.argpartition(-WIDTH)[-WIDTH:]:
             grown.append((total + float(logprobs[token]), [*tokens, int(token)]))

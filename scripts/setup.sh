@@ -68,6 +68,8 @@ setup_python_client() {
 
 setup_node() {
     have npm || install_debian_packages nodejs npm
+    [ "$root/node_modules/.package-lock.json" -nt "$root/package-lock.json" ] ||
+        (cd "$root" && npm ci --no-audit --no-fund >&2)
 }
 
 # Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.

@@ -46,7 +46,7 @@ fn run_takes_params_inline_and_from_a_file() {
 
 #[test]
 fn run_explains_a_mistake() {
-    fails(&mut run(&["--plugin", "jsno", "a"]), &["jsno", "available: ban-phrases, json"]);
+    fails(&mut run(&["--plugin", "jsno", "a"]), &["jsno", "available: adaptive-p, ban-phrases"]);
     fails(&mut run(&["--plugin", "json={", "a"]), &["not JSON"]);
     fails(&mut run(&["--plugin", "missing.wasm", "a"]), &["missing.wasm", "No such file"]);
     fails(&mut run(&["--temperature", "-1", "a"]), &["temperature"]);
@@ -79,12 +79,12 @@ fn tables_are_aligned_and_show_spaces() {
     let table = succeeds(logitbox().args(given));
     let rows: Vec<_> = table.lines().skip(1).take(6).map(|row| row.replace('→', " ")).collect();
     let expected = [
-        "stage  kept  entropy     token  logit  probability",
-        "raw       3     0.83     #0      2.00       66.52%  █████████████▎",
-        "                         #1      1.00       24.47%  ████▉",
-        "                         #2      0.00        9.00%  █▊",
-        "top_p     2     0.58     #0      2.00       73.11%  ██████████████▋",
-        "                         #1      1.00       26.89%  █████▍",
+        "stage  kept  entropy     id  token  logit  probability",
+        "raw       3     0.83      0  #0      2.00       66.52%  █████████████▎",
+        "                          1  #1      1.00       24.47%  ████▉",
+        "                          2  #2      0.00        9.00%  █▊",
+        "top_p     2     0.58      0  #0      2.00       73.11%  ██████████████▋",
+        "                          1  #1      1.00       26.89%  █████▍",
     ];
     assert_eq!(rows, expected);
     assert!(

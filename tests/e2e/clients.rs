@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn the_python_client_and_the_examples_work() {
-    let server = Server::start();
+    let server = Server::configured("context = 256");
     let mut pytest = Command::new(repository().join("target/python/bin/python"));
     pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", "tests/python"]);
     pytest.current_dir(repository()).env("LOGITBOX_URL", format!("http://{}", server.address));

@@ -27,6 +27,10 @@ fn a_branch_may_take_a_candidate_that_a_native_stage_cut() {
     let steps = server.ask("inspect", &branch).ok()["steps"].take();
     assert_eq!(column(&steps, "forced"), [true, false, false, false, false]);
     assert_eq!(steps[0]["stages"][1]["candidates"][0]["token"], " Paris");
+
+    let late = json!({"plugins": [plugin("min-tokens", json!({}))], "order": ["temperature", "min-tokens"]});
+    let steps = server.ask("inspect", &with(branch, late)).ok()["steps"].take();
+    assert_eq!(column(&steps[0]["stages"], "kept"), [49152, 1, 1]);
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_schema_that_cannot_be_enforced_is_refused_before_any_stream() {
     for (schema, reason) in [
         (json!({"type": "string", "pattern": "(unclosed"}), "unclosed"),
         (json!({"type": "array", "uniqueItems": true}), "uniqueItems"),
-        (json!({"not": {"type": "null"}}), "not"),
+        (json!({"not": {"pattern": "a"}}), "not"),
         (json!({"type": "string", "format": "made-up"}), "made-up"),
         (json!({"$ref": remote}), "schema.json"),
         (json!({"type": "integer", "minimum": 5, "maximum": 1}), "minimum"),
@@ -93,7 +93,7 @@ fn a_schema_that_cannot_be_enforced_is_refused_before_any_stream() {
         (json!({"enum": [12345678901234567890u64]}), "2^53"),
         (json!({"properties": {"const": {"type": "integer", "minimum": 1u64 << 60}}}), "2^53"),
         (json!({"type": "object", "minProperties": 2}), "minProperties"),
-        (json!({"oneOf": [{"type": "integer"}, {"minimum": 2}]}), "anyOf"),
+        (json!({"oneOf": [{"multipleOf": 3}, {"multipleOf": 2}]}), "anyOf"),
         (json!({"$ref": "#"}), "no token"),
         (json!(false), "no value"),
         (json!("{}"), "schema"),

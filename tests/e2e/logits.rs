@@ -47,6 +47,23 @@ fn a_loop_pays_only_for_its_new_token() {
 }
 
 #[test]
+fn loops_that_branch_from_one_prompt_stop_displacing_each_other() {
+    let server = Server::start();
+    let mut branches = [300, 301, 302].map(|token| Vec::from_iter((1000..1040).chain([token])));
+    for round in 0..8 {
+        for tokens in &mut branches {
+            let usage =
+                server.ask("logits", &json!({"prompt": tokens, "limit": 1})).ok()["usage"].take();
+            assert!(
+                round < 4 || usage["cached_tokens"] == tokens.len() - 1,
+                "round {round}: {usage}"
+            );
+            tokens.push(400);
+        }
+    }
+}
+
+#[test]
 fn a_bad_selection_is_refused() {
     let server = Server::start();
     let ask = |extra| server.ask("logits", &with(json!({"prompt": FRANCE}), extra));

@@ -1,14 +1,18 @@
 //! The built `logitbox` binary, with a real model and real plugins. `scripts/test` builds those first.
 
+mod authoring;
 mod ban_phrases;
+mod bundled;
 mod cli;
 mod clients;
 mod drafts;
 mod exact;
 mod forced;
+mod grammar;
 mod hold_and_rewind;
 mod inspect;
 mod json;
+mod json_rewrites;
 mod loading;
 mod logits;
 mod misbehaving;
@@ -16,6 +20,7 @@ mod model_kinds;
 mod models;
 mod openapi;
 mod operating;
+mod samplers;
 mod samples;
 mod sampling;
 mod score;
@@ -23,5 +28,7 @@ mod states;
 mod support;
 mod text_in;
 mod text_out;
+mod thinking_budget;
 mod tokens;
 mod transformers;
+mod watermark;

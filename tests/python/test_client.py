@@ -14,6 +14,8 @@ def test_arrays_agree_with_the_json_routes(client):
     assert (best["id"], best["token"]) == (logits.argmax(), " Paris")
     assert log_softmax(logits).max() == pytest.approx(best["logprob"], abs=1e-5)
 
+    assert client.candidates(FRANCE, ids=[5, logits.argmax()])[1] == best
+
     score = client.score(FRANCE, continuation=" Paris.")
     assert (score.ids[0], score.vocab_ranks[0]) == (best["id"], 1)
     assert score.logprobs[0] == np.float32(best["logprob"])
@@ -32,6 +34,11 @@ def test_a_greedy_python_sampler_gives_the_servers_greedy_tokens(client):
     served = client.generate(messages=HELLO, temperature=0, max_tokens=60)
     assert served["finish_reason"] == "end"
     assert list(client.sample(greedy, messages=HELLO, max_tokens=60)) == served["tokens"][:-1]
+
+
+def test_a_full_window_ends_the_loop(client):
+    tokens = client.sample(lambda logits: 100 * logits, [260] * 254)
+    assert len(list(tokens)) == 3
 
 
 def test_a_seed_fixes_the_python_draws(client):
@@ -61,7 +68,7 @@ def test_the_draw_follows_the_running_sum_and_skips_bans():
 
 
 def test_generation_streams_and_inspection(client):
-    settings = {"seed": 3, "max_tokens": 6, "logit_bias": {2: -50}}
+    settings = {"seed": 3, "max_tokens": 6, "logit_bias": {np.int64(2): -50}}
     whole = client.generate(FRANCE, **settings)
     pieces = list(client.stream(FRANCE, **settings))
     assert "".join(piece["text"] for piece in pieces) == whole["text"]

@@ -1,1 +1,53 @@
-fn main() {}
+//! Measures the bundled plugins beside their native peers. Run it from the repository's root.
+
+mod maskbench;
+mod peer;
+mod samplers;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Parser;
+use logitbox_engine::{Engine, ModelOptions};
+use logitbox_sandbox::{Limits, PreparedPlugin, Sandbox};
+
+#[derive(Parser)]
+struct Cli {
+    /// A GGUF file.
+    model: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Feed MaskBench's instances through the sandboxed `json` plugin, and through native llguidance.
+    Maskbench(maskbench::Options),
+    /// Print, as JSON, the time of each sampler's step beside that of llama.cpp's.
+    Samplers,
+}
+
+fn main() -> Result<()> {
+    let Cli { model, command } = Cli::parse();
+    let mut options = ModelOptions::default();
+    options.parallel = 1;
+    let engine = Engine::load(&model, &options)?;
+    match command {
+        Command::Maskbench(options) => maskbench::run(&options, &engine),
+        Command::Samplers => samplers::run(&model, &engine),
+    }
+}
+
+/// A bundled plugin, under the default limits.
+fn prepare(name: &str, engine: &Engine) -> Result<PreparedPlugin> {
+    let wasm = std::fs::read(format!("plugins/{name}/plugin.wasm"))?;
+    let plugin = Sandbox::new("target/tmp/bench".into())?.load(&wasm, None, Limits::default())?;
+    Ok(plugin.prepare(engine.tokenizer())?)
+}
+
+fn micros(times: &mut [Duration], percentile: usize) -> f64 {
+    times.sort_unstable();
+    let time = times.get(times.len().saturating_sub(1) * percentile / 100);
+    time.map_or(f64::NAN, |time| time.as_secs_f64() * 1e6)
+}

@@ -32,6 +32,12 @@ pub fn get() -> &'static ParserFactory {
     FACTORY.get().expect("`prepare` made it")
 }
 
+/// The one token with this spelling, a control token too.
+pub fn token_spelled(spelling: &str) -> Option<Token> {
+    let trie = get().tok_env().tok_trie();
+    trie.get_special_token(spelling).or_else(|| trie.token_id(spelling.as_bytes()))
+}
+
 struct HostTokenizer(TokTrie);
 
 impl TokenizerEnv for HostTokenizer {

@@ -2,7 +2,7 @@
 
 mod factory;
 
-pub use factory::prepare;
+pub use factory::{prepare, token_spelled};
 pub use llguidance;
 use llguidance::Matcher;
 use llguidance::api::TopLevelGrammar;

@@ -10,7 +10,7 @@ pub enum Error {
     InvalidRequest { param: &'static str, message: String },
     #[error("plugin `{stage}` refused its params: {message}")]
     InvalidParams { stage: String, message: String },
-    #[error("the prompt has {prompt} tokens, but the context window holds {window}")]
+    #[error("the request has {prompt} tokens, but the context window holds {window}")]
     ContextOverflow { prompt: usize, window: usize },
     #[error("the model is busy and its queue is full")]
     Busy,

@@ -64,9 +64,12 @@ pub(crate) struct Host {
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub random: Option<RandomStream>,
     pub emitted: Vec<serde_json::Value>,
+    /// The message that a kit logs just before it traps.
+    pub panic: Option<String>,
+    /// Linear memory never shrinks, so this is its peak.
+    pub memory_bytes: usize,
     call: Call,
     call_began: Instant,
-    memory_bytes: usize,
     table_elements: usize,
     emitted_bytes: usize,
     logged_bytes: usize,
@@ -80,6 +83,7 @@ impl Host {
             tokenizer,
             random: None,
             emitted: Vec::new(),
+            panic: None,
             call: Call::Instantiate,
             call_began: Instant::now(),
             memory_bytes: 0,
@@ -89,8 +93,12 @@ impl Host {
         }
     }
 
+    pub fn call(&self) -> Call {
+        self.call
+    }
+
     pub fn begin(&mut self, call: Call) {
-        (self.call, self.call_began) = (call, Instant::now());
+        (self.call, self.call_began, self.panic) = (call, Instant::now(), None);
     }
 
     /// Runs at each tick of the clock that finds the plugin running.
@@ -176,6 +184,9 @@ impl host::Host for Host {
         spend(&mut self.logged_bytes, &message, "log_kb", self.limits.log_kb)?;
         // Quoted and escaped, so that it can't pass for a line of the server's.
         tracing::info!(target: "plugin", plugin = %self.name, "{message:?}");
+        if message.starts_with("panicked at ") {
+            self.panic = Some(message);
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-use wasmtime::{Store, Trap};
+use wasmtime::{Store, Trap, WasmBacktrace};
 
 use crate::bindings::{self, PluginPre, sampler};
 use crate::clock::Ticking;
@@ -30,15 +30,10 @@ impl Instance {
         store.set_epoch_deadline(1);
         let ticking = runtime.clock.keep_ticking();
 
-        let explain = |error| explain(Call::Instantiate, error);
         let raw = linked.instance_pre().instantiate_async(&mut store).await;
-        let raw = raw.map_err(explain)?;
-        Ok(Self {
-            exports: bindings::Plugin::new(&mut store, &raw).map_err(explain)?,
-            store,
-            raw,
-            _ticking: ticking,
-        })
+        let raw = explained(raw, &store)?;
+        let exports = bindings::Plugin::new(&mut store, &raw);
+        Ok(Self { exports: explained(exports, &store)?, store, raw, _ticking: ticking })
     }
 
     /// Starts the clock for `call`, and returns what it takes to make it.
@@ -49,22 +44,38 @@ impl Instance {
     }
 }
 
-/// One line for a trap, a limit or a value that can't be read.
-pub(crate) fn explain(call: Call, error: wasmtime::Error) -> String {
-    let cause = match error.downcast_ref::<Trap>() {
-        Some(Trap::UnreachableCodeReached) => "it panicked or aborted".into(),
-        Some(Trap::StackOverflow) => "it ran out of stack".into(),
-        _ => error.root_cause().to_string(),
-    };
-    tracing::debug!("{:?}", format!("{error:?}"));
-    format!("in {}, {}", call.name(), abridge(cause))
+/// Turns the last call's trap, limit or unreadable value into one line, and logs where it happened.
+pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> Result<T, String> {
+    result.map_err(|error| {
+        let host = store.data();
+        let cause = match (&host.panic, error.downcast_ref::<Trap>()) {
+            (Some(message), _) => format!("it {}", message.replace('\n', " ")),
+            (_, Some(Trap::UnreachableCodeReached)) => "it panicked or aborted".into(),
+            (_, Some(Trap::StackOverflow)) => "it ran out of stack".into(),
+            _ => error.root_cause().to_string(),
+        };
+        log_backtrace(&host.name, &error);
+        format!("in {}, {}", host.call().name(), abridge(cause))
+    })
+}
+
+fn log_backtrace(plugin: &str, error: &wasmtime::Error) {
+    const MACHINERY: [&str; 6] =
+        ["std::", "core::panicking", "__rust", "~lib/", "build/entry", "wit-component"];
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let names = frames.iter().filter_map(|frame| frame.func_name());
+    let names = names.map(|name| format!("{:#}", rustc_demangle::demangle(name)));
+    for name in names.skip_while(|name| MACHINERY.iter().any(|start| name.starts_with(start))) {
+        // Quoted and escaped, as a plugin's own lines are.
+        tracing::info!(target: "plugin", %plugin, "in {:?}", &name[..name.floor_char_boundary(200)]);
+    }
 }
 
 /// Joins a call's two ways to fail: a trap, and an error that the plugin returned.
 pub(crate) fn flatten<T>(
-    call: Call,
     result: wasmtime::Result<Result<T, String>>,
+    store: &Store<Host>,
 ) -> Result<T, String> {
-    let returned = result.map_err(|error| explain(call, error))?;
-    returned.map_err(|message| format!("in {}, {}", call.name(), abridge(message)))
+    let call = store.data().call().name();
+    explained(result, store)?.map_err(|message| format!("in {call}, {}", abridge(message)))
 }

@@ -6,7 +6,9 @@
 
 mod cache;
 mod clock;
+mod contract;
 mod error;
+mod fixed;
 mod format;
 mod host;
 mod instance;
@@ -16,12 +18,15 @@ mod plugin;
 mod runtime;
 mod snapshot;
 mod stage;
+mod trial;
 
+pub use contract::{Breach, Rule, check_contract};
 pub use error::{LoadError, ParamsError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};
 pub use manifest::Manifest;
 pub use plugin::{Plugin, PreparedPlugin};
 pub use runtime::Sandbox;
+pub use trial::Trial;
 
 mod bindings {
     wasmtime::component::bindgen!({

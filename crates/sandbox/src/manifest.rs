@@ -1,4 +1,4 @@
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::ParamsError;
@@ -56,14 +56,24 @@ impl Manifest {
     }
 
     pub fn check_params(&self, params: &Value) -> Result<(), ParamsError> {
-        self.validator.validate(params).map_err(|error| {
-            let param = error.instance_path().as_str().strip_prefix('/');
-            let subject = param.map_or("params".into(), |param| format!("`{param}`"));
-            ParamsError {
-                param: param.map(|param| abridge(param.to_owned())),
-                message: abridge(error.masked_with(subject).to_string()),
-            }
-        })
+        self.validator.validate(params).map_err(without_values)
+    }
+
+    /// For a part of the params, which need not make a valid whole.
+    pub(crate) fn check_each_param(&self, params: &Value) -> Result<(), ParamsError> {
+        let mut errors = self.validator.iter_errors(params);
+        let inside = errors.find(|error| !error.instance_path().as_str().is_empty());
+        inside.map(without_values).map_or(Ok(()), Err)
+    }
+}
+
+/// A value may be large, or the operator's secret.
+fn without_values(error: ValidationError) -> ParamsError {
+    let param = error.instance_path().as_str().strip_prefix('/');
+    let subject = param.map_or("params".into(), |param| format!("`{param}`"));
+    ParamsError {
+        param: param.map(|param| abridge(param.to_owned())),
+        message: abridge(error.masked_with(subject).to_string()),
     }
 }
 

@@ -3,11 +3,13 @@ use std::sync::Arc;
 
 use futures_lite::future::block_on;
 use logitbox_engine::{Stage, Tokenizer};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::bindings::PluginPre;
+use crate::fixed::FixedParams;
 use crate::host::{Call, Host};
-use crate::instance::{Instance, explain, flatten};
+use crate::instance::{Instance, explained, flatten};
 use crate::runtime::Runtime;
 use crate::stage::PluginStage;
 use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, snapshot};
@@ -16,6 +18,7 @@ use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, 
 pub struct Plugin {
     runtime: Arc<Runtime>,
     manifest: Arc<Manifest>,
+    fixed: Arc<FixedParams>,
     sha256: [u8; 32],
     limits: Limits,
     wasm: Vec<u8>,
@@ -47,14 +50,14 @@ impl Plugin {
         let manifest = block_on(async {
             let mut instance = Instance::new(runtime, &instrumented, host).await?;
             let (plugin, store) = instance.enter(Call::Describe);
-            let manifest = plugin.call_describe(store).await;
-            manifest.map_err(|error| explain(Call::Describe, error))
+            explained(plugin.call_describe(&mut *store).await, store)
         });
         let manifest = manifest.map_err(LoadError::Failed)?;
         let manifest = contain(|| Manifest::check(manifest).map_err(LoadError::BadManifest))?;
         Ok(Self {
             runtime: Arc::clone(runtime),
             manifest: Arc::new(manifest),
+            fixed: Arc::default(),
             sha256,
             limits,
             wasm: wasm.to_vec(),
@@ -64,6 +67,17 @@ impl Plugin {
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    /// Sets params for every request. Clients can neither see nor give them.
+    pub fn fix_params(&mut self, params: Map<String, Value>) -> Result<(), ParamsError> {
+        self.fixed = Arc::new(FixedParams::new(params, &self.manifest)?);
+        Ok(())
+    }
+
+    /// The schema of the params that a client may give.
+    pub fn open_params_schema(&self) -> Value {
+        self.fixed.remove_from(self.manifest.params_schema.clone())
     }
 
     /// Of the file as it was loaded, in hex.
@@ -76,6 +90,7 @@ impl Plugin {
         let prepared = |linked| PreparedPlugin {
             runtime: Arc::clone(&self.runtime),
             manifest: Arc::clone(&self.manifest),
+            fixed: Arc::clone(&self.fixed),
             limits: self.limits.clone(),
             tokenizer: Arc::clone(tokenizer),
             linked,
@@ -94,7 +109,7 @@ impl Plugin {
     async fn snapshot(&self, instrumented: &PreparedPlugin) -> Result<Vec<u8>, LoadError> {
         let mut instance = instrumented.instantiate().await.map_err(LoadError::Failed)?;
         let (plugin, store) = instance.enter(Call::Prepare);
-        flatten(Call::Prepare, plugin.call_prepare(store).await).map_err(LoadError::Failed)?;
+        flatten(plugin.call_prepare(&mut *store).await, store).map_err(LoadError::Failed)?;
         snapshot::take(&format::to_component(&self.wasm)?, instance).await
     }
 }
@@ -110,20 +125,22 @@ fn contain<T>(work: impl FnOnce() -> Result<T, LoadError>) -> Result<T, LoadErro
 pub struct PreparedPlugin {
     runtime: Arc<Runtime>,
     manifest: Arc<Manifest>,
+    fixed: Arc<FixedParams>,
     pub(crate) limits: Limits,
-    tokenizer: Arc<Tokenizer>,
+    pub(crate) tokenizer: Arc<Tokenizer>,
     linked: PluginPre<Host>,
 }
 
 impl PreparedPlugin {
     /// Checks `params` against the plugin's schema. The instance is made when the stage starts.
-    pub fn stage(&self, params: &serde_json::Value) -> Result<Box<dyn Stage>, ParamsError> {
-        if !params.is_object() {
-            let message = "params must be a JSON object".into();
-            return Err(ParamsError { param: None, message });
-        }
-        self.manifest.check_params(params)?;
-        Ok(Box::new(PluginStage::new(self.clone(), params.to_string())))
+    pub fn stage(&self, params: &Value) -> Result<Box<dyn Stage>, ParamsError> {
+        Ok(Box::new(self.plugin_stage(params)?))
+    }
+
+    pub(crate) fn plugin_stage(&self, params: &Value) -> Result<PluginStage, ParamsError> {
+        let params = self.fixed.add_to(params)?;
+        self.manifest.check_params(&params)?;
+        Ok(PluginStage::new(self.clone(), params.to_string()))
     }
 
     pub(crate) async fn instantiate(&self) -> Result<Instance, String> {

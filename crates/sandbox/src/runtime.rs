@@ -14,6 +14,9 @@ use crate::{Limits, LoadError, Plugin};
 /// Stack for the host functions that a plugin calls when its own stack is full.
 const HOST_STACK_BYTES: usize = 1 << 20;
 
+/// A panic's own machinery takes a dozen.
+const BACKTRACE_FRAMES: usize = 40;
+
 /// What all plugins share: the compiler, its disk cache and the clock.
 pub struct Sandbox {
     runtime: Arc<Runtime>,
@@ -55,6 +58,7 @@ impl Runtime {
             // One result on every processor. Only a NaN's bits may differ: fixing those too would
             // add a check to every float operation.
             .relaxed_simd_deterministic(true)
+            .wasm_backtrace_max_frames(BACKTRACE_FRAMES.try_into().ok())
             .wasm_memory64(false)
             // Else a sparse snapshot is copied into each instance, and not mapped.
             .memory_guaranteed_dense_image_size(1 << 30);

@@ -8,12 +8,12 @@ use crate::PreparedPlugin;
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
 use crate::host::Call;
-use crate::instance::{Instance, explain, flatten};
+use crate::instance::{Instance, explained, flatten};
 
 pub(crate) struct PluginStage {
     plugin: PreparedPlugin,
     params: String,
-    instance: Option<Instance>,
+    pub instance: Option<Instance>,
     generated: usize,
     rewound: usize,
 }
@@ -64,9 +64,8 @@ impl Stage for PluginStage {
             store.data_mut().random = Some(start.random);
             let params = std::mem::take(&mut self.params);
             let max_tokens = start.max_tokens as u32;
-            let started = plugin.call_start(store, &params, start.prompt, max_tokens).await;
-            let started =
-                started.map_err(|error| StageError::Failed(explain(Call::Start, error)))?;
+            let started = plugin.call_start(&mut *store, &params, start.prompt, max_tokens).await;
+            let started = explained(started, store).map_err(StageError::Failed)?;
             started.map_err(|message| StageError::Refused(abridge(message)))
         })
     }
@@ -74,14 +73,14 @@ impl Stage for PluginStage {
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
         work(async move {
             let (plugin, store) = self.instance()?.enter(Call::Draft);
-            plugin.call_draft(store).await.map_err(|error| explain(Call::Draft, error))
+            explained(plugin.call_draft(&mut *store).await, store)
         })
     }
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         work(async move {
             let (plugin, store) = self.instance()?.enter(Call::Step);
-            let edit = flatten(Call::Step, plugin.call_step(store, logits.values()).await)?;
+            let edit = flatten(plugin.call_step(&mut *store, logits.values()).await, store)?;
             apply(edit, logits).map_err(|error| format!("its edit is invalid: {error}"))
         })
     }
@@ -90,7 +89,7 @@ impl Stage for PluginStage {
         work(async move {
             self.generated += 1;
             let (plugin, store) = self.instance()?.enter(Call::Accept);
-            let verdict = flatten(Call::Accept, plugin.call_accept(store, token).await)?;
+            let verdict = flatten(plugin.call_accept(&mut *store, token).await, store)?;
             self.within_limits(verdict)
         })
     }
@@ -99,7 +98,7 @@ impl Stage for PluginStage {
         work(async move {
             self.generated -= count;
             let (plugin, store) = self.instance()?.enter(Call::Rewind);
-            flatten(Call::Rewind, plugin.call_rewind(store, count as u32).await)
+            flatten(plugin.call_rewind(&mut *store, count as u32).await, store)
         })
     }
 
@@ -112,8 +111,7 @@ impl Stage for PluginStage {
         };
         work(async move {
             let (plugin, store) = self.instance()?.enter(Call::Finish);
-            let finished = plugin.call_finish(store, reason).await;
-            finished.map_err(|error| explain(Call::Finish, error))
+            explained(plugin.call_finish(&mut *store, reason).await, store)
         })
     }
 

@@ -10,7 +10,7 @@ pub const BANNED: f32 = f32::NEG_INFINITY;
 /// The next token's logits, by token id. It reads as a slice.
 ///
 /// It remembers how it was changed, so that the least possible goes back to the host.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Logits {
     /// Without a pending mask.
     values: Vec<f32>,

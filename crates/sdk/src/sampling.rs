@@ -15,7 +15,8 @@ impl Logits {
 
     /// The number of tokens that aren't banned.
     pub fn count(&self) -> usize {
-        self.iter().map(|&logit| u32::from(logit != BANNED)).sum::<u32>() as usize
+        let words = vector::bits(self, |logit| logit != BANNED);
+        words.iter().map(|word| word.count_ones() as usize).sum()
     }
 
     pub fn softmax(&self) -> Softmax {
@@ -27,7 +28,9 @@ impl Logits {
         // Measured from one of them, so that a large mean doesn't swallow a small spread.
         let origin = self.candidates().next().map_or(0.0, |(_, logit)| logit);
         let (sum, squares) = vector::sums(self, |logit| {
-            let offset = if logit == BANNED { 0.0 } else { logit - origin };
+            // Cleared by a mask, because a branch here would keep the loop from vectorising.
+            let mask = u32::from(logit == BANNED).wrapping_sub(1);
+            let offset = f32::from_bits((logit - origin).to_bits() & mask);
             (offset, offset * offset)
         });
         let count = self.count() as f64;
@@ -76,11 +79,12 @@ impl Logits {
     }
 
     /// Rewrites each logit that isn't banned. Without branches or calls in `change`, it vectorises.
+    #[inline(always)]
     pub fn map(&mut self, change: impl Fn(Token, f32) -> f32) {
-        for (token, logit) in self.as_mut_slice().iter_mut().enumerate() {
-            let changed = change(token as Token, *logit);
-            *logit = if *logit == BANNED { BANNED } else { changed };
-        }
+        vector::map(self.as_mut_slice(), |token, logit| {
+            let changed = change(token, logit);
+            if logit == BANNED { BANNED } else { changed }
+        });
     }
 
     /// Divides by `temperature`, and shifts the best logit to 0. 0 keeps the best token alone.

@@ -1,9 +1,10 @@
-use std::f32::consts::{LN_2, LOG2_E};
+use std::f32::consts::LOG2_E;
+use std::f64::consts::LN_2;
 
 use crate::vector;
 
 /// The probabilities that logits stood for when [`Logits::softmax`](crate::Logits::softmax) made this.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Softmax {
     highest: f32,
     /// Of the weights, where the best token's is 1.
@@ -15,17 +16,17 @@ pub struct Softmax {
 impl Softmax {
     pub(crate) fn new(logits: &[f32]) -> Self {
         let highest = vector::highest(logits);
-        let (total, gaps) = vector::sums(logits, |logit| {
-            let gap = capped(highest - logit);
-            (weight(gap), weight(gap) * gap)
+        let (total, powers) = vector::sums(logits, |logit| {
+            let power = power(logit - highest);
+            (exp2(power), exp2(power) * power)
         });
-        Self { highest, total, mean_gap: gaps / total }
+        Self { highest, total, mean_gap: -LN_2 * powers / total }
     }
 
-    /// Of a token with this logit. A loop that calls it still vectorises.
-    #[inline]
+    /// Of a token with this logit, and never under 1e-33. A loop that calls it still vectorises.
+    #[inline(always)]
     pub fn probability(&self, logit: f32) -> f32 {
-        weight(capped(self.highest - logit)) * (1.0 / self.total as f32)
+        exp2(power(logit - self.highest)) * (1.0 / self.total as f32)
     }
 
     /// The logit of a token with this probability.
@@ -49,27 +50,27 @@ impl Softmax {
     }
 }
 
-/// From here on a weight counts as 0. That is far below what an `f32` sum can tell, and keeps the
-/// arithmetic away from subnormal numbers, which are slow.
-const WIDEST_GAP: f32 = 60.0;
-
+/// `e^exponent` as a power of 2. The floor is far below what an `f32` sum can tell, and keeps the
+/// arithmetic away from infinities, and from subnormal numbers, which are slow.
 #[inline(always)]
-fn capped(gap: f32) -> f32 {
-    if WIDEST_GAP < gap { WIDEST_GAP } else { gap }
+fn power(exponent: f32) -> f32 {
+    let (power, floor) = (exponent * LOG2_E, -88.0);
+    if power < floor { floor } else { power }
 }
 
-/// `e^-gap`, to a relative error under 1e-5. The library's `exp` doesn't vectorise.
+/// To a relative error under 1e-5. The library's doesn't vectorise.
 #[inline(always)]
-fn weight(gap: f32) -> f32 {
+fn exp2(power: f32) -> f32 {
     // Adding 1.5 × 2^23 rounds to an integer, and leaves that integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
-    let rounded = ROUNDER - gap * LOG2_E;
-    let rest = (ROUNDER - rounded) * LN_2 - gap;
-    let series = [1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0]
-        .iter()
-        .fold(1.0 / 120.0, |sum: f32, c| sum * rest + c);
-    let scaled = f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23));
-    if gap < WIDEST_GAP { scaled } else { 0.0 }
+    // Fitted to 2^x from -0.5 to 0.5.
+    const FIT: [f32; 4] = [0.6931242, 0.24024099, 0.055906463, 0.009582838];
+    let rounded = power + ROUNDER;
+    let x = power - (rounded - ROUNDER);
+    // In pairs, so that few operations wait for another.
+    let square = x * x;
+    let series = (1.0 + FIT[0] * x) + square * (FIT[1] + FIT[2] * x + FIT[3] * square);
+    f32::from_bits(series.to_bits().wrapping_add(rounded.to_bits() << 23))
 }
 
 #[test]
@@ -80,7 +81,9 @@ fn it_agrees_with_the_formula_in_double_precision() {
     let (softmax, mut entropy) = (Softmax::new(&logits), 0.0);
     for &logit in &logits {
         let expected = f64::from(logit).exp() / total;
-        assert!((f64::from(softmax.probability(logit)) - expected).abs() <= expected * 1e-5);
+        assert!(
+            (f64::from(softmax.probability(logit)) - expected).abs() <= expected * 1e-5 + 1e-26
+        );
         entropy -= if expected > 0.0 { expected * expected.ln() } else { 0.0 };
     }
     assert!((softmax.entropy() - entropy).abs() < 1e-5);

@@ -2,11 +2,11 @@
 
 use crate::{BANNED, Token};
 
-/// Several vectors side by side, so that no operation waits for the one before it.
+/// Several vectors a round, because the sandbox checks its clock in each round of a loop.
 const LANES: usize = 16;
 
 /// Values summed in `f32` before their sum joins an `f64` total.
-const BLOCK: usize = 512;
+const BLOCK: usize = 1024;
 
 /// A table, because wasm has no vector shift by a different count in each lane.
 const BITS: [u32; 32] = {
@@ -30,35 +30,49 @@ pub(crate) fn highest(values: &[f32]) -> f32 {
     lanes.iter().chain(rest).copied().fold(BANNED, higher)
 }
 
-/// The sums of two terms over the values. Both must be 0 for a banned one.
-#[inline]
+/// The sums of two terms over the values. Both must be as good as 0 for a banned one.
+#[inline(always)]
 pub(crate) fn sums(values: &[f32], terms: impl Fn(f32) -> (f32, f32)) -> (f64, f64) {
     let mut totals = (0.0, 0.0);
-    let (mut firsts, mut seconds) = ([0.0; BLOCK], [0.0; BLOCK]);
     for block in values.chunks(BLOCK) {
         // After a cut, most blocks are banned throughout.
         if block[0] == BANNED && highest(block) == BANNED {
             continue;
         }
-        for ((first, second), &value) in firsts.iter_mut().zip(&mut seconds).zip(block) {
-            (*first, *second) = terms(value);
+        let (rows, rest) = block.as_chunks::<LANES>();
+        let mut lanes = [[0.0f32; LANES]; 2];
+        for row in rows {
+            for lane in 0..LANES {
+                let (first, second) = terms(row[lane]);
+                lanes[0][lane] += first;
+                lanes[1][lane] += second;
+            }
         }
-        firsts[block.len()..].fill(0.0);
-        seconds[block.len()..].fill(0.0);
-        totals = (totals.0 + sum(&firsts), totals.1 + sum(&seconds));
+        totals = (totals.0 + sum(&lanes[0]), totals.1 + sum(&lanes[1]));
+        for (first, second) in rest.iter().map(|&value| terms(value)) {
+            totals = (totals.0 + f64::from(first), totals.1 + f64::from(second));
+        }
     }
     totals
 }
 
+/// Apart, so that the lanes are stored side by side, which is what makes their loop vectorise.
 #[inline(never)]
-fn sum(block: &[f32; BLOCK]) -> f64 {
-    let mut lanes = [0.0f32; LANES];
-    for row in block.as_chunks::<LANES>().0 {
-        for lane in 0..LANES {
-            lanes[lane] += row[lane];
-        }
-    }
+fn sum(lanes: &[f32; LANES]) -> f64 {
     lanes.iter().sum::<f32>().into()
+}
+
+#[inline(always)]
+pub(crate) fn map(values: &mut [f32], change: impl Fn(Token, f32) -> f32) {
+    let (rows, rest) = values.as_chunks_mut::<LANES>();
+    let mut first = 0;
+    for row in rows {
+        for (lane, value) in row.iter_mut().enumerate() {
+            *value = change(first + lane as Token, *value);
+        }
+        first += LANES as Token;
+    }
+    (first..).zip(rest).for_each(|(token, value)| *value = change(token, *value));
 }
 
 /// One bit for each value, set where `test` holds.

@@ -1,3 +1,5 @@
+mod logic;
+mod rewrite;
 mod schema;
 
 use logitbox_constraint::Constraint;
@@ -21,6 +23,19 @@ fn any_object() -> Value {
     json!({"type": "object"})
 }
 
+fn compile(mut schema: Value) -> Result<Constraint> {
+    schema::make_enforceable(&mut schema)?;
+    // One fixed layout: with free whitespace a model can stall in it forever.
+    let layout = JsonCompileOptions {
+        whitespace_flexible: false,
+        item_separator: ", ".into(),
+        key_separator: ": ".into(),
+        ..JsonCompileOptions::default()
+    };
+    layout.apply_to(&mut schema);
+    Constraint::new(TopLevelGrammar::from_json_schema(schema))
+}
+
 impl Json {
     fn constraint(&mut self) -> &mut Constraint {
         self.constraint.as_mut().expect("`start` made it")
@@ -33,21 +48,18 @@ impl Plugin for Json {
     }
 
     fn start(&mut self, _: &Sequence) -> Result<()> {
-        let mut schema = match self.schema.take() {
+        let schema = match self.schema.take() {
             Value::Bool(true) => json!({}),
             Value::Object(members) => Value::Object(members),
             _ => return Err("no value fits this schema".into()),
         };
-        schema::make_enforceable(&mut schema)?;
-        // One fixed layout: with free whitespace a model can stall in it forever.
-        let layout = JsonCompileOptions {
-            whitespace_flexible: false,
-            item_separator: ", ".into(),
-            key_separator: ": ".into(),
-            ..JsonCompileOptions::default()
-        };
-        layout.apply_to(&mut schema);
-        self.constraint = Some(Constraint::new(TopLevelGrammar::from_json_schema(schema))?);
+        // A rewrite moves what a `$ref` may point to, so it is only the second choice.
+        let constraint =
+            compile(schema.clone()).or_else(|refusal| match rewrite::rewritten(&schema) {
+                same if same == schema => Err(refusal),
+                other => compile(other),
+            });
+        self.constraint = Some(constraint?);
         Ok(())
     }
 

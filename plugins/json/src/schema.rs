@@ -6,13 +6,11 @@ use logitbox_sdk::prelude::*;
 const LARGEST_EXACT: f64 = ((1u64 << 53) - 1) as f64;
 
 pub fn make_enforceable(schema: &mut Value) -> Result<()> {
-    let members = match schema {
-        Value::Array(schemas) => return schemas.iter_mut().try_for_each(make_enforceable),
-        Value::Object(members) => members,
-        _ => return Ok(()),
+    let Value::Object(members) = schema else {
+        return Ok(());
     };
     let required = members.get("required").and_then(Value::as_array).map_or(0, Vec::len);
-    for (keyword, value) in members {
+    for (keyword, value) in members.iter_mut() {
         match keyword.as_str() {
             "x-guidance" => return Err("`x-guidance` could switch checks off".into()),
             "const" | "enum" | "multipleOf" => check_numbers(keyword, value)?,
@@ -24,16 +22,30 @@ pub fn make_enforceable(schema: &mut Value) -> Result<()> {
                     "`minProperties` may exceed the number of `required` by 1 at most".into()
                 );
             }
-            "properties" | "patternProperties" | "$defs" | "definitions" => {
-                let named = value.as_object_mut().into_iter().flatten();
-                named.map(|(_, schema)| schema).try_for_each(make_enforceable)?;
-            }
-            "default" | "examples" => {}
-            // Under any other name too, because a `$ref` can point there.
-            _ => make_enforceable(value)?,
+            _ => {}
         }
     }
-    Ok(())
+    subschemas(schema).into_iter().try_for_each(make_enforceable)
+}
+
+/// All that can be a schema one level down: under any name, because a `$ref` can point there.
+pub fn subschemas(schema: &mut Value) -> Vec<&mut Value> {
+    fn items(value: &mut Value) -> Vec<&mut Value> {
+        match value {
+            Value::Array(list) => list.iter_mut().flat_map(items).collect(),
+            _ => vec![value],
+        }
+    }
+    let members = schema.as_object_mut().into_iter().flatten();
+    let inside = members.flat_map(|(keyword, value)| match keyword.as_str() {
+        "const" | "enum" | "default" | "examples" => Vec::new(),
+        "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
+        | "dependentSchemas" | "dependentRequired" => {
+            value.as_object_mut().into_iter().flat_map(|named| named.values_mut()).collect()
+        }
+        _ => items(value),
+    });
+    inside.collect()
 }
 
 /// A wider bound, such as that of a 64-bit integer, becomes `widest`. What fits that fits both.

@@ -41,7 +41,7 @@ impl<'a> Distribution<'a> {
     }
 
     /// The token at `unit`, in [0, 1), when all probabilities are laid end to end in id order.
-    pub(crate) fn draw(&self, unit: f64) -> Token {
+    pub fn draw(&self, unit: f64) -> Token {
         let blocks = self.logits.chunks(BLOCK);
         let weights = blocks.map(|block| block_weight(block, self.highest));
         let (block, rest) = locate(weights, unit * self.total);

@@ -1,5 +1,7 @@
 //! What each stage left of the distribution.
 
+use std::borrow::Cow;
+
 use futures_lite::future::block_on;
 
 use super::logits::BANNED;
@@ -42,11 +44,20 @@ pub struct Candidate {
 }
 
 impl StageView {
-    pub(super) fn new(name: &str, logits: &[f32], limit: usize) -> Self {
-        let distribution = Distribution::new(logits);
+    /// `cut` is a forced token that a native stage banned. Only the plugins still see it.
+    pub(super) fn new(name: &str, logits: &[f32], cut: Option<Token>, limit: usize) -> Self {
+        let mut logits = Cow::from(logits);
+        if let Some(token) = cut {
+            logits.to_mut()[token as usize] = BANNED;
+        }
+        let kept = logits.iter().filter(|&&logit| logit != BANNED).count();
+        if kept == 0 {
+            return Self { name: name.to_owned(), kept, entropy: 0.0, candidates: Vec::new() };
+        }
+        let distribution = Distribution::new(&logits);
         Self {
             name: name.to_owned(),
-            kept: logits.iter().filter(|&&logit| logit != BANNED).count(),
+            kept,
             entropy: distribution.entropy(),
             candidates: distribution.top(limit),
         }

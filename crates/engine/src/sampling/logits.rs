@@ -103,11 +103,13 @@ impl Logits {
             let (got, expected) = (values.len(), self.values.len());
             return Err(BadEdit::WrongLength { got, expected });
         }
-        check_values(values)?;
+        // One pass, which stores no bad value.
+        let mut all_good = true;
         for (old, &new) in self.values.iter_mut().zip(values) {
-            *old = if *old == BANNED { BANNED } else { new };
+            all_good &= is_logit(new);
+            *old = if (*old == BANNED) | !is_logit(new) { BANNED } else { new };
         }
-        Ok(())
+        if all_good { Ok(()) } else { check_values(values) }
     }
 
     /// Brings a forced token back after a native cut.

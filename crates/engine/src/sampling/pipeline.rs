@@ -123,9 +123,11 @@ impl Pipeline {
         inspect: Option<usize>,
     ) -> Result<(Token, Option<Step>), Error> {
         self.logits.load(raw)?;
-        let mut views: Vec<_> = inspect.iter().map(|&n| StageView::new(RAW, raw, n)).collect();
+        let mut views: Vec<_> =
+            inspect.iter().map(|&n| StageView::new(RAW, raw, None, n)).collect();
         // The forced token, with the last logit that it had.
         let mut protected = forced.map(|token| (token, raw[token as usize]));
+        let mut cut = None;
         for link in &mut self.links {
             // A native cut may not stop a branch, yet a later plugin must get its say.
             if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
@@ -137,13 +139,14 @@ impl Pipeline {
             let values = self.logits.values();
             let left = forced.map(|token| (token, values[token as usize]));
             let bans_forced = left.is_some_and(|(_, logit)| logit == BANNED);
-            if !bans_forced {
-                protected = left;
+            match bans_forced {
+                true => cut = forced,
+                false => protected = left,
             }
             if !self.logits.has_candidates() || (bans_forced && !link.is_native) {
                 return Err(Error::NoCandidates { stage: link.name.clone(), forced });
             }
-            views.extend(inspect.map(|limit| StageView::new(&link.name, values, limit)));
+            views.extend(inspect.map(|limit| StageView::new(&link.name, values, cut, limit)));
         }
         // A forced token uses a number up too, so that forcing what was drawn changes nothing.
         let draw = self.draws.next_unit();
@@ -221,17 +224,8 @@ fn precedence(verdict: &Verdict) -> (u8, usize) {
 
 impl Link {
     fn record(&mut self, verdict: Verdict) -> Result<Verdict, StageError> {
-        let held = self.holds.last().copied().unwrap_or(0);
-        let reach = held.saturating_add(1);
-        match verdict {
-            Verdict::Rewind(count) if count == 0 || count > reach => {
-                return Err(StageError::Failed(format!(
-                    "it asked to rewind {count} tokens; holding {held}, it may rewind 1 to {reach}"
-                )));
-            }
-            Verdict::Proceed { hold } => self.holds.push(hold),
-            Verdict::Rewind(_) | Verdict::Stop => self.holds.push(0),
-        }
+        verdict.check(self.holds.last().copied().unwrap_or(0))?;
+        self.holds.push(verdict.hold());
         Ok(verdict)
     }
 }

@@ -49,6 +49,32 @@ pub struct Start<'a> {
     pub random: RandomStream,
 }
 
+impl<'a> Start<'a> {
+    pub fn new(prompt: &'a [Token], max_tokens: usize, random: RandomStream) -> Self {
+        Self { prompt, max_tokens, random }
+    }
+}
+
+impl Verdict {
+    /// Refuses a rewind that a stage may not ask for, after its last verdict `held` this many.
+    pub fn check(self, held: usize) -> Result<Self, StageError> {
+        let reach = held.saturating_add(1);
+        match self {
+            Self::Rewind(count) if count == 0 || count > reach => Err(StageError::Failed(format!(
+                "it asked to rewind {count} tokens; holding {held}, it may rewind 1 to {reach}"
+            ))),
+            _ => Ok(self),
+        }
+    }
+
+    pub fn hold(self) -> usize {
+        match self {
+            Self::Proceed { hold } => hold,
+            Self::Rewind(_) | Self::Stop => 0,
+        }
+    }
+}
+
 /// A stage's answer to a token. The longest rewind wins, else a stop, else the longest hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -60,10 +86,12 @@ pub enum Verdict {
     Stop,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum StageError {
     /// The client's params are at fault.
+    #[error("it refused its params: {0}")]
     Refused(String),
+    #[error("{0}")]
     Failed(String),
 }
 

@@ -12,11 +12,14 @@ const COPIES_PER_EVALUATION: usize = 64;
 /// The free slot with the longest prefix to reuse, else the one filled longest ago.
 ///
 /// A short prefix, such as a system prompt, is not worth a longer conversation's cache. It is copied.
+/// So is the prefix of a branch that comes back after its sibling took its place, as in a beam search.
 pub(super) fn choose_slot<'a>(slots: &'a mut [Slot], sequence: &Sequence) -> Option<&'a mut Slot> {
     slots.iter_mut().filter(|slot| slot.is_free()).max_by_key(|slot| {
         let reusable = slot.reusable_by(sequence, &slot.evaluated);
         let continues = reusable == sequence.first_wanted() || 2 * reusable >= slot.evaluated.len();
-        (if continues { reusable } else { 0 }, Reverse((slot.seating, slot.index)))
+        let is_contested = reusable < slot.evaluated.len()
+            && slot.reusable_by(sequence, &slot.displaced) > reusable;
+        (if continues && !is_contested { reusable } else { 0 }, Reverse((slot.seating, slot.index)))
     })
 }
 

@@ -28,14 +28,16 @@ pub(super) struct Slot {
     pub seating: u64,
     /// What the KV cache holds. It outlives the sequence, for the next with the same prefix.
     pub evaluated: Vec<Token>,
+    /// What it held before a sequence last cut that short.
+    pub displaced: Vec<Token>,
     /// Of the sequence that is or was here.
     origin: Origin,
 }
 
 impl Slot {
     pub fn new(index: usize) -> Self {
-        let (evaluated, origin) = Default::default();
-        Self { index, occupant: Occupant::Nobody, seating: 0, evaluated, origin }
+        let (evaluated, displaced, origin) = Default::default();
+        Self { index, occupant: Occupant::Nobody, seating: 0, evaluated, displaced, origin }
     }
 
     pub fn is_free(&self) -> bool {
@@ -65,6 +67,11 @@ impl Slot {
 
     pub fn seat(&mut self, mut sequence: Box<Sequence>, seating: u64, backend: &mut impl Backend) {
         let reusable = self.reusable_by(&sequence, &self.evaluated);
+        if self.origin.owner != sequence.progress.origin.owner {
+            self.displaced.clear();
+        } else if reusable < self.evaluated.len() {
+            self.displaced.clone_from(&self.evaluated);
+        }
         sequence.progress.seat();
         self.origin.clone_from(&sequence.progress.origin);
         self.seating = seating;

@@ -69,6 +69,7 @@ impl Context {
                 ("messages", chat.render(messages, *thinking, escape)?)
             }
         };
+        tokenizer.check_spellable(&self.prefill).map_err(|why| Error::invalid("prefill", why))?;
         text.push_str(&markup.break_up(&self.prefill, Forbid::Control, seam));
         for part in text.split(seam) {
             let encoded = tokenizer.encode(part, true, !tokens.is_empty(), &mut tokens);

@@ -18,7 +18,8 @@ const STACK_BASE: usize = 128 * 1024;
 
 /// A model's own tokenizer.
 pub struct Tokenizer {
-    model: Arc<Model>,
+    /// Without one, the longest token that fits is taken each time.
+    model: Option<Arc<Model>>,
     vocabulary: Arc<Vocabulary>,
     pub(super) markup: Markup,
     has_byte_token: [bool; 256],
@@ -29,7 +30,31 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub(crate) fn new(model: Arc<Model>) -> Result<Self, String> {
-        let vocabulary = model.vocabulary()?;
+        Self::with(model.vocabulary()?, Some(model))
+    }
+
+    /// For trying a stage without a model: every byte, three control tokens of which two end a
+    /// generation, then made-up words. `size` must leave room for the first 259.
+    pub fn made_up(size: usize) -> Result<Self, String> {
+        const CONTROLS: [&str; 3] = ["<|end|>", "<|end_turn|>", "<|start|>"];
+        let least = 256 + CONTROLS.len();
+        if size < least {
+            return Err(format!("a vocabulary needs {least} tokens or more"));
+        }
+        let word = |number: usize| {
+            let digits = std::iter::successors(Some(26 + number / 2), |rest| {
+                Some(rest / 26).filter(|&n| n > 0)
+            });
+            let space = (number % 2 == 1).then_some(b' ');
+            space.into_iter().chain(digits.map(|rest| b'a' + (rest % 26) as u8)).collect()
+        };
+        let tokens = (0..=u8::MAX).map(|byte| (vec![byte], Kind::Text));
+        let tokens = tokens.chain(CONTROLS.map(|spelling| (spelling.into(), Kind::Control)));
+        let tokens = tokens.chain((0..size - least).map(|number| (word(number), Kind::Text)));
+        Self::with(Vocabulary::new(tokens, vec![256, 257]), None)
+    }
+
+    fn with(vocabulary: Vocabulary, model: Option<Arc<Model>>) -> Result<Self, String> {
         let mut has_byte_token = [false; 256];
         for token in vocabulary.tokens() {
             if let [byte] = vocabulary.text(token) {
@@ -126,7 +151,7 @@ impl Tokenizer {
         Ok(())
     }
 
-    fn check_spellable(&self, text: &str) -> Result<(), String> {
+    pub(super) fn check_spellable(&self, text: &str) -> Result<(), String> {
         let unspellable = text.chars().find(|character| {
             let mut buffer = [0; 4];
             let bytes = character.encode_utf8(&mut buffer).as_bytes();
@@ -170,8 +195,11 @@ impl Tokenizer {
     }
 
     fn run(&self, text: &str, parse_control: bool) -> Vec<Token> {
+        let Some(model) = &self.model else {
+            return self.vocabulary.spell_greedily(text.as_bytes()).unwrap_or_default();
+        };
         let stack = STACK_BASE + text.len() * STACK_PER_BYTE;
-        stacker::maybe_grow(stack, stack, || self.model.tokenize(text, parse_control))
+        stacker::maybe_grow(stack, stack, || model.tokenize(text, parse_control))
     }
 
     fn joined(&self, tokens: &[Token]) -> Vec<u8> {

@@ -6,7 +6,23 @@ macro_rules! bundle {
     };
 }
 
-pub const PLUGINS: &[(&str, &[u8])] = bundle!["ban-phrases", "json", "min-tokens", "prompt-lookup"];
+pub const PLUGINS: &[(&str, &[u8])] = bundle![
+    "adaptive-p",
+    "ban-phrases",
+    "dry",
+    "dynamic-temperature",
+    "grammar",
+    "json",
+    "min-tokens",
+    "mirostat",
+    "no-repeat-ngram",
+    "prompt-lookup",
+    "thinking-budget",
+    "top-n-sigma",
+    "typical",
+    "watermark",
+    "xtc"
+];
 
 pub fn find(name: &str) -> Option<&'static [u8]> {
     let found = PLUGINS.iter().find(|(bundled, _)| *bundled == name);

@@ -31,7 +31,9 @@ impl Catalog {
                 None => (bundled::find(name).context("it is not bundled"))
                     .and_then(|wasm| Ok(sandbox.load(wasm, pin, limits)?)),
             };
-            let plugin = plugin.with_context(|| format!("cannot load the plugin `{name}`"))?;
+            let mut plugin = plugin.with_context(|| format!("cannot load the plugin `{name}`"))?;
+            let fixed = plugin.fix_params(config.params.clone());
+            fixed.with_context(|| format!("the `params` of [plugins.{name}] are refused"))?;
             plugins.insert(name.clone(), plugin);
         }
         Ok(Self { sandbox, plugins })

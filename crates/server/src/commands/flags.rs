@@ -74,6 +74,9 @@ pub struct GenerateFlags {
     /// The stages' names, in the order that they run.
     #[arg(long, value_name = "STAGE,…", value_delimiter = ',')]
     order: Option<Vec<String>>,
+    /// Token ids to take in place of the first draws.
+    #[arg(long, value_name = "ID,…", value_delimiter = ',')]
+    forced: Option<Vec<u32>>,
     /// The most to generate [default: 256 for run, 1 for inspect].
     #[arg(long, value_name = "N")]
     max_tokens: Option<usize>,
@@ -91,6 +94,7 @@ impl GenerateFlags {
             top_p: self.top_p,
             min_p: self.min_p,
             order: self.order.clone(),
+            forced: self.forced.clone().map(Into::into),
             max_tokens: self.max_tokens,
             ..GenerateRequest::default()
         }
@@ -107,12 +111,12 @@ impl GenerateFlags {
 }
 
 #[derive(Clone)]
-struct PluginFlag {
+pub struct PluginFlag {
     name_or_file: String,
     params: Option<Value>,
 }
 
-fn parse_plugin(flag: &str) -> Result<PluginFlag, String> {
+pub fn parse_plugin(flag: &str) -> Result<PluginFlag, String> {
     let (name_or_file, params) = match flag.split_once('=') {
         // A path may hold an `=` of its own.
         Some(_) if Path::new(flag).is_file() => (flag, None),
@@ -131,7 +135,7 @@ fn parse_plugin(flag: &str) -> Result<PluginFlag, String> {
 }
 
 /// Loads only the plugins that were named.
-fn load_plugins(flags: Vec<PluginFlag>) -> Result<(Catalog, Vec<PluginEntry>)> {
+pub fn load_plugins(flags: Vec<PluginFlag>) -> Result<(Catalog, Vec<PluginEntry>)> {
     let bundled = Config::load(None)?.plugins;
     let is_named = |name: &String| flags.iter().any(|flag| flag.name_or_file == *name);
     let mut catalog = Catalog::load(bundled.allowed.iter().filter(|(name, _)| is_named(name)))?;

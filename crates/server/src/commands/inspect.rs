@@ -44,8 +44,10 @@ impl Inspect {
         };
         let mut out = std::io::stdout().lock();
         for (number, step) in (1..).zip(sample.output.steps.iter().flatten()) {
-            let heading =
-                format!("Step {number}: the draw {:.3} chose {}", step.draw, name(&step.chosen));
+            let heading = match (step.forced, name(&step.chosen)) {
+                (true, name) => format!("Step {number}: {name} was forced"),
+                (false, name) => format!("Step {number}: the draw {:.3} chose {name}", step.draw),
+            };
             writeln!(out, "{}\n{}", style(heading).bold(), by_stage(step))?;
         }
         if !sample.output.text.is_empty() {
@@ -62,9 +64,18 @@ fn name(token: &StepToken) -> String {
     }
 }
 
-fn by_stage(step: &Step) -> Table<8> {
-    let mut table =
-        Table::new(["stage", ">kept", ">entropy", "", "token", ">logit", ">probability", ""]);
+fn by_stage(step: &Step) -> Table<9> {
+    let mut table = Table::new([
+        "stage",
+        ">kept",
+        ">entropy",
+        "",
+        ">id",
+        "token",
+        ">logit",
+        ">probability",
+        "",
+    ]);
     for stage in &step.stages {
         let mut summary = [
             visible(stage.name.as_bytes()),
@@ -79,6 +90,7 @@ fn by_stage(step: &Step) -> Table<8> {
                 kept,
                 entropy,
                 if is_chosen { style("→").green().to_string() } else { String::new() },
+                candidate.token.id().to_string(),
                 name(&candidate.token),
                 format!("{:.2}", candidate.logit),
                 percent(candidate.probability),

@@ -25,6 +25,8 @@ pub struct PluginConfig {
     /// Absent for a bundled plugin.
     pub path: Option<PathBuf>,
     pub pin: Option<String>,
+    /// For every request. Clients can neither see nor give them.
+    pub params: serde_json::Map<String, serde_json::Value>,
     pub limits: Limits,
 }
 
@@ -52,7 +54,12 @@ impl Section {
         let is_allowed = |name: &String| {
             self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };
-        let plain = PluginConfig { path: None, pin: None, limits: self.limits.clone() };
+        let plain = PluginConfig {
+            path: None,
+            pin: None,
+            params: Default::default(),
+            limits: self.limits.clone(),
+        };
         let names = bundled::PLUGINS.iter().map(|(name, _)| name.to_string());
         let mut known: BTreeMap<_, _> = names.map(|name| (name, plain.clone())).collect();
         for (name, table) in self.tables {
@@ -87,12 +94,13 @@ impl PluginConfig {
         match key {
             "path" => self.path = Some(base.join(value.try_into::<PathBuf>()?)),
             "sha256" => self.pin = Some(hex::encode(super::sha256(value)?)),
+            "params" => self.params = value.try_into()?,
             _ => {
                 let mut limits = Table::try_from(&self.limits)?;
                 if limits.insert(key.to_owned(), value).is_none() {
                     limits.remove(key);
                     let keys = limits.keys().map(String::as_str).collect::<Vec<_>>();
-                    bail!("unknown key, expected path, sha256, {}", keys.join(", "));
+                    bail!("unknown key, expected path, sha256, params, {}", keys.join(", "));
                 }
                 self.limits = limits.try_into()?;
             }

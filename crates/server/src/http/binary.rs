@@ -20,7 +20,12 @@ impl<S: Sync> FromRequestParts<S> for WantsBinary {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let lists = parts.headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let ranges = lists.flat_map(|list| list.split(','));
-        let mut types = ranges.filter_map(|range| range.split(';').next()).map(str::to_lowercase);
+        let is_refused =
+            |range: &str| range.split_once("q=").is_some_and(|(_, q)| q.trim().parse() == Ok(0.0));
+        let mut types = ranges
+            .filter(|range| !is_refused(range))
+            .filter_map(|range| range.split(';').next())
+            .map(str::to_lowercase);
         let first = types.find(|name| [BINARY, "application/json"].contains(&name.trim()));
         Ok(Self(first.is_some_and(|name| name.trim() == BINARY)))
     }

@@ -46,6 +46,9 @@ impl JsonBytes {
                 true => {
                     ApiError::invalid(&format!("{:.200}", error.path().to_string()), error.inner())
                 }
+                false if error.inner().is_data() => {
+                    ApiError::new(Code::InvalidRequest, error.inner().to_string())
+                }
                 false => bad_body(error.inner()),
             }
         })?;

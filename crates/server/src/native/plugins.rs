@@ -26,7 +26,7 @@ impl PluginList {
             name: name.clone(),
             version: plugin.manifest().version.clone(),
             description: plugin.manifest().description.clone(),
-            params_schema: plugin.manifest().params_schema.clone(),
+            params_schema: plugin.open_params_schema(),
             sha256: plugin.sha256(),
         });
         Self { plugins: plugins.collect() }

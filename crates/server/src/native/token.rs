@@ -48,6 +48,12 @@ impl Ids {
     }
 }
 
+impl From<Vec<Token>> for Ids {
+    fn from(tokens: Vec<Token>) -> Self {
+        Self(tokens.into_iter().map(Value::from).collect())
+    }
+}
+
 pub fn not_an_id(param: &str, written: &str) -> ApiError {
     ApiError::invalid(param, format!("{written:.100} is not a token id"))
 }

@@ -9,7 +9,7 @@ import numpy as np
 from .fields import Context, Ids, NativeStages, Settings
 from .results import Candidate, Floats, Generation, Piece, PluginInfo, Score, Step, Vocabulary
 from .sampling import Sampler, draw
-from .transport import Transport
+from .transport import LogitboxError, Transport
 
 Prompt = str | Ids | None
 
@@ -44,10 +44,16 @@ class Client:
         return self._http.floats("/v1/logits", self._body(prompt, context))
 
     def candidates(
-        self, prompt: Prompt = None, *, limit: int = 10, **context: Unpack[Context]
+        self,
+        prompt: Prompt = None,
+        *,
+        limit: int | None = None,
+        ids: Ids | None = None,
+        **context: Unpack[Context],
     ) -> list[Candidate]:
-        """The most probable next tokens, best first."""
-        reply = self._http.json("/v1/logits", self._body(prompt, context, limit=limit))
+        """The `limit` most probable next tokens, 10 by default; or else `ids`, in their order."""
+        limit = 10 if limit is None and ids is None else limit
+        reply = self._http.json("/v1/logits", self._body(prompt, context, limit=limit, ids=ids))
         return cast(list[Candidate], reply["candidates"])
 
     def score(
@@ -109,6 +115,8 @@ class Client:
         self, logits: Sequence[float] | Floats, *, limit: int = 20, **stages: Unpack[NativeStages]
     ) -> Step:
         """What the native stages do to these logits."""
+        if not np.isfinite(logits).all():
+            raise ValueError("JSON has no infinity: leave banned tokens out of `logits`")
         reply = self._http.json("/v1/inspect", {"logits": logits, "limit": limit, **stages})
         return cast(Step, reply["steps"][0])
 
@@ -121,14 +129,20 @@ class Client:
         seed: int | None = None,
         **context: Unpack[Context],
     ) -> Iterator[int]:
-        """Generates here, drawing each token from `sampler(logits)`. An end token isn't yielded.
+        """Generates here, drawing each token from `sampler(logits)`.
 
-        The server's prefix cache makes each step cost one token's evaluation.
+        It ends at an end token, which isn't yielded, or a full context window. The server's
+        prefix cache makes each step cost one token's evaluation.
         """
         tokens = self.tokenize(prompt, **context)
         random = np.random.default_rng(seed)
-        for _ in range(max_tokens):
-            logits = self.logits(tokens, cache=context.get("cache", True))
+        for step in range(max_tokens):
+            try:
+                logits = self.logits(tokens, cache=context.get("cache", True))
+            except LogitboxError as error:
+                if step > 0 and error.code == "context_overflow":
+                    return
+                raise
             shape, logits_to_draw = logits.shape, np.asarray(sampler(logits))
             if logits_to_draw.shape != shape:
                 raise ValueError(f"the sampler returned shape {logits_to_draw.shape}, not {shape}")

@@ -59,6 +59,9 @@ class Transport:
     def _send(
         self, path: str, body: Mapping[str, Any] | None, accept: str
     ) -> urllib3.BaseHTTPResponse:
+        if body and body.get("logit_bias"):
+            # `json` takes no NumPy integer as a key.
+            body = {**body, "logit_bias": {str(id): x for id, x in body["logit_bias"].items()}}
         response = self._pool.urlopen(
             "GET" if body is None else "POST",
             self._url + path,

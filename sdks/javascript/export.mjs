@@ -1,0 +1,55 @@
+// Between the interface's exports and a plugin's class.
+
+import { Driver, imports } from "./driver.mjs";
+import { PluginError } from "./index.mjs";
+
+/**
+ * @param {typeof import("./index.mjs").Plugin} Kind
+ * @param {{ name: string, version: string }} project
+ * @param {import("./driver.mjs").Host} host
+ */
+export function exportPlugin(Kind, { name, version }, host) {
+  imports.host = host;
+  const required = Object.keys(Kind.params).filter((param) => !("default" in Kind.params[param]));
+  const schema = { type: "object", properties: Kind.params, required, additionalProperties: false };
+  const paramsSchema = JSON.stringify(schema);
+  /** @type {Driver} */
+  let driver;
+  return {
+    describe: () => ({ name, version, description: Kind.description, paramsSchema }),
+    prepare: reported(() => Kind.prepare()),
+    start: reported((params, prompt, maxTokens) => {
+      driver = new Driver(Kind, JSON.parse(params), prompt, maxTokens);
+    }),
+    draft: reported(() => Uint32Array.from(driver.draft())),
+    step: reported((logits) => ({ tag: "replace", val: driver.step(Float32Array.from(logits)) })),
+    accept: reported((token) => {
+      const verdict = driver.accept(token) ?? { hold: 0 };
+      if ("hold" in verdict) return { tag: "proceed", val: verdict.hold };
+      if ("rewind" in verdict) return { tag: "rewind", val: verdict.rewind };
+      if (verdict.stop) return { tag: "stop" };
+      throw new TypeError("`accept` must return nothing, { hold }, { rewind } or { stop: true }");
+    }),
+    rewind: reported((count) => driver.rewind(count)),
+    finish: reported((reason) => driver.finish(reason)),
+  };
+}
+
+/**
+ * A thrown string is the interface's error. An `Error` traps, once the log has its stack.
+ * @type {(call: (...values: any[]) => unknown) => (...values: any[]) => unknown}
+ */
+const reported =
+  (call) =>
+  (...values) => {
+    try {
+      return call(...values);
+    } catch (error) {
+      if (error instanceof PluginError) throw error.message;
+      const stack = error instanceof Error ? `${error.stack}`.trim().split("\n") : [];
+      const frames = stack.map((frame) => frame.split("@")[0]).filter(Boolean);
+      imports.host.log(`panicked at ${frames[0] ?? "?"}: ${error}`);
+      for (const frame of frames.slice(0, 20)) imports.host.log(`in ${frame}`);
+      throw error;
+    }
+  };

@@ -1,0 +1,27 @@
+"""The model's vocabulary."""
+
+from . import imports
+
+
+def size() -> int:
+    return imports.current.vocab_size()
+
+
+def token_bytes(token: int) -> bytes:
+    """The token's spelling. It can be a part of a UTF-8 character."""
+    return imports.current.token_bytes(token)
+
+
+def is_control(token: int) -> bool:
+    """Whether the token is markup of the model, such as `<|im_start|>`, and not text."""
+    return imports.current.is_control(token)
+
+
+def end_tokens() -> list[int]:
+    """Every token that ends a generation. Many models have several."""
+    return imports.current.end_tokens()
+
+
+def tokenize(text: str) -> list[int]:
+    """Text tokens whose bytes, joined, are exactly `text`."""
+    return imports.current.tokenize(text)

@@ -1,0 +1,39 @@
+use logitbox_sdk::prelude::*;
+
+/// Makes the mistake that it is told to, for `plugin check` to find.
+#[derive(Deserialize, JsonSchema)]
+struct Faulty {
+    fault: String,
+    #[serde(skip)]
+    count: f32,
+}
+
+#[inline(never)]
+fn give_up(position: usize) {
+    assert!(position < 2, "out of ideas");
+}
+
+impl Plugin for Faulty {
+    fn draft(&mut self, _: &Sequence) -> Vec<Token> {
+        self.count += f32::from(self.fault == "drafts-with-effect");
+        vec![if self.fault == "drafts-nonsense" { 999_999 } else { 1 }]
+    }
+
+    fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
+        logits.add(0, -self.count);
+        match &*self.fault {
+            "bans-all" => logits.retain(|_| false),
+            "panics" => give_up(sequence.generated().len()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, sequence: &Sequence, _: Token) -> Result<Verdict> {
+        self.count += f32::from(self.fault == "forgets-rewinds");
+        let rewinds = self.fault == "rewinds-unheld" && sequence.generated().len() == 3;
+        Ok(if rewinds { Verdict::Rewind(2) } else { Verdict::Proceed })
+    }
+}
+
+export_plugin!(Faulty);

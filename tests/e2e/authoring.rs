@@ -1,0 +1,231 @@
+//! A plugin author's path, from a copy of the binary in a folder outside the checkout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::*;
+
+struct Project {
+    outside: tempfile::TempDir,
+    source: PathBuf,
+}
+
+impl Project {
+    fn new(language: &str, source: &str) -> Self {
+        let outside = tempfile::Builder::new().prefix("été ").tempdir().unwrap();
+        // By another process, so that no child of this one can hold the file open for writing.
+        succeeds(Command::new("cp").arg(env!("CARGO_BIN_EXE_logitbox")).arg(outside.path()));
+        let project = Self { source: outside.path().join("mine").join(source), outside };
+        succeeds(
+            project
+                .shell(&format!("logitbox plugin new mine --lang {language}"))
+                .current_dir(project.outside.path()),
+        );
+        project
+    }
+
+    fn shell(&self, line: &str) -> Command {
+        let tools = std::env::var("AUTHOR_PATH").expect("scripts/test sets AUTHOR_PATH");
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", line]).current_dir(self.outside.path().join("mine"));
+        shell.envs(logitbox().get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+            .env("PATH", format!("{}:{tools}", self.outside.path().display()))
+            .env_remove("RUST_LOG");
+        // Projects share what cargo compiled, and nothing else of the checkout's.
+        shell.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
+        shell.env("MODEL", model_file()).env_remove("RUSTC").env_remove("CARGO");
+        shell
+    }
+
+    /// Runs the project's own instructions, and sees the template's plugin act on the model.
+    fn follow_the_readme(&self) {
+        let readme = std::fs::read_to_string(self.outside.path().join("mine/README.md")).unwrap();
+        let commands = readme.split("```").nth(1).unwrap().trim_start_matches("sh");
+        let quick = "logitbox run --model \"$MODEL\" --threads 1 --max-tokens 3 --seed 1";
+        let printed = succeeds(&mut self.shell(&commands.replace("logitbox run", quick)));
+        assert!(
+            printed.contains("ok      a rewind leaves no trace") && !printed.contains("advice"),
+            "{printed}"
+        );
+
+        let inspected =
+            self.inspect(r#"{"penalty": 3}"#, &format!("--forced {} --max-tokens 2", token(" no")));
+        let [raw, mine] = [0, 1].map(|stage| {
+            let candidates =
+                inspected["steps"][1]["stages"][stage]["candidates"].as_array().unwrap();
+            candidates.iter().find(|c| c["token"] == " no").unwrap()["logit"].as_f64().unwrap()
+        });
+        assert_near(&[raw - mine], &[3.0], 1e-5);
+        fails(
+            &mut self.shell(r#"logitbox plugin check 'build/mine.wasm={"penalty": -1}'"#),
+            &["penalty", "minimum"],
+        );
+    }
+
+    fn inspect(&self, params: &str, flags: &str) -> Value {
+        let line = format!(
+            "logitbox inspect --model \"$MODEL\" --threads 1 --json --raw --limit 50 --plugin 'build/mine.wasm={params}' {flags} 'no no no no'"
+        );
+        serde_json::from_str(&succeeds(&mut self.shell(&line))).unwrap()
+    }
+
+    fn rebuild_with(&self, source: &str, flags: &str) {
+        std::fs::write(&self.source, source).unwrap();
+        assert_eq!(
+            succeeds(&mut self.shell(&format!("logitbox plugin build {flags}"))),
+            "build/mine.wasm\n"
+        );
+    }
+
+    /// Builds the tutorial's sampler, which is its first block in this language.
+    fn follow_the_tutorial(&self, fence: &str) {
+        let tutorial = include_str!("../../docs/tutorial.md");
+        let code =
+            tutorial.split(&format!("```{fence}\n")).nth(1).unwrap().split("```").next().unwrap();
+        // As an editor on Windows might save it.
+        self.rebuild_with(&format!("\u{feff}{}", code.replace('\n', "\r\n")), "");
+        succeeds(&mut self.shell("logitbox plugin check build/mine.wasm"));
+        let stages = self.inspect(r#"{"a": 0.001}"#, "")["steps"][0]["stages"].take();
+        let raw = numbers(&stages[0]["candidates"], "probability");
+        let kept = raw.iter().filter(|&&p| p >= 0.001 * raw[0] * raw[0]).count();
+        assert!((2..50).contains(&kept) && stages[1]["kept"] == kept, "{kept}: {stages}");
+    }
+
+    fn report(&self, params: &str) -> String {
+        let output = self
+            .shell(&format!("logitbox plugin check 'build/mine.wasm={params}' 2>&1"))
+            .output()
+            .unwrap();
+        let report = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(output.status.success(), !report.contains("BROKEN"), "{report}");
+        report
+    }
+}
+
+#[track_caller]
+fn assert_says(report: &str, words: &[&str]) {
+    assert!(words.iter().all(|word| report.contains(word)), "expected {words:?} in:\n{report}");
+}
+
+#[test]
+fn rust() {
+    let project = Project::new("rust", "src/lib.rs");
+    project.follow_the_readme();
+    let figures = succeeds(&mut project.shell("logitbox plugin bench --json build/mine.wasm"));
+    let figures: Value = serde_json::from_str(&figures).unwrap();
+    // It holds the logits, at least.
+    assert!(
+        figures["step_us"].as_f64() > Some(0.0)
+            && figures["memory_bytes"].as_u64() > Some(4 * 49152)
+    );
+    project.follow_the_tutorial("rust");
+
+    project.rebuild_with(include_str!("../authors/faulty.rs"), "");
+    let report = |fault: &str| project.report(&format!(r#"{{"fault": "{fault}"}}"#));
+    assert_says(&report("none"), &["advice  its schema takes unknown params", "ok      a rewind"]);
+    assert_says(
+        &report("forgets-rewinds"),
+        &["ok      a draft", "BROKEN  a rewind", "the logit of token 0"],
+    );
+    assert_says(&report("drafts-with-effect"), &["BROKEN  a draft"]);
+    assert_says(&report("drafts-nonsense"), &["BROKEN  a draft", "999999"]);
+    assert_says(&report("rewinds-unheld"), &["BROKEN  every call", "at token 3", "holding 0"]);
+    assert_says(&report("bans-all"), &["banned every token"]);
+    assert_says(&report("panics"), &["panicked at src/lib.rs:", "out of ideas", "plugin::give_up"]);
+}
+
+#[test]
+fn assemblyscript() {
+    let project = Project::new("assemblyscript", "assembly/index.ts");
+    project.follow_the_readme();
+    project.follow_the_tutorial("ts");
+
+    project.rebuild_with(include_str!("../authors/assembly/everything.ts"), "--debug");
+    let params =
+        json!({"text": "é \"q\" \\ \n 🎉", "flag": true, "rows": [[1, 2.0], []], "ratio": -2.5e-1});
+    let response = project.inspect(&params.to_string(), "--max-tokens 9 --temperature 0");
+    let logits = &response["steps"][0]["stages"][0];
+    let events = column(&response["events"], "data");
+    assert_eq!(
+        events[..4],
+        [
+            params["text"].clone(),
+            json!([[1, 2], []]),
+            json!({"ratio": -0.25, "flag": 1.0}),
+            json!([b"<|im_end|>"])
+        ]
+    );
+    let numbers: Vec<f64> = serde_json::from_value(events[4].clone()).unwrap();
+    let best = &logits["candidates"][0];
+    let expected = [&best["id"], &best["probability"], &logits["entropy"]]
+        .map(|number| number.as_f64().unwrap());
+    assert_near(&numbers, &expected, 1e-4);
+    assert_eq!(
+        (&response["text"], &response["finish_reason"]),
+        (&json!(" yes yes yes"), &json!("plugin"))
+    );
+    assert_eq!(events.last().unwrap(), &json!([1, 3]));
+
+    assert_says(&project.report(r#"{"text": "refuse"}"#), &["refused its params: as asked"]);
+    assert_says(
+        &project.report(r#"{"text": "throw"}"#),
+        &["panicked at assembly/index.ts:", "out of ideas", "giveUp"],
+    );
+    fails(&mut project.shell("logitbox plugin check build/mine.wasm"), &["\"text\" is a required"]);
+}
+
+/// The kit's other calls, and an exception's report. `source` emits what it saw at the end.
+fn every_call_works(project: &Project, source: &str, thrown: &[&str]) {
+    project.rebuild_with(source, "");
+    let response = project.inspect(r#"{"word": " yes"}"#, "--max-tokens 9");
+    assert_eq!(
+        (&response["text"], &response["finish_reason"]),
+        (&json!(" yes yes yes"), &json!("plugin"))
+    );
+    assert_eq!(
+        column(&response["events"], "data"),
+        [json!({"rewound": 1, "reason": "plugin", "size": 49152})]
+    );
+    assert_says(&project.report(r#"{"word": ""}"#), &["refused its params: give a word"]);
+    assert_says(&project.report(r#"{"word": "throw"}"#), thrown);
+}
+
+#[test]
+fn python() {
+    let project = Project::new("python", "plugin.py");
+    project.follow_the_readme();
+    let thrown =
+        ["panicked at give_up (plugin.py:", "ValueError: out of ideas", "in step (plugin.py:"];
+    every_call_works(&project, include_str!("../authors/everything.py"), &thrown);
+}
+
+#[test]
+fn javascript() {
+    let project = Project::new("javascript", "plugin.mjs");
+    project.follow_the_readme();
+    let thrown = ["panicked at giveUp", "Error: out of ideas", "in step"];
+    every_call_works(&project, include_str!("../authors/everything.mjs"), &thrown);
+}
+
+#[test]
+fn a_missing_tool_or_a_bad_name_is_explained() {
+    for (language, tool, remedy) in [
+        ("rust", "`cargo`", "rustup"),
+        ("assemblyscript", "`node`", "nodejs.org"),
+        ("javascript", "`node`", "nodejs.org"),
+        ("python", "`componentize-py`", "pip install"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        succeeds(
+            logitbox().args(["plugin", "new", "mine", "--lang", language]).current_dir(&folder),
+        );
+        fails(
+            logitbox().args(["plugin", "build", "mine"]).current_dir(&folder).env("PATH", ""),
+            &[tool, remedy],
+        );
+        fails(logitbox().args(["plugin", "new", "mine"]).current_dir(&folder), &["mine", "exists"]);
+        fails(logitbox().args(["plugin", "new", "../Up"]).current_dir(&folder), &["a-z"]);
+        fails(logitbox().args(["plugin", "build"]).current_dir(&folder), &["plugin new"]);
+    }
+}

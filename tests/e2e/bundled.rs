@@ -1,0 +1,91 @@
+//! What holds for every bundled plugin, and for a compiled one that is never rebuilt.
+
+use std::collections::BTreeSet;
+
+use sha2::{Digest, Sha256};
+
+use crate::support::*;
+
+/// Params under which each acts often, and params that it must refuse.
+fn cases() -> Vec<(&'static str, Value, Value)> {
+    let nested = r#"root ::= "t" root "e" | [a-z ]+ "}""#;
+    let object = json!({"properties": {"cat": {"type": "string"}, "the_tail": {"enum": ["a", "the cat"]}}, "type": "object", "required": ["cat", "the_tail"]});
+    vec![
+        ("adaptive-p", json!({"target": 0.2, "decay": 0.5}), json!({"decay": 1})),
+        ("ban-phrases", json!({"phrases": ["the", "tat"]}), json!({"phrases": [""]})),
+        ("dry", json!({"allowed_length": 1, "breakers": ["e "]}), json!({"base": 0.5})),
+        ("dynamic-temperature", json!({}), json!({"min": 2, "max": 1})),
+        ("grammar", json!({"gbnf": nested}), json!({"regex": "a", "choice": ["a"]})),
+        ("json", json!({"schema": object}), json!({"schema": 3})),
+        ("min-tokens", json!({"count": 10}), json!({"count": -1})),
+        ("mirostat", json!({"tau": 3, "eta": 0.5}), json!({"tau": -1})),
+        ("no-repeat-ngram", json!({"size": 2}), json!({"size": 0})),
+        ("prompt-lookup", json!({"ngram": 1}), json!({"ngram": 0})),
+        ("thinking-budget", json!({"tokens": 3, "open": "t", "close": "cat"}), json!({})),
+        ("top-n-sigma", json!({}), json!({"n": 0})),
+        ("typical", json!({}), json!({"p": 1.5})),
+        ("watermark", json!({"key": "k"}), json!({"key": "k", "gamma": 1})),
+        ("xtc", json!({"threshold": 0.02}), json!({"probability": 2})),
+    ]
+}
+
+/// `plugin check` is the seeded property test: with the same random values, a detour leaves no trace.
+#[test]
+fn each_keeps_the_contract_through_drafts_and_rewinds() {
+    for (name, params, _) in cases() {
+        let report = succeeds(logitbox().args([
+            "plugin",
+            "check",
+            "--generations",
+            "24",
+            &format!("{name}={params}"),
+        ]));
+        let rewinds =
+            report.lines().last().unwrap().strip_prefix("ok      a rewind leaves no trace (");
+        let steps: usize = rewinds.unwrap().strip_suffix(" steps)").unwrap().parse().unwrap();
+        assert!(steps > 100 && !report.contains("advice"), "{report}");
+    }
+}
+
+#[test]
+fn each_runs_on_the_model_and_refuses_bad_params() {
+    let server = Server::start();
+    let listed = server.send("GET", "/v1/plugins", None, &[]).ok();
+    let mut names: BTreeSet<_> = column(&listed["plugins"], "name")
+        .iter()
+        .map(|name| name.as_str().unwrap().to_owned())
+        .collect();
+    for (name, params, bad) in cases() {
+        assert!(names.remove(name));
+        let post = |params| {
+            server.post(&json!({"prompt": FRANCE, "seed": 1, "max_tokens": 4, "plugins": [plugin(name, params)]}))
+        };
+        assert_ne!(post(params.clone()).ok()["text"], "", "{name}");
+        post(bad).error(400, "invalid_params", &[name]);
+        post(with(params, json!({"colour": 1}))).error(400, "invalid_params", &["colour"]);
+    }
+    assert_eq!(Vec::from_iter(names), ["rogue", "scripted"]);
+}
+
+#[test]
+fn the_page_of_plugins_is_what_their_manifests_give() {
+    let page = include_str!("../../docs/bundled-plugins.md");
+    let generated = succeeds(logitbox().args(["plugin", "list", "--markdown"]));
+    assert!(page.ends_with(&generated), "end it with `logitbox plugin list --markdown`");
+}
+
+#[test]
+fn the_frozen_plugin_still_runs() {
+    let file = repository().join("tests/frozen/ban-phrases-1.0.0.wasm");
+    let hash = hex::encode(Sha256::digest(std::fs::read(&file).unwrap()));
+    assert_eq!(
+        hash, "ec4867637b99ee5d2dab94b789ba34e4b710a2b3f099602e1f9ce458c89916a9",
+        "it must never be rebuilt"
+    );
+    let server = Server::configured(&format!("[plugins.frozen]\npath = '{}'", file.display()));
+    let plugins =
+        [scripted(&[" in", " Par| Lyon", "is"]), plugin("frozen", json!({"phrases": ["Paris"]}))];
+    let response = server
+        .generate(&json!({"prompt": "a", "temperature": 0, "max_tokens": 3, "plugins": plugins}));
+    assert_eq!(response["text"], " in Lyonis");
+}

@@ -1,0 +1,135 @@
+//! `grammar`. GBNF is held against llama.cpp's own reader.
+
+use llama_cpp_2::sampling::LlamaSampler;
+use logitbox_engine::Token;
+use logitbox_sandbox::Trial;
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+
+use crate::support::sandbox::*;
+use crate::support::*;
+
+const GRAMMARS: [&str; 9] = [
+    // A greedy lexer would lose `abc`, and the digits that one number leaves to the next.
+    r#"root ::= ("a" | "ab") "bc""#,
+    r#"root ::= ("a" | "ab") "bc" | [0-9]+ [0-9] "(" root ")""#,
+    "\u{23} a comment\r\nroot ::= item{2,3} end # another\r\n\r\nitem ::= \"- \" [^\\r\\n\\x2D]{1,6} \"\\n\"\r\nend ::=\r\n  \"é\" | \"\\u65E5\" |\r\n  \"\\U0001F389\"\r\n",
+    r#"root ::= [a-c\]\-"/]? . ("x" | ) "\\\"" [+-] "y"{0} "z"{2,}"#,
+    "root ::= (\n \"a\" # inside\n | \"b\"\n)* \"\" 1-x\n1-x ::= \"c\"?+ \".\"",
+    r#"root ::= "(" root* ")" | "[" root? "]""#,
+    "root ::= term ([-+*] term)*\nterm ::= num | \"(\" ws root \")\" ws\nnum ::= [0-9]+ ws\nws ::= \" \"?",
+    "root ::= value\nvalue ::= text | \"[\" (value (\", \" value){0,2})? \"]\"\ntext ::= \"\\\"\" ([^\"\\\\] | \"\\\\\" [\"n]){0,5} \"\\\"\"",
+    r#"root ::= "a"{ 1 , 2 } ("b" "c"*){2} | "" "#,
+];
+
+#[test]
+fn gbnf_takes_the_texts_that_llama_cpp_takes() {
+    let (plugin, vocabulary) = (prepared("grammar"), engine().tokenizer().vocabulary());
+    let (zeros, mut random) =
+        (vec![0.0; vocabulary.size()], rand_chacha::ChaCha8Rng::seed_from_u64(1));
+    // llama.cpp also allows a control token where its spelling fits, and the start of an overlong character.
+    let is_comparable = |&token: &Token| {
+        token == END
+            || str::from_utf8(vocabulary.text(token))
+                .is_ok_and(|text| !text.is_empty() && !text.contains('\0'))
+    };
+    let allowed = |logits: Vec<f32>| {
+        Vec::from_iter(vocabulary.tokens().filter(|&t| logits[t as usize] == 0.0))
+    };
+    for gbnf in GRAMMARS {
+        for _ in 0..4 {
+            let mut trial = Trial::start(&plugin, &json!({"gbnf": gbnf}), &[1])
+                .unwrap_or_else(|error| panic!("{gbnf}: {error}"));
+            let (mut oracle, mut text) =
+                (LlamaSampler::grammar(oracle_model(), gbnf, "root").unwrap(), Vec::new());
+            for _ in 0..14 {
+                let (ours, theirs) =
+                    (allowed(step(&mut trial, &zeros)), allowed(oracle_step(&mut oracle, &zeros)));
+                let case = format!("{gbnf} after {:?}", String::from_utf8_lossy(&text));
+                assert!(
+                    !ours.is_empty()
+                        && ours.iter().all(|token| theirs.binary_search(token).is_ok()),
+                    "{case}"
+                );
+                // Where the text is forced, only its usual tokens are allowed.
+                if ours.len() > 1 {
+                    assert!(
+                        ours.iter()
+                            .copied()
+                            .filter(is_comparable)
+                            .eq(theirs.into_iter().filter(is_comparable)),
+                        "{case}"
+                    );
+                }
+                let weight =
+                    |&token: &Token| 1.0 / (1 + vocabulary.bytes(token).len().pow(4)) as f64;
+                let token = *ours.choose_weighted(&mut random, weight).unwrap();
+                if vocabulary.is_end(token) {
+                    break;
+                }
+                trial.accept(token).unwrap();
+                oracle.accept(oracle_token(token));
+                text.extend(vocabulary.bytes(token));
+            }
+        }
+    }
+}
+
+fn request(params: Value, seed: u64) -> Value {
+    json!({"prompt": FRANCE, "seed": seed, "max_tokens": 40, "plugins": [plugin("grammar", params)]})
+}
+
+#[test]
+fn each_kind_of_grammar_holds_the_model() {
+    let server = Server::start();
+    let choices = [" Lyon", " Lyon, maybe", "a/b \"é\" \\ (x)\n", "//", ""];
+    for seed in 0..4 {
+        let text = |params| {
+            let response = server.generate(&request(params, seed));
+            assert_eq!(response["finish_reason"], "end");
+            response["text"].as_str().unwrap().to_owned()
+        };
+        assert!(choices.contains(&&*text(json!({"choice": choices}))));
+        assert_eq!(text(json!({"choice": [choices[2]]})), choices[2]);
+        let code = text(json!({"regex": "^[0-9]{3}/[A-F]$"}));
+        assert!(code[..3].parse::<u32>().is_ok() && ("/A"..="/F").contains(&&code[3..]), "{code}");
+        let lark = "\u{feff}start: CITY \" is \" (\"big\" | \"old\")\r\nCITY: / (Paris|Lyon)/\r\n";
+        let sentence = text(json!({"lark": lark}));
+        assert!(
+            [" Paris is big", " Paris is old", " Lyon is big", " Lyon is old"]
+                .contains(&&*sentence)
+        );
+        assert_eq!(text(json!({"gbnf": "\u{feff}root ::= \"é\""})), "é");
+    }
+    let tokens = server
+        .generate(&request(json!({"gbnf": "root ::= <|im_start|> <[300]> !<[301]>"}), 1))["tokens"]
+        .take();
+    assert!(tokens[0] == 1 && tokens[1] == 300 && tokens[2] != 301, "{tokens}");
+}
+
+#[test]
+fn a_grammar_that_cant_be_enforced_is_refused_with_the_reason() {
+    let server = Server::start();
+    let deep = format!("root ::= {}\"a\"{}", "(".repeat(5000), ")".repeat(5000));
+    for (params, word) in [
+        (json!({}), "exactly one"),
+        (json!({"choice": []}), "choice"),
+        (json!({"regex": "(a"}), "unclosed"),
+        (json!({"regex": "a(?=b)"}), "look-around"),
+        (json!({"lark": "start: missing"}), "missing"),
+        (json!({"lark": "start: a\na[temperature=0.1]: /a+/"}), "temperature"),
+        (json!({"gbnf": "root ::= \"a\"\nb = \"b\""}), "line 2, column 3: expected `::=`"),
+        (json!({"gbnf": "root ::= \"a"}), "ends inside"),
+        (json!({"gbnf": "root ::= other"}), "no rule `other`"),
+        (json!({"gbnf": "top ::= \"a\""}), "no rule `root`"),
+        (json!({"gbnf": "root ::= \"a\"\nroot ::= \"b\""}), "twice"),
+        (json!({"gbnf": "root ::= [z-a]"}), "backwards"),
+        (json!({"gbnf": "root ::= \"\\q\""}), "escape"),
+        (json!({"gbnf": "root ::= \"a\"{9999999999999}"}), "2000"),
+        (json!({"gbnf": "root ::= <no such token>"}), "not one token"),
+        (json!({"gbnf": deep}), "nested"),
+        (json!({"gbnf": format!("root ::= \"a\"{}", "?".repeat(5000))}), "nested"),
+    ] {
+        server.post(&request(params, 1)).error(400, "invalid_params", &[word]);
+    }
+}

@@ -49,12 +49,12 @@ impl Project {
             "{printed}"
         );
 
-        let inspected =
-            self.inspect(r#"{"penalty": 3}"#, &format!("--forced {} --max-tokens 2", token(" no")));
+        let inspected = self
+            .inspect(r#"{"penalty": 3}"#, &format!("--forced {} --max-tokens 2", token(" the")));
         let [raw, mine] = [0, 1].map(|stage| {
             let candidates =
                 inspected["steps"][1]["stages"][stage]["candidates"].as_array().unwrap();
-            candidates.iter().find(|c| c["token"] == " no").unwrap()["logit"].as_f64().unwrap()
+            candidates.iter().find(|c| c["token"] == " the").unwrap()["logit"].as_f64().unwrap()
         });
         assert_near(&[raw - mine], &[3.0], 1e-5);
         fails(
@@ -65,7 +65,7 @@ impl Project {
 
     fn inspect(&self, params: &str, flags: &str) -> Value {
         let line = format!(
-            "logitbox inspect --model \"$MODEL\" --threads 1 --json --raw --limit 50 --plugin 'build/mine.wasm={params}' {flags} 'no no no no'"
+            "logitbox inspect --model \"$MODEL\" --threads 1 --json --raw --limit 2000 --plugin 'build/mine.wasm={params}' {flags} '{FRANCE}'"
         );
         serde_json::from_str(&succeeds(&mut self.shell(&line))).unwrap()
     }
@@ -89,7 +89,7 @@ impl Project {
         let stages = self.inspect(r#"{"a": 0.001}"#, "")["steps"][0]["stages"].take();
         let raw = numbers(&stages[0]["candidates"], "probability");
         let kept = raw.iter().filter(|&&p| p >= 0.001 * raw[0] * raw[0]).count();
-        assert!((2..50).contains(&kept) && stages[1]["kept"] == kept, "{kept}: {stages}");
+        assert!((2..2000).contains(&kept) && stages[1]["kept"] == kept, "{kept}: {stages}");
     }
 
     fn report(&self, params: &str) -> String {

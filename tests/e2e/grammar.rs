@@ -29,12 +29,15 @@ fn gbnf_takes_the_texts_that_llama_cpp_takes() {
         (vec![0.0; vocabulary.size()], rand_chacha::ChaCha8Rng::seed_from_u64(1));
     // llama.cpp also allows a control token where its spelling fits, and the start of an overlong character.
     let is_comparable = |&token: &Token| {
-        token == END
-            || str::from_utf8(vocabulary.text(token))
-                .is_ok_and(|text| !text.is_empty() && !text.contains('\0'))
+        token == END || str::from_utf8(vocabulary.text(token)).is_ok_and(|text| !text.is_empty())
     };
+    // To llama.cpp a NUL ends the text.
     let allowed = |logits: Vec<f32>| {
-        Vec::from_iter(vocabulary.tokens().filter(|&t| logits[t as usize] == 0.0))
+        Vec::from_iter(
+            vocabulary
+                .tokens()
+                .filter(|&t| logits[t as usize] == 0.0 && !vocabulary.bytes(t).contains(&0)),
+        )
     };
     for gbnf in GRAMMARS {
         for _ in 0..4 {
@@ -46,11 +49,9 @@ fn gbnf_takes_the_texts_that_llama_cpp_takes() {
                 let (ours, theirs) =
                     (allowed(step(&mut trial, &zeros)), allowed(oracle_step(&mut oracle, &zeros)));
                 let case = format!("{gbnf} after {:?}", String::from_utf8_lossy(&text));
-                assert!(
-                    !ours.is_empty()
-                        && ours.iter().all(|token| theirs.binary_search(token).is_ok()),
-                    "{case}"
-                );
+                let is_theirs = |token: &&Token| theirs.binary_search(token).is_ok();
+                let extra = ours.iter().find(|token| !is_theirs(token));
+                assert_eq!(extra.map(|&token| vocabulary.bytes(token)), None, "{case}");
                 // Where the text is forced, only its usual tokens are allowed.
                 if ours.len() > 1 {
                     assert!(

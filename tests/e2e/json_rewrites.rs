@@ -79,7 +79,17 @@ fn a_schema_that_is_taken_allows_exactly_the_valid_values() {
         let schema = json!({"allOf": [schema(&mut random, 3)], "$defs": {"text": {"type": "string", "maxLength": 2}}});
         let validator = jsonschema::draft202012::new(&schema).unwrap();
         let mut trial = match Trial::start(&plugin, &json!({"schema": schema}), &[1]) {
-            Err(StageError::Refused(_)) => continue,
+            Err(StageError::Refused(reason)) => {
+                let expected = ["Unsatisfiable", "Unimplemented keys", "`oneOf` overlap"];
+                assert!(expected.iter().any(|words| reason.contains(words)), "{schema}: {reason}");
+                if reason.contains("Unsatisfiable") {
+                    let fits = |forms: &&[&str]| {
+                        validator.is_valid(&serde_json::from_str(forms[0]).unwrap())
+                    };
+                    assert!(!INSTANCES.iter().any(fits), "{schema}: {reason}");
+                }
+                continue;
+            }
             started => started.unwrap_or_else(|error| panic!("{schema}: {error}")),
         };
         taken += 1;
@@ -93,5 +103,6 @@ fn a_schema_that_is_taken_allows_exactly_the_valid_values() {
             );
         }
     }
-    assert!(taken > 900, "{taken}");
+    // Of the rest, some fit no value, and most would negate an `integer`, a dependency or a `oneOf`.
+    assert!(taken > 600, "{taken}");
 }

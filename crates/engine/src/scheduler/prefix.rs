@@ -17,9 +17,10 @@ pub(super) fn choose_slot<'a>(slots: &'a mut [Slot], sequence: &Sequence) -> Opt
     slots.iter_mut().filter(|slot| slot.is_free()).max_by_key(|slot| {
         let reusable = slot.reusable_by(sequence, &slot.evaluated);
         let continues = reusable == sequence.first_wanted() || 2 * reusable >= slot.evaluated.len();
-        let is_contested = reusable < slot.evaluated.len()
-            && slot.reusable_by(sequence, &slot.displaced) > reusable;
-        (if continues && !is_contested { reusable } else { 0 }, Reverse((slot.seating, slot.index)))
+        (
+            if continues && !slot.is_contested_by(sequence) { reusable } else { 0 },
+            Reverse((slot.seating, slot.index)),
+        )
     })
 }
 

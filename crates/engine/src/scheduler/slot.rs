@@ -3,9 +3,14 @@
 //! A slot compares what it has evaluated with its sequence's tokens before each pass. That one rule
 //! serves a cached prefix, a prompt in chunks, a rewind and a wrong guess.
 
+use std::collections::VecDeque;
+
 use super::{Backend, BatchEntry};
 use crate::sequence::{Origin, Progress, Sequence};
 use crate::{Error, Token};
+
+/// As many branches as can take turns in one slot and still be noticed.
+const DISPLACED_KEPT: usize = 16;
 
 pub(super) enum Occupant {
     Nobody,
@@ -28,8 +33,8 @@ pub(super) struct Slot {
     pub seating: u64,
     /// What the KV cache holds. It outlives the sequence, for the next with the same prefix.
     pub evaluated: Vec<Token>,
-    /// What it held before a sequence last cut that short.
-    pub displaced: Vec<Token>,
+    /// The newest endings that were cut off to seat another sequence.
+    displaced: VecDeque<Vec<Token>>,
     /// Of the sequence that is or was here.
     origin: Origin,
 }
@@ -70,7 +75,8 @@ impl Slot {
         if self.origin.owner != sequence.progress.origin.owner {
             self.displaced.clear();
         } else if reusable < self.evaluated.len() {
-            self.displaced.clone_from(&self.evaluated);
+            self.displaced.truncate(DISPLACED_KEPT - 1);
+            self.displaced.push_front(self.evaluated[reusable..].to_vec());
         }
         sequence.progress.seat();
         self.origin.clone_from(&sequence.progress.origin);
@@ -94,6 +100,14 @@ impl Slot {
         let Progress { origin, cache, .. } = &sequence.progress;
         let allowed = self.origin == *origin || (self.origin.owner == origin.owner && *cache);
         if allowed { valid_prefix(tokens, sequence) } else { 0 }
+    }
+
+    /// Whether `sequence` goes on from what this slot dropped, and would now drop something in turn.
+    pub fn is_contested_by(&self, sequence: &Sequence) -> bool {
+        let reusable = self.reusable_by(sequence, &self.evaluated);
+        let rest = &sequence.progress.tokens[reusable..sequence.first_wanted()];
+        reusable < self.evaluated.len()
+            && self.displaced.iter().any(|ending| rest.starts_with(ending))
     }
 
     /// Drops what was rewound or guessed wrong, and returns how many tokens wait to be evaluated.

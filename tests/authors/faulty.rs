@@ -6,6 +6,8 @@ struct Faulty {
     fault: String,
     #[serde(skip)]
     count: f32,
+    #[serde(skip)]
+    accepted: usize,
 }
 
 #[inline(never)]
@@ -31,8 +33,13 @@ impl Plugin for Faulty {
 
     fn accept(&mut self, sequence: &Sequence, _: Token) -> Result<Verdict> {
         self.count += f32::from(self.fault == "forgets-rewinds");
+        self.accepted += 1;
         let rewinds = self.fault == "rewinds-unheld" && sequence.generated().len() == 3;
         Ok(if rewinds { Verdict::Rewind(2) } else { Verdict::Proceed })
+    }
+
+    fn finish(&mut self, _: &Sequence, _: FinishReason) {
+        host::emit(&(self.fault == "emits-a-trace").then_some(self.accepted)).unwrap();
     }
 }
 

@@ -98,7 +98,7 @@ impl Project {
             .output()
             .unwrap();
         let report = String::from_utf8(output.stdout).unwrap();
-        assert_eq!(output.status.success(), !report.contains("BROKEN"), "{report}");
+        assert_eq!(output.status.success(), !report.contains("error:"), "{report}");
         report
     }
 }
@@ -128,6 +128,7 @@ fn rust() {
         &report("forgets-rewinds"),
         &["ok      a draft", "BROKEN  a rewind", "the logit of token 0"],
     );
+    assert_says(&report("emits-a-trace"), &["BROKEN  a rewind", "emits something else"]);
     assert_says(&report("drafts-with-effect"), &["BROKEN  a draft"]);
     assert_says(&report("drafts-nonsense"), &["BROKEN  a draft", "999999"]);
     assert_says(&report("rewinds-unheld"), &["BROKEN  every call", "at token 3", "holding 0"]);

@@ -15,7 +15,7 @@ const GRAMMARS: [&str; 9] = [
     r#"root ::= ("a" | "ab") "bc" | [0-9]+ [0-9] "(" root ")""#,
     "\u{23} a comment\r\nroot ::= item{2,3} end # another\r\n\r\nitem ::= \"- \" [^\\r\\n\\x2D]{1,6} \"\\n\"\r\nend ::=\r\n  \"é\" | \"\\u65E5\" |\r\n  \"\\U0001F389\"\r\n",
     r#"root ::= [a-c\]\-"/]? . ("x" | ) "\\\"" [+-] "y"{0} "z"{2,}"#,
-    "root ::= (\n \"a\" # inside\n | \"b\"\n)* \"\" 1-x\n1-x ::= \"c\"?+ \".\"",
+    "root ::= (\n \"a\" # inside\n | \"b\"\n)* \"\" 1-x\n1-x ::= \"c\"? \"c\"+ \".\"",
     r#"root ::= "(" root* ")" | "[" root? "]""#,
     "root ::= term ([-+*] term)*\nterm ::= num | \"(\" ws root \")\" ws\nnum ::= [0-9]+ ws\nws ::= \" \"?",
     "root ::= value\nvalue ::= text | \"[\" (value (\", \" value){0,2})? \"]\"\ntext ::= \"\\\"\" ([^\"\\\\] | \"\\\\\" [\"n]){0,5} \"\\\"\"",
@@ -109,6 +109,27 @@ fn each_kind_of_grammar_holds_the_model() {
 }
 
 #[test]
+fn a_range_of_tokens_never_ends_the_text_early() {
+    let (plugin, zeros) = (prepared("grammar"), vec![0.0; 49152]);
+    for params in [
+        json!({"gbnf": "root ::= (!<|im_start|>)* <|im_start|>"}),
+        json!({"lark": "start: <[^1]>* <|im_start|>"}),
+    ] {
+        let mut trial = Trial::start(&plugin, &params, &[1]).unwrap();
+        for (token, end) in [(300, BANNED), (1, BANNED), (END, 0.0)] {
+            assert_eq!(step(&mut trial, &zeros)[END as usize], end, "{params}");
+            trial.accept(token).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_lexeme_that_llguidance_cant_roll_back_is_right_after_a_rewind() {
+    let params = json!({"lark": "start: a \"[temperature=3]\"\na[max_tokens=9]: /[a-z ]+/"});
+    succeeds(logitbox().args(["plugin", "check", &format!("grammar={params}")]));
+}
+
+#[test]
 fn a_grammar_that_cant_be_enforced_is_refused_with_the_reason() {
     let server = Server::start();
     let deep = format!("root ::= {}\"a\"{}", "(".repeat(5000), ")".repeat(5000));
@@ -118,7 +139,7 @@ fn a_grammar_that_cant_be_enforced_is_refused_with_the_reason() {
         (json!({"regex": "(a"}), "unclosed"),
         (json!({"regex": "a(?=b)"}), "look-around"),
         (json!({"lark": "start: missing"}), "missing"),
-        (json!({"lark": "start: a\na[temperature=0.1]: /a+/"}), "temperature"),
+        (json!({"lark": "start: a\na[temperature\t=0.1]: /a+/"}), "temperature"),
         (json!({"gbnf": "root ::= \"a\"\nb = \"b\""}), "line 2, column 3: expected `::=`"),
         (json!({"gbnf": "root ::= \"a"}), "ends inside"),
         (json!({"gbnf": "root ::= other"}), "no rule `other`"),

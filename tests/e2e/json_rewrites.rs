@@ -106,3 +106,24 @@ fn a_schema_that_is_taken_allows_exactly_the_valid_values() {
     // Of the rest, some fit no value, and most would negate an `integer`, a dependency or a `oneOf`.
     assert!(taken > 600, "{taken}");
 }
+
+#[test]
+fn no_second_spelling_or_stray_reference_lets_an_invalid_value_through() {
+    let plugin = prepared_for("json", &Arc::new(Tokenizer::made_up(259).unwrap()));
+    let start = |schema: &Value| Trial::start(&plugin, &json!({"schema": schema}), &[1]);
+    for (schema, valid, invalid) in [
+        (json!({"properties": {"é": {"type": "integer"}}}), r#"{"é": 1}"#, r#"{"\u00e9": "s"}"#),
+        (json!({"properties": {"a/b": {"type": "integer"}}}), r#"{"a/b": 1}"#, r#"{"a\/b": "s"}"#),
+        (json!({"not": {"required": ["a"]}}), r#"{"b": "\n"}"#, r#"{"\u0061": 1}"#),
+    ] {
+        let mut trial = start(&schema).unwrap();
+        assert!(takes(&mut trial, valid) && !takes(&mut trial, invalid), "{schema}");
+    }
+    let scoped = json!({"$id": "urn:inner", "$defs": {"a": {"type": "number"}}, "not": {"$ref": "#/$defs/a"}});
+    for schema in [
+        json!({"$defs": {"a": {"type": "string"}}, "properties": {"p": scoped}}),
+        json!({"properties": {"a": {"$ref": "#/default"}}, "default": {"minProperties": 3}}),
+    ] {
+        assert!(matches!(start(&schema), Err(StageError::Refused(_))), "{schema}");
+    }
+}

@@ -12,6 +12,8 @@ use logitbox_sdk::prelude::*;
 /// gets the tokens only when a mask is due, and is left alone through a run of forced ones.
 pub struct Constraint {
     matcher: Matcher,
+    /// For starting over, where a grammar has no way back.
+    fresh: Matcher,
     /// Generated tokens that the matcher has.
     consumed: usize,
     /// For each position looked at so far, the token if only one can stand there.
@@ -28,7 +30,7 @@ impl Constraint {
         }
         // Some faults show only in the first mask, and the client must hear of them before a stream.
         matcher.compute_mask_or_eos().map_err(explain)?;
-        Ok(Self { matcher, consumed: 0, forced: Vec::new() })
+        Ok(Self { fresh: matcher.clone(), matcher, consumed: 0, forced: Vec::new() })
     }
 
     /// The text that the grammar forces next.
@@ -49,9 +51,17 @@ impl Constraint {
     }
 
     pub fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
-        match self.look_ahead(sequence)? {
+        let forced = self.look_ahead(sequence)?;
+        match forced {
             Some(token) => logits.keep_only([token]),
             None => logits.mask(self.matcher.compute_mask_or_eos().map_err(explain)?.as_slice()),
+        }
+        // A grammar's range of tokens can hold an end token, which would cut the text short.
+        let ends = vocab::end_tokens();
+        if ends.iter().any(|&end| !logits.is_banned(end))
+            && (forced.is_some() || !(self.matcher.is_stopped() || self.matcher.is_accepting()?))
+        {
+            logits.ban(ends);
         }
         Ok(())
     }
@@ -61,7 +71,10 @@ impl Constraint {
         let still_forced = self.forced.iter().skip(position).take_while(|token| token.is_some());
         self.forced.truncate(position + still_forced.count());
         if self.consumed > position {
-            self.matcher.rollback(self.consumed - position).map_err(explain)?;
+            if self.matcher.rollback(self.consumed - position).is_err() {
+                self.matcher = self.fresh.clone();
+                self.matcher.consume_tokens(sequence.generated()).map_err(explain)?;
+            }
             self.matcher.invalidate_bias_cache();
             self.consumed = position;
         }

@@ -44,7 +44,7 @@ pub fn check_contract(
     for run in 1..=generations {
         let plain = generate(plugin, params, run, Rule::Steps)?;
         let varied = generate(plugin, params, run, rule)?;
-        steps += varied.len();
+        steps += varied.iter().filter(|turn| !turn.logits.is_empty()).count();
         if let Some((expected, found)) = plain.iter().zip(&varied).find(|(a, b)| a != b) {
             let cause = match rule {
                 Rule::Steps => "on a second run",
@@ -58,6 +58,7 @@ pub fn check_contract(
     Ok(steps)
 }
 
+/// One without logits stands for `finish`.
 #[derive(PartialEq)]
 struct Turn {
     position: usize,
@@ -116,7 +117,7 @@ impl Generation<'_> {
             }
             // A plugin may remember its own rewinds, so after one there is nothing to compare.
             if rule == Rule::Rewinds && number % 3 != 2 && !self.detour(number)? {
-                break;
+                return Ok(turns);
             }
             let Some(turn) = self.turn(&format!("turn {number}"))? else {
                 return Ok(turns);
@@ -134,7 +135,16 @@ impl Generation<'_> {
             };
             break;
         }
-        self.trial.finish(reason).map(|()| turns)
+        self.trial.finish(reason)?;
+        let (position, emitted) = (self.holds.len(), self.trial.take_emitted());
+        turns.push(Turn {
+            position,
+            logits: Vec::new(),
+            token: 0,
+            verdict: Verdict::Stop,
+            emitted,
+        });
+        Ok(turns)
     }
 
     fn draft(&mut self) -> Result<(), StageError> {

@@ -55,6 +55,9 @@ pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> 
             _ => error.root_cause().to_string(),
         };
         log_backtrace(&host.name, &error);
+        if host.panic.is_some() {
+            tracing::info!(target: "plugin", "inlined functions show only after `logitbox plugin build --debug`");
+        }
         format!("in {}, {}", host.call().name(), abridge(cause))
     })
 }

@@ -45,6 +45,7 @@ impl Logits {
         Self { values, change: Change::Tokens(Vec::new()) }
     }
 
+    #[track_caller]
     pub fn get(&self, token: Token) -> f32 {
         let logit = self.values[token as usize];
         match &self.change {
@@ -55,6 +56,7 @@ impl Logits {
         }
     }
 
+    #[track_caller]
     pub fn is_banned(&self, token: Token) -> bool {
         self.get(token) == BANNED
     }
@@ -66,6 +68,7 @@ impl Logits {
     }
 
     /// Overwrites one logit, unless the token is banned.
+    #[track_caller]
     pub fn set(&mut self, token: Token, logit: f32) {
         if self.is_banned(token) {
             return;
@@ -81,10 +84,12 @@ impl Logits {
         self.values[token as usize] = logit;
     }
 
+    #[track_caller]
     pub fn add(&mut self, token: Token, bias: f32) {
         self.set(token, self.get(token) + bias);
     }
 
+    #[track_caller]
     pub fn ban(&mut self, tokens: impl IntoIterator<Item = impl Borrow<Token>>) {
         for token in tokens {
             self.set(*token.borrow(), BANNED);

@@ -178,7 +178,8 @@ impl<'a> Parser<'a> {
         };
         let hex = self.rest.get(..digits).filter(|hex| !hex.starts_with('+'));
         let code = hex.and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
-        let code = code.ok_or(format!("expected a character's code in {digits} hex digits"))?;
+        let code = code
+            .ok_or(format!("expected {digits} hex digits: a character's code, and no surrogate"))?;
         self.take(digits);
         Ok(code)
     }

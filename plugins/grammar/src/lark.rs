@@ -14,8 +14,13 @@ const LONGEST_CHAIN: usize = 32;
 
 /// llguidance takes this attribute, and leaves it to its caller to act on.
 pub fn checked(lark: &str) -> Result<String> {
-    let mut attributes = lark.split('[').skip(1).filter_map(|rest| Some(rest.split_once(']')?.0));
-    match attributes.any(|list| list.replace(' ', "").contains("temperature=")) {
+    let sets_it = |line: &str| {
+        let line: String = line.split_whitespace().collect();
+        let after_name =
+            line.trim_start_matches(|c: char| c.is_alphanumeric() || "?!_-".contains(c));
+        after_name.starts_with('[') && after_name.contains("temperature=")
+    };
+    match lark.lines().any(sets_it) {
         true => Err("a rule can't set the `temperature`".into()),
         false => Ok(lark.into()),
     }

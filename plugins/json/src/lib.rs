@@ -30,6 +30,8 @@ fn compile(mut schema: Value) -> Result<Constraint> {
         whitespace_flexible: false,
         item_separator: ", ".into(),
         key_separator: ": ".into(),
+        // With `\u`, a property's name would have a second spelling, which escapes its rules.
+        json_allowed_escapes: Some("nrbtf\\\"".into()),
         ..JsonCompileOptions::default()
     };
     layout.apply_to(&mut schema);

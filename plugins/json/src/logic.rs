@@ -26,6 +26,8 @@ pub struct Logic<'a> {
     root: &'a Value,
     /// Draft 4 ignores the keyword.
     has_const: bool,
+    /// Under an `$id` of its own, a reference doesn't start from the root.
+    has_inner_scope: bool,
     steps: Cell<usize>,
     depth: Cell<usize>,
 }
@@ -33,7 +35,8 @@ pub struct Logic<'a> {
 impl<'a> Logic<'a> {
     pub fn new(root: &'a Value) -> Self {
         let has_const = root["$schema"].as_str().is_none_or(|draft| !draft.contains("draft-04"));
-        Self { root, has_const, steps: Cell::new(STEPS), depth: Cell::new(0) }
+        let has_inner_scope = children(root).any(|child| scan(child).has_scoped_reference);
+        Self { root, has_const, has_inner_scope, steps: Cell::new(STEPS), depth: Cell::new(0) }
     }
 
     /// A schema that exactly the other values fit.
@@ -176,7 +179,8 @@ impl<'a> Logic<'a> {
     }
 
     fn target(&self, reference: &Value) -> Option<&'a Value> {
-        self.root.pointer(reference.as_str()?.strip_prefix('#').filter(|path| !path.contains('%'))?)
+        let path = reference.as_str()?.strip_prefix('#')?;
+        self.root.pointer(path).filter(|_| !path.contains('%') && !self.has_inner_scope)
     }
 
     fn within_bounds<T>(&self, work: impl FnOnce() -> Option<T>) -> Option<T> {
@@ -186,6 +190,31 @@ impl<'a> Logic<'a> {
         self.depth.set(depth);
         result
     }
+}
+
+#[derive(Default)]
+struct Scan {
+    has_reference: bool,
+    has_scoped_reference: bool,
+}
+
+fn scan(value: &Value) -> Scan {
+    let mut found = Scan { has_reference: value["$ref"].is_string(), ..Scan::default() };
+    for inner in children(value).map(scan) {
+        found.has_reference |= inner.has_reference;
+        found.has_scoped_reference |= inner.has_scoped_reference;
+    }
+    let opens_scope = |name| value[name].as_str().is_some_and(|id| !id.starts_with('#'));
+    found.has_scoped_reference |= found.has_reference && (opens_scope("$id") || opens_scope("id"));
+    found
+}
+
+fn children(value: &Value) -> impl Iterator<Item = &Value> {
+    value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(|m| m.values()))
 }
 
 /// What `schema` asks of the property `name`, where that is plain to see.

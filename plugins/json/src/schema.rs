@@ -5,6 +5,18 @@ use logitbox_sdk::prelude::*;
 /// llguidance keeps numbers as `f64`, which holds every integer up to here.
 const LARGEST_EXACT: f64 = ((1u64 << 53) - 1) as f64;
 
+/// Keywords that hold values, and those that hold schemas by name.
+const DATA: [&str; 4] = ["const", "enum", "default", "examples"];
+const NAMED: [&str; 7] = [
+    "properties",
+    "patternProperties",
+    "$defs",
+    "definitions",
+    "dependencies",
+    "dependentSchemas",
+    "dependentRequired",
+];
+
 pub fn make_enforceable(schema: &mut Value) -> Result<()> {
     let Value::Object(members) = schema else {
         return Ok(());
@@ -12,6 +24,11 @@ pub fn make_enforceable(schema: &mut Value) -> Result<()> {
     let required = members.get("required").and_then(Value::as_array).map_or(0, Vec::len);
     for (keyword, value) in members.iter_mut() {
         match keyword.as_str() {
+            "$ref" if value.as_str().is_some_and(points_into_data) => {
+                return Err(
+                    format!("the `$ref` {value} points to a value, and not to a schema").into()
+                );
+            }
             "x-guidance" => return Err("`x-guidance` could switch checks off".into()),
             "const" | "enum" | "multipleOf" => check_numbers(keyword, value)?,
             "minimum" | "exclusiveMinimum" => narrow(keyword, value, -LARGEST_EXACT)?,
@@ -38,14 +55,22 @@ pub fn subschemas(schema: &mut Value) -> Vec<&mut Value> {
     }
     let members = schema.as_object_mut().into_iter().flatten();
     let inside = members.flat_map(|(keyword, value)| match keyword.as_str() {
-        "const" | "enum" | "default" | "examples" => Vec::new(),
-        "properties" | "patternProperties" | "$defs" | "definitions" | "dependencies"
-        | "dependentSchemas" | "dependentRequired" => {
+        keyword if DATA.contains(&keyword) => Vec::new(),
+        keyword if NAMED.contains(&keyword) => {
             value.as_object_mut().into_iter().flat_map(|named| named.values_mut()).collect()
         }
         _ => items(value),
     });
     inside.collect()
+}
+
+fn points_into_data(reference: &str) -> bool {
+    let mut is_name = false;
+    reference.rsplit('#').next().unwrap_or_default().split('/').any(|part| {
+        let is_keyword = !is_name;
+        is_name = is_keyword && NAMED.contains(&part);
+        is_keyword && DATA.contains(&part)
+    })
 }
 
 /// A wider bound, such as that of a 64-bit integer, becomes `widest`. What fits that fits both.

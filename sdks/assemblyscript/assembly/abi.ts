@@ -156,6 +156,9 @@ export function rewind(count: i32): usize {
 
 export function finish(reason: FinishReason): void {
   plugin.finish(sequence, reason);
+  // This call has no result to carry an error.
+  const failure = plugin.failure;
+  if (failure !== null) throw new Error(failure);
 }
 
 /** Completes a `result` whose value, if it has one, is already stored. */

@@ -9,9 +9,9 @@ mod new;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use logitbox_engine::Tokenizer;
-use logitbox_sandbox::PreparedPlugin;
+use anyhow::{Context, Result, bail};
+use logitbox_engine::{StageError, Tokenizer};
+use logitbox_sandbox::{PreparedPlugin, Trial};
 use serde_json::{Value, json};
 
 use super::flags::{PluginFlag, load_plugins, parse_plugin};
@@ -65,9 +65,10 @@ impl Subject {
         let entry = entries.remove(0);
         let plugin = catalog.plugins.remove(&entry.name).expect("it was just loaded");
         let params = entry.params.unwrap_or(json!({}));
-        let fits = plugin.manifest().check_params(&params);
-        fits.context("the params don't fit the plugin's schema; give them as 'FILE.wasm={…}'")?;
         let prepared = plugin.prepare(&tokenizer).context("cannot prepare the plugin")?;
+        if let Err(refusal @ StageError::Refused(_)) = Trial::start(&prepared, &params, &[0, 1]) {
+            bail!("{refusal}. Give them after the plugin, as in 'FILE.wasm={{\"size\": 3}}'");
+        }
         Ok(Loaded { plugin, prepared, params, tokenizer })
     }
 }

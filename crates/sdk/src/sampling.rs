@@ -27,12 +27,15 @@ impl Logits {
     pub fn deviation(&self) -> f32 {
         // Measured from one of them, so that a large mean doesn't swallow a small spread.
         let origin = self.candidates().next().map_or(0.0, |(_, logit)| logit);
-        let (sum, squares) = vector::sums(self, |logit| {
-            // Cleared by a mask, because a branch here would keep the loop from vectorising.
-            let mask = u32::from(logit == BANNED).wrapping_sub(1);
-            let offset = f32::from_bits((logit - origin).to_bits() & mask);
-            (offset, offset * offset)
-        });
+        let (mut sum, mut squares, mut kept) = (0.0, 0.0, [0.0; 1024]);
+        // In two loops, because the test would keep the sums from vectorising.
+        for block in self.chunks(kept.len()) {
+            let kept = &mut kept[..block.len()];
+            kept.copy_from_slice(block);
+            vector::map(kept, |_, logit| if logit == BANNED { origin } else { logit });
+            let sums = vector::sums(kept, |logit| (logit - origin, (logit - origin).powi(2)));
+            (sum, squares) = (sum + sums.0, squares + sums.1);
+        }
         let count = self.count() as f64;
         match squares.is_finite() {
             true => (squares / count - (sum / count).powi(2)).max(0.0).sqrt() as f32,

@@ -3,8 +3,8 @@ use std::f64::consts::LN_2;
 
 use crate::vector;
 
-/// The probabilities that logits stood for when [`Logits::softmax`](crate::Logits::softmax) made this.
-#[derive(Debug, Clone, Copy)]
+/// The probabilities that logits stood for when this was made.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Softmax {
     highest: f32,
     /// Of the weights, where the best token's is 1.
@@ -16,8 +16,24 @@ pub struct Softmax {
 impl Softmax {
     pub(crate) fn new(logits: &[f32]) -> Self {
         let highest = vector::highest(logits);
+        Self::of_exponents(highest, logits, |logit| logit - highest)
+    }
+
+    /// What this becomes once all of `logits` below `lowest` are banned. The best one always stays.
+    pub fn among_at_least(&self, lowest: f32, logits: &[f32]) -> Self {
+        if lowest > self.highest {
+            return Self { highest: self.highest, total: 1.0, mean_gap: 0.0 };
+        }
+        // Far below 0 for a logit under `lowest`, and no lower than 0 otherwise. A test would not vectorise.
+        let cliff = |logit: f32| (logit - lowest.max(f32::MIN)) * 1e30;
+        let lower = |a: f32, b: f32| if b < a { b } else { a };
+        Self::of_exponents(self.highest, logits, |logit| lower(logit - self.highest, cliff(logit)))
+    }
+
+    #[inline(always)]
+    fn of_exponents(highest: f32, logits: &[f32], exponent: impl Fn(f32) -> f32) -> Self {
         let (total, powers) = vector::sums(logits, |logit| {
-            let power = power(logit - highest);
+            let power = power(exponent(logit));
             (exp2(power), exp2(power) * power)
         });
         Self { highest, total, mean_gap: -LN_2 * powers / total }

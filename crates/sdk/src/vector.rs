@@ -78,16 +78,34 @@ pub(crate) fn map(values: &mut [f32], change: impl Fn(Token, f32) -> f32) {
 /// One bit for each value, set where `test` holds.
 #[inline]
 pub(crate) fn bits(values: &[f32], test: impl Fn(f32) -> bool) -> Vec<u32> {
-    let word = |block: &[f32]| {
-        let chosen =
-            block.iter().zip(&BITS).map(|(&value, &bit)| if test(value) { bit } else { 0 });
-        chosen.fold(0, |word, bit| word | bit)
-    };
     let (blocks, rest) = values.as_chunks::<32>();
-    let mut words = Vec::with_capacity(blocks.len() + 1);
-    words.extend(blocks.iter().map(|block| word(block)));
-    words.extend((!rest.is_empty()).then(|| word(rest)));
+    let mut words = vec![0; blocks.len()];
+    for (word, block) in words.iter_mut().zip(blocks) {
+        *word = whole_word(block, &test);
+    }
+    words.extend((!rest.is_empty()).then(|| word(rest, &test)));
     words
+}
+
+fn word(block: &[f32], test: &impl Fn(f32) -> bool) -> u32 {
+    block.iter().zip(&BITS).filter(|&(&value, _)| test(value)).map(|(_, bit)| bit).sum()
+}
+
+#[cfg(not(target_feature = "simd128"))]
+use word as whole_word;
+
+/// The compiler doesn't find the instruction that gathers the lanes' signs.
+#[cfg(target_feature = "simd128")]
+#[inline(always)]
+fn whole_word(block: &[f32; 32], test: &impl Fn(f32) -> bool) -> u32 {
+    use std::arch::wasm32::{i32x4, i32x4_bitmask};
+
+    let mut word = 0;
+    for (index, four) in block.as_chunks::<4>().0.iter().enumerate() {
+        let sign = |lane: usize| -i32::from(test(four[lane]));
+        word |= u32::from(i32x4_bitmask(i32x4(sign(0), sign(1), sign(2), sign(3)))) << (4 * index);
+    }
+    word
 }
 
 /// The indexes of the bits that are set, in order.

@@ -1,3 +1,5 @@
+use std::f64::consts::LN_2;
+
 use logitbox_sdk::prelude::*;
 
 /// Mirostat 2: bans surprising tokens, and moves that cut so that the text's surprise stays near a
@@ -14,14 +16,14 @@ struct Mirostat {
     /// The most surprise allowed, after each generated token. The tokens alone can't rebuild it.
     #[serde(skip)]
     cuts: Vec<f64>,
-    /// The tokens that the last step kept, with their probabilities before it, for `accept`.
+    /// For `accept`: the last step's logits, and the probabilities among those that it kept.
     #[serde(skip)]
-    kept: Vec<(Token, f64)>,
+    last: (Vec<f32>, Softmax),
 }
 
 impl Default for Mirostat {
     fn default() -> Self {
-        Self { tau: 5.0, eta: 0.1, cuts: Vec::new(), kept: Vec::new() }
+        Self { tau: 5.0, eta: 0.1, cuts: Vec::new(), last: Default::default() }
     }
 }
 
@@ -34,20 +36,19 @@ impl Mirostat {
 impl Plugin for Mirostat {
     fn step(&mut self, _: &Sequence, logits: &mut Logits) -> Result<()> {
         let softmax = logits.softmax();
-        let kept = match softmax.logit_of((-self.cut()).exp2()) {
-            lowest if lowest <= softmax.highest() => logits.tokens_where(|logit| logit >= lowest),
-            _ => vec![logits.best()],
-        };
-        self.kept = kept.iter().map(|&t| (t, softmax.probability(logits.get(t)).into())).collect();
-        logits.keep_only(kept);
+        let lowest = softmax.logit_of((-self.cut()).exp2());
+        logits[..].clone_into(&mut self.last.0);
+        self.last.1 = softmax.among_at_least(lowest, logits);
+        match lowest <= softmax.highest() {
+            true => logits.retain(|logit| logit >= lowest),
+            false => logits.keep_only([logits.best()]),
+        }
         Ok(())
     }
 
     fn accept(&mut self, _: &Sequence, token: Token) -> Result<Verdict> {
-        let total: f64 = self.kept.iter().map(|(_, probability)| probability).sum();
-        let drawn =
-            self.kept.iter().find(|(kept, _)| *kept == token).ok_or("a banned token was drawn")?;
-        let bits = (total / drawn.1).log2();
+        let (logits, kept) = &self.last;
+        let bits = kept.surprise(logits[token as usize]) / LN_2;
         self.cuts.push(self.cut() - self.eta * (bits - self.tau));
         Ok(Verdict::Proceed)
     }

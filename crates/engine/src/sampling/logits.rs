@@ -81,7 +81,7 @@ impl Logits {
         }
         let mask_block = |block: &mut [f32], word: u32| {
             for (bit, value) in (0..32).zip(block) {
-                *value = if word & (1 << bit) == 0 { BANNED } else { *value };
+                ban_if(word & (1 << bit) == 0, value);
             }
         };
         // Blocks of a known length vectorise, and most words ban all or nothing.
@@ -134,10 +134,10 @@ impl Logits {
     pub(crate) fn cut_after(&mut self, last: Candidate) {
         let (lower_ids, higher_ids) = self.values.split_at_mut(last.token as usize + 1);
         for value in lower_ids {
-            *value = if *value < last.logit { BANNED } else { *value };
+            ban_if(*value < last.logit, value);
         }
         for value in higher_ids {
-            *value = if *value <= last.logit { BANNED } else { *value };
+            ban_if(*value <= last.logit, value);
         }
     }
 
@@ -152,6 +152,12 @@ impl Logits {
         }
         Ok(if old == BANNED { BANNED } else { value })
     }
+}
+
+/// By addition, because a plain choice compiles to a masked store, which is slow on many processors.
+#[inline(always)]
+fn ban_if(condition: bool, value: &mut f32) {
+    *value += if condition { BANNED } else { 0.0 };
 }
 
 /// Arithmetic saturates: an overflow must neither ban a token nor spoil the softmax.

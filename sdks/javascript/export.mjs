@@ -22,7 +22,7 @@ export function exportPlugin(Kind, { name, version }, host) {
       driver = new Driver(Kind, JSON.parse(params), prompt, maxTokens);
     }),
     draft: reported(() => Uint32Array.from(driver.draft())),
-    step: reported((logits) => ({ tag: "replace", val: driver.step(Float32Array.from(logits)) })),
+    step: reported((logits) => ({ tag: "replace", val: driver.step(new Float32Array(logits)) })),
     accept: reported((token) => {
       const verdict = driver.accept(token) ?? { hold: 0 };
       if ("hold" in verdict) return { tag: "proceed", val: verdict.hold };

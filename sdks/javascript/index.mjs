@@ -1,4 +1,4 @@
-// Try a logitbox sampler in JavaScript. A step takes tens of milliseconds.
+// Try a logitbox sampler in JavaScript. It is interpreted, so a loop over the logits is slow.
 
 import { imports } from "./driver.mjs";
 

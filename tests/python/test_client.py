@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from logitbox import Client, LogitboxError, log_softmax
@@ -77,6 +79,16 @@ def test_generation_streams_and_inspection(client):
     steps = client.inspect(FRANCE, **settings)["steps"]
     assert [step["chosen"]["id"] for step in steps] == whole["tokens"]
     assert client.inspect_logits(np.array([2, 1, 0]), top_p=0.8)["stages"][-1]["kept"] == 2
+
+
+def test_a_stream_left_early_and_threads_dont_disturb_other_calls(client):
+    endless = [{"name": "min-tokens", "params": {"count": 999}}]
+    stream = client.stream(FRANCE, plugins=endless)
+    next(stream)
+    expected = client.tokenize(FRANCE)
+    stream.close()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(client.tokenize, [FRANCE] * 20)) == [expected] * 20
 
 
 def test_text_and_listings(client):

@@ -143,7 +143,7 @@ class Client:
                 if step > 0 and error.code == "context_overflow":
                     return
                 raise
-            shape, logits_to_draw = logits.shape, np.asarray(sampler(logits))
+            shape, logits_to_draw = logits.shape, np.asarray(sampler(logits), np.float32)
             if logits_to_draw.shape != shape:
                 raise ValueError(f"the sampler returned shape {logits_to_draw.shape}, not {shape}")
             tokens.append(draw(logits_to_draw, random.random()))

@@ -27,7 +27,8 @@ def draw(logits: NDArray[np.floating[Any]], unit: float) -> int:
     highest = logits.max()
     if not np.isfinite(highest):
         raise ValueError(f"no token can be drawn: the sampler's highest logit is {highest}")
-    weights = np.exp(logits - highest)
+    # `exp` is slow on infinities.
+    weights = np.exp(logits - highest, where=logits > -np.inf, out=np.zeros_like(logits))
     blocks = np.add.reduceat(weights, np.arange(0, len(weights), BLOCK))
     block, unit = _locate(blocks, unit)
     return block * BLOCK + _locate(weights[block * BLOCK :][:BLOCK], unit)[0]

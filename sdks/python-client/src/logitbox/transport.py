@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
+from select import select
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
-import urllib3
 
 from .results import Floats
 
@@ -26,58 +29,89 @@ class LogitboxError(Exception):
 
 
 class Transport:
+    """The standard library's client, because a larger one adds a tenth to a small model's token."""
+
     def __init__(self, url: str, key: str | None, timeout: float | None) -> None:
-        self._url = url.rstrip("/")
+        self._url = urlsplit(url.rstrip("/"))
+        if self._url.scheme not in ("http", "https"):
+            raise ValueError(f"{url!r} must begin with http:// or https://")
+        self._timeout = timeout
         self._headers = {"Content-Type": "application/json"}
         if key:
             self._headers["Authorization"] = f"Bearer {key}"
-        self._pool = urllib3.PoolManager(retries=False, timeout=timeout, maxsize=16)
+        self._idle: list[HTTPConnection] = []
 
     def close(self) -> None:
-        self._pool.clear()
+        while self._idle:
+            self._idle.pop().close()
 
     def json(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         """A GET where there is no body."""
-        return self._send(path, body, "application/json").json()
+        with self._exchange(path, body, "application/json") as response:
+            return json.load(response)
 
     def floats(self, path: str, body: Mapping[str, Any]) -> Floats:
-        response = self._send(path, body, "application/octet-stream")
-        shape = [int(size) for size in response.headers["Logitbox-Shape"].split(",")]
-        # The copy can be written to.
-        return np.frombuffer(response.data, "<f4").astype(np.float32).reshape(shape)
+        with self._exchange(path, body, "application/octet-stream") as response:
+            shape = [int(size) for size in response.headers["Logitbox-Shape"].split(",")]
+            # The copy can be written to.
+            return np.frombuffer(response.read(), "<f4").astype(np.float32).reshape(shape)
 
     def events(self, path: str, body: Mapping[str, Any]) -> Iterator[Any]:
-        # Closing the connection is what cancels a stream that is left early.
-        with self._send(path, body, "text/event-stream") as response:
+        with self._exchange(path, body, "text/event-stream") as response:
+            event = {}
             for line in response:
                 if line.startswith(b"data: "):
                     event = json.loads(line.removeprefix(b"data: "))
                     if "error" in event:
                         raise LogitboxError(response.status, event["error"])
                     yield event
+            if "finish_reason" not in event:
+                raise ConnectionError("the stream ended before the generation did")
 
-    def _send(
+    @contextmanager
+    def _exchange(
         self, path: str, body: Mapping[str, Any] | None, accept: str
-    ) -> urllib3.BaseHTTPResponse:
-        if body and body.get("logit_bias"):
-            # `json` takes no NumPy integer as a key.
-            body = {**body, "logit_bias": {str(id): x for id, x in body["logit_bias"].items()}}
-        response = self._pool.urlopen(
-            "GET" if body is None else "POST",
-            self._url + path,
-            body=None if body is None else json.dumps(body, default=_plain, allow_nan=False),
-            headers=self._headers | {"Accept": accept},
-            preload_content=accept != "text/event-stream",
-            redirect=False,
-        )
-        if response.status == 200:
-            return response
+    ) -> Iterator[HTTPResponse]:
+        method, target = "GET" if body is None else "POST", self._url.path + path
+        connection = self._connection()
         try:
-            error = LogitboxError(response.status, response.json()["error"])
-        except (ValueError, KeyError, TypeError):
-            message = f"{self._url} answered {response.status}: {response.data[:200]!r}"
-            error = LogitboxError(response.status, {"code": "not_logitbox", "message": message})
-        raise error
+            connection.request(method, target, _encoded(body), self._headers | {"Accept": accept})
+            response = connection.getresponse()
+            if response.status != 200:
+                raise _refusal(response.status, response.read())
+            yield response
+        except BaseException:
+            # This is also what cancels a stream that is left early.
+            connection.close()
+            raise
+        self._idle.append(connection)
+
+    def _connection(self) -> HTTPConnection:
+        with suppress(IndexError):
+            connection = self._idle.pop()
+            # An idle socket is readable only if the server has closed it. It then reconnects.
+            if connection.sock and select([connection.sock], [], [], 0)[0]:
+                connection.close()
+            return connection
+        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
+        return kind(self._url.netloc, timeout=self._timeout)
+
+
+def _refusal(status: int, body: bytes) -> LogitboxError:
+    try:
+        return LogitboxError(status, json.loads(body)["error"])
+    except (ValueError, KeyError, TypeError):
+        message = f"the server answered {status}: {body[:200]!r}"
+        return LogitboxError(status, {"code": "not_logitbox", "message": message})
+
+
+def _encoded(body: Mapping[str, Any] | None) -> bytes | None:
+    if body is None:
+        return None
+    if body.get("logit_bias"):
+        # `json` takes no NumPy integer as a key.
+        body = {**body, "logit_bias": {str(id): bias for id, bias in body["logit_bias"].items()}}
+    return json.dumps(body, default=_plain, allow_nan=False).encode()
 
 
 def _plain(value: object) -> object:

@@ -15,6 +15,7 @@ SAMPLERS: dict[str, Json] = {
     "ban-phrases": {"phrases": ["once upon", "suddenly"]},
     "dry": {},
     "dynamic-temperature": {},
+    "grammar": {"regex": "[A-Za-z0-9 ,.]+"},
     "mirostat": {},
     "no-repeat-ngram": {},
     "thinking-budget": {"tokens": 100},

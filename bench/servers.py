@@ -51,6 +51,14 @@ class Run:
         return self.arrivals[-1] - self.arrivals[0]
 
 
+def send(connection: http.client.HTTPConnection, path: str, body: str) -> http.client.HTTPResponse:
+    connection.request("POST", path, body, {"content-type": "application/json"})
+    response = connection.getresponse()
+    if response.status != 200:
+        raise RuntimeError(response.read().decode())
+    return response
+
+
 class Server(ABC):
     route: str
     text_field: str
@@ -96,12 +104,7 @@ class Server(ABC):
             return False
 
     def post(self, path: str, body: Json) -> bytes:
-        connection = self.connect()
-        connection.request("POST", path, json.dumps(body), {"content-type": "application/json"})
-        response = connection.getresponse()
-        if response.status != 200:
-            raise RuntimeError(response.read().decode())
-        return response.read()
+        return send(self.connect(), path, json.dumps(body)).read()
 
     def run(self, job: Job) -> Run:
         sampling = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
@@ -113,10 +116,7 @@ class Server(ABC):
         connection = self.connect()
         connection.connect()
         run = Run(sent=time.perf_counter())
-        connection.request("POST", self.route, body, {"content-type": "application/json"})
-        response = connection.getresponse()
-        if response.status != 200:
-            raise RuntimeError(response.read().decode())
+        response = send(connection, self.route, body)
         # Parsed afterwards, so that the client takes as little as it can from the server's cores.
         lines = [(time.perf_counter(), line) for line in response if line.startswith(b"data: ")]
         connection.close()

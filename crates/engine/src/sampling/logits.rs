@@ -46,10 +46,7 @@ impl Logits {
     }
 
     pub fn has_candidates(&self) -> bool {
-        // Block by block, because a fold has no early exit and so vectorises.
-        let has_any =
-            |block: &[f32]| block.iter().fold(false, |any, &value| any | (value != BANNED));
-        self.values.chunks(256).any(has_any)
+        has_candidates(&self.values)
     }
 
     /// Overwrites one logit.
@@ -171,11 +168,17 @@ fn is_logit(value: f32) -> bool {
     value < f32::INFINITY
 }
 
+fn has_candidates(values: &[f32]) -> bool {
+    // Block by block, because a fold has no early exit and so vectorises.
+    let has_any = |block: &[f32]| block.iter().fold(false, |any, &value| any | (value != BANNED));
+    values.chunks(256).any(has_any)
+}
+
 /// Whether these can be a distribution.
 pub(crate) fn check_model_output(values: &[f32]) -> Result<(), Error> {
     let broken = |reason: &str| Error::Internal(format!("the model's output is bad: {reason}"));
     check_values(values).map_err(|error| broken(&error.to_string()))?;
-    match values.iter().any(|&value| value != BANNED) {
+    match has_candidates(values) {
         true => Ok(()),
         false => Err(broken("every logit is -inf")),
     }

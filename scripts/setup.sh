@@ -72,6 +72,18 @@ setup_node() {
         (cd "$root" && npm ci --no-audit --no-fund >&2)
 }
 
+# setup_peer VARIABLE PROGRAM PACKAGE: exports the path of another server's program, unless it is set.
+setup_peer() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/logitbox-dev/$2
+    if [ -n "${!1:-}" ]; then
+        return
+    elif [ ! -x "$prefix/bin/$2" ]; then
+        have micromamba || fail "install micromamba, or set $1 to the path of $2"
+        micromamba create -q -y -p "$prefix" -c conda-forge "$3=*=cpu*" >&2
+    fi
+    export "$1=$prefix/bin/$2"
+}
+
 # Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.
 setup_wasm_toolchain() {
     wasm_path=$PATH

@@ -1,4 +1,6 @@
-"""These run against the server at LOGITBOX_URL, which tests/e2e/clients.rs starts."""
+"""These run against the servers that tests/e2e/clients.rs starts."""
+
+import os
 
 import pytest
 from logitbox import Client
@@ -8,3 +10,14 @@ from logitbox import Client
 def client():
     with Client(model="test") as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def url():
+    return os.environ["LOGITBOX_URL"]
+
+
+@pytest.fixture(scope="session")
+def guarded_url():
+    """One slot, no queue, the key `secret`, and a model `missing`."""
+    return os.environ["GUARDED_URL"]

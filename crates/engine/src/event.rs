@@ -70,6 +70,8 @@ pub enum FinishReason {
 #[non_exhaustive]
 pub struct Summary {
     pub reason: FinishReason,
+    /// The stop string that ended it, if one did.
+    pub stop_string: Option<String>,
     pub usage: Usage,
     pub timings: Timings,
 }

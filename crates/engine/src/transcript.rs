@@ -6,6 +6,7 @@ use crate::{Piece, Step, Token, TokenLogprobs};
 
 pub(crate) struct Transcript {
     stop: Vec<String>,
+    pub found_stop: Option<String>,
     entries: Vec<Entry>,
     /// The text of all entries, cut at a stop string once one is found.
     bytes: Vec<u8>,
@@ -34,6 +35,7 @@ impl Transcript {
     pub fn new(stop: Vec<String>) -> Self {
         Self {
             stop,
+            found_stop: None,
             entries: Vec::new(),
             bytes: Vec::new(),
             released: 0,
@@ -58,7 +60,11 @@ impl Transcript {
         let mut held_from = (self.len() + 1).saturating_sub(hold);
         let found = match_stop(&self.stop, &self.bytes, before);
         match found {
-            StopMatch::Whole { start } => self.bytes.truncate(start.max(self.released_bytes)),
+            StopMatch::Whole { start } => {
+                let is_here = |stop: &&String| self.bytes[start..].starts_with(stop.as_bytes());
+                self.found_stop = self.stop.iter().find(is_here).cloned();
+                self.bytes.truncate(start.max(self.released_bytes));
+            }
             StopMatch::Partial { start } => {
                 held_from = held_from.min(self.entries.partition_point(|e| e.end <= start));
             }

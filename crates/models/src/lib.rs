@@ -1,5 +1,6 @@
 //! Turns a model's name into a GGUF file: hub download, safetensors import and the local store.
 
+mod card;
 mod error;
 pub mod gguf;
 mod hub;
@@ -8,6 +9,7 @@ mod progress;
 mod source;
 mod store;
 
+pub use card::Card;
 pub use error::Error;
 pub use hub::Hub;
 pub use progress::{NoProgress, Progress};

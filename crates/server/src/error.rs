@@ -13,6 +13,7 @@ pub enum Code {
     ContextOverflow,
     Unauthorized,
     PluginNotAllowed,
+    OriginNotAllowed,
     UnknownModel,
     UnknownPlugin,
     UnknownRoute,
@@ -21,6 +22,7 @@ pub enum Code {
     Busy,
     PluginFailed,
     NoCandidates,
+    ModelUnavailable,
     Internal,
 }
 
@@ -31,13 +33,14 @@ impl Code {
                 StatusCode::BAD_REQUEST
             }
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::PluginNotAllowed => StatusCode::FORBIDDEN,
+            Self::PluginNotAllowed | Self::OriginNotAllowed => StatusCode::FORBIDDEN,
             Self::UnknownModel | Self::UnknownPlugin | Self::UnknownRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Busy => StatusCode::TOO_MANY_REQUESTS,
             // Not a 5xx, which clients would retry.
             Self::PluginFailed | Self::NoCandidates => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::ModelUnavailable => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
@@ -51,6 +54,9 @@ pub struct ApiError {
     pub plugin: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub param: Option<String>,
+    /// For an overflow: the request's tokens, and the window's.
+    #[serde(skip)]
+    pub lengths: Option<(usize, usize)>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -60,12 +66,20 @@ pub struct ErrorBody {
 
 impl ApiError {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), plugin: None, param: None }
+        Self { code, message: message.into(), plugin: None, param: None, lengths: None }
     }
 
     /// A field of the request is at fault.
     pub fn invalid(param: &str, message: impl std::fmt::Display) -> Self {
         Self::new(Code::InvalidRequest, format!("{param}: {message}")).with_param(param)
+    }
+
+    /// Blames the field `to` for what the engine knows as `from`.
+    pub fn renamed(self, from: &str, to: &str) -> Self {
+        match self.message.strip_prefix(from).and_then(|rest| rest.strip_prefix(": ")) {
+            Some(message) => Self::invalid(to, message),
+            None => self,
+        }
     }
 
     pub fn with_plugin(mut self, plugin: &str) -> Self {
@@ -87,7 +101,9 @@ impl From<EngineError> for ApiError {
             EngineError::InvalidParams { stage, .. } => {
                 with_code(Code::InvalidParams).with_plugin(stage)
             }
-            EngineError::ContextOverflow { .. } => with_code(Code::ContextOverflow),
+            &EngineError::ContextOverflow { prompt, window } => {
+                Self { lengths: Some((prompt, window)), ..with_code(Code::ContextOverflow) }
+            }
             EngineError::Busy => with_code(Code::Busy),
             EngineError::StageFailed { stage, .. } => {
                 with_code(Code::PluginFailed).with_plugin(stage)

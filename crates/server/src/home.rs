@@ -8,7 +8,7 @@ use logitbox_sandbox::Sandbox;
 
 use crate::terminal::ProgressBars;
 
-fn home() -> Result<PathBuf> {
+pub fn home() -> Result<PathBuf> {
     let chosen = std::env::var_os("LOGITBOX_HOME").filter(|path| !path.is_empty());
     let default = || dirs::cache_dir().map(|cache| cache.join("logitbox"));
     let home = chosen.map(PathBuf::from).or_else(default);

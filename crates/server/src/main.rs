@@ -3,6 +3,7 @@
 mod catalog;
 mod commands;
 mod config;
+mod dialects;
 mod error;
 mod home;
 mod http;

@@ -1,5 +1,6 @@
 pub mod checkpoint;
 pub mod hub;
+pub mod peer;
 pub mod sandbox;
 pub mod server;
 pub mod tiny_model;

@@ -54,13 +54,7 @@ impl Server {
         let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines =
             BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        let mut server = Self {
-            process,
-            address: String::new(),
-            log: Arc::default(),
-            agent: config.timeout_global(Some(Duration::from_secs(300))).build().into(),
-        };
+        let mut server = Self::of(process, String::new());
         let log = Arc::clone(&server.log);
         let record = move |line: &String| log.lock().unwrap().push_str(&format!("{line}\n"));
         let listening = |line: String| Some(line.split_once("listening on http://")?.1.to_owned());
@@ -68,6 +62,13 @@ impl Server {
         server.address = address.unwrap_or_else(|| panic!("it didn't start:\n{}", server.log()));
         std::thread::spawn(move || lines.for_each(|line| record(&line)));
         server
+    }
+
+    /// It is killed when this is dropped.
+    pub fn of(process: Child, address: String) -> Self {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = config.timeout_global(Some(Duration::from_secs(300))).build().into();
+        Self { process, address, log: Arc::default(), agent }
     }
 
     pub fn log(&self) -> String {
@@ -80,10 +81,21 @@ impl Server {
     }
 
     pub fn send(&self, method: &str, path: &str, key: Option<&str>, body: &[u8]) -> Response {
-        let mut request = ureq::http::Request::builder().method(method);
-        if let Some(key) = key {
-            request = request.header("authorization", format!("Bearer {key}"));
-        }
+        let bearer = key.map(|key| format!("Bearer {key}"));
+        let header = bearer.as_deref().map(|bearer| ("authorization", bearer));
+        self.send_with(method, path, header.as_slice(), body)
+    }
+
+    pub fn send_with(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Response {
+        let request = ureq::http::Request::builder().method(method);
+        let request =
+            headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let request = request.uri(format!("http://{}{path}", self.address)).body(body);
         let (parts, body) = self.agent.run(request.unwrap()).unwrap().into_parts();
         let mut text = String::new();
@@ -93,7 +105,16 @@ impl Server {
 
     /// A POST to a route under `/v1`.
     pub fn ask(&self, route: &str, request: &Value) -> Response {
-        self.send("POST", &format!("/v1/{route}"), None, request.to_string().as_bytes())
+        self.post_to(&format!("/v1/{route}"), request)
+    }
+
+    pub fn post_to(&self, path: &str, request: &Value) -> Response {
+        self.send("POST", path, None, request.to_string().as_bytes())
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.send("GET", path, None, b"").ok()
     }
 
     /// Like `ask` for binary. A refusal is in the response's body.
@@ -127,8 +148,7 @@ impl Server {
         let response = self.post(&with(request.clone(), json!({"stream": true})));
         assert_eq!(response.status, 200, "{}", response.body);
         assert_eq!(response.headers["content-type"], "text/event-stream");
-        let data = response.body.lines().filter_map(|line| line.strip_prefix("data: "));
-        data.map(|event| serde_json::from_str(event).unwrap()).collect()
+        response.events()
     }
 
     /// Runs the request streamed and not, and checks that both give the same. Returns the response
@@ -150,12 +170,14 @@ impl Server {
 
     /// Sends a request and reads nothing. Dropping the connection is a client that leaves.
     pub fn open(&self, request: &Value) -> TcpStream {
+        self.open_at("/v1/generate", request)
+    }
+
+    pub fn open_at(&self, path: &str, request: &Value) -> TcpStream {
         let body = request.to_string();
         let mut connection = TcpStream::connect(&self.address).unwrap();
-        let head = format!(
-            "POST /v1/generate HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}",
-            body.len()
-        );
+        let head =
+            format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}", body.len());
         connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
         connection
     }
@@ -176,6 +198,12 @@ impl Drop for Server {
 }
 
 impl Response {
+    /// The JSON of each server-sent event.
+    pub fn events(&self) -> Vec<Value> {
+        let data = self.body.lines().filter_map(|line| line.strip_prefix("data: "));
+        data.filter(|&data| data != "[DONE]").map(|data| data.parse().unwrap()).collect()
+    }
+
     #[track_caller]
     pub fn ok(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.body);

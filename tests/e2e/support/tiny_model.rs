@@ -14,10 +14,12 @@ pub const THINK: Token = 4;
 /// The token of byte 0. The other bytes follow, then a few words.
 pub const FIRST_BYTE: Token = 5;
 
+pub const ENCODER_WINDOW: usize = 64;
+
 const WIDTH: usize = 64;
 const LAYERS: u32 = 2;
 const TEMPLATE: &str = "{{ bos_token }}{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}\
-                        {% if enable_thinking %}<think>{% endif %}";
+                        {% if enable_thinking %}<think>{% endif %}{# until </think> #}";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
@@ -61,13 +63,60 @@ pub fn write(kind: Kind) -> NamedTempFile {
         ("tokenizer.chat_template", TEMPLATE.into()),
     ];
     metadata.extend(common.map(|(key, value)| (key.to_owned(), value)));
+    with_random_weights(&metadata, &tensors)
+}
 
+/// A BERT model, whose WordPiece vocabulary has the letters. 1 pools by the mean, 2 takes the first token.
+pub fn write_encoder(pooling: u32) -> NamedTempFile {
+    let mut spellings = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"].map(String::from).to_vec();
+    let mut types = vec![3; spellings.len()];
+    spellings.extend(('a'..='z').flat_map(|letter| [format!("▁{letter}"), letter.into()]));
+    types.resize(spellings.len(), 1);
+    let mut tensors = vec![
+        tensor("token_embd.weight", spellings.len(), WIDTH),
+        tensor("token_types.weight", 2, WIDTH),
+        tensor("position_embd.weight", ENCODER_WINDOW, WIDTH),
+    ];
+    for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_up", "ffn_down"] {
+        tensors.push(tensor(&format!("blk.0.{name}.weight"), WIDTH, WIDTH));
+    }
+    for name in ["token_embd_norm", "blk.0.attn_output_norm", "blk.0.layer_output_norm"] {
+        tensors.extend(["weight", "bias"].map(|part| tensor(&format!("{name}.{part}"), 1, WIDTH)));
+    }
+    let numbers = [
+        ("bert.context_length", ENCODER_WINDOW as u32),
+        ("bert.embedding_length", WIDTH as u32),
+        ("bert.feed_forward_length", WIDTH as u32),
+        ("bert.block_count", 1),
+        ("bert.attention.head_count", 1),
+        ("bert.pooling_type", pooling),
+        ("tokenizer.ggml.token_type_count", 2),
+        ("tokenizer.ggml.padding_token_id", 0),
+        ("tokenizer.ggml.unknown_token_id", 1),
+        ("tokenizer.ggml.bos_token_id", 2),
+        ("tokenizer.ggml.seperator_token_id", 3),
+        ("tokenizer.ggml.mask_token_id", 4),
+    ];
+    let others = [
+        ("general.architecture", "bert".into()),
+        ("bert.attention.causal", Value::Bool(false)),
+        ("bert.attention.layer_norm_epsilon", Value::F32(1e-12)),
+        ("tokenizer.ggml.model", "bert".into()),
+        ("tokenizer.ggml.tokens", Value::Texts(spellings)),
+        ("tokenizer.ggml.token_type", Value::I32s(types)),
+    ];
+    let metadata = numbers.map(|(key, number)| (key, Value::U32(number))).into_iter().chain(others);
+    let metadata: Vec<_> = metadata.map(|(key, value)| (key.to_owned(), value)).collect();
+    with_random_weights(&metadata, &tensors)
+}
+
+fn with_random_weights(metadata: &[(String, Value)], tensors: &[Tensor]) -> NamedTempFile {
     let mut file = NamedTempFile::with_suffix(".gguf").unwrap();
     let mut random = ChaCha8Rng::seed_from_u64(0);
-    gguf::write_header(&mut file, &metadata, &tensors).unwrap();
-    for tensor in &tensors {
+    gguf::write_header(&mut file, metadata, tensors).unwrap();
+    for tensor in tensors {
         let range = match &tensor.name {
-            name if name.contains("norm") => 0.9..1.1,
+            name if name.contains("norm.weight") => 0.9..1.1,
             // A state decays only if this is negative.
             name if name.ends_with("ssm_a") => -0.2..-0.01,
             _ => -0.2..0.2,

@@ -1,3 +1,4 @@
+mod embedding;
 mod questions;
 
 use std::num::NonZeroUsize;
@@ -7,11 +8,13 @@ use std::sync::{Arc, mpsc};
 use std::task;
 use std::thread::{self, JoinHandle, Thread};
 
+use embedding::Embedder;
+
 use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;
-use crate::llama::{LlamaBackend, Model};
+use crate::llama::{EncoderBackend, LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
-use crate::sequence::Generator;
+use crate::sequence::{Generator, check_length};
 use crate::text::chat::Chat;
 use crate::{Context, Error, Event, LoadError, Request, Token, Tokenizer};
 
@@ -50,6 +53,13 @@ impl Default for ModelOptions {
     }
 }
 
+impl ModelOptions {
+    /// Tokens per sequence, for a model that was `trained` on this many.
+    pub fn window(&self, trained: usize) -> usize {
+        self.context.map_or(DEFAULT_WINDOW.min(trained), NonZeroUsize::get)
+    }
+}
+
 /// A loaded model, and the thread that runs it.
 pub struct Engine {
     tokenizer: Arc<Tokenizer>,
@@ -60,6 +70,8 @@ pub struct Engine {
     width: usize,
     exact: bool,
     can_draft: bool,
+    is_encoder: bool,
+    embedder: Embedder,
     admissions: Admissions,
     requests: AtomicU64,
     // Dropped in this order: the scheduler stops once the sender is gone.
@@ -79,26 +91,39 @@ impl Engine {
         }
         let model = Arc::new(Model::load(path, options)?);
         let trained = model.trained_context();
-        let window = options.context.map(NonZeroUsize::get);
-        let window = window.unwrap_or(DEFAULT_WINDOW.min(trained));
+        let window = options.window(trained);
         if window > trained {
             return Err(format!(
                 "context is {window}, but the model was trained on {trained} tokens"
             ));
+        }
+        if model.is_encoder() {
+            let backend = EncoderBackend::new(Arc::clone(&model), window, options)?;
+            let options = ModelOptions { exact: options.exact && !model.uses_gpu, ..*options };
+            return Self::start(model, backend, 1, &options);
         }
         let backend = LlamaBackend::new(Arc::clone(&model), window, options)?;
         if let Some(why) = backend.exactness_obstacle().filter(|_| options.exact) {
             tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
             // Start over, without the settings that cost speed for its sake.
             drop((backend, model));
-            return Self::try_load(path, &ModelOptions { exact: false, ..options.clone() });
+            return Self::try_load(path, &ModelOptions { exact: false, ..*options });
         }
+        Self::start(model, backend, parallel, options)
+    }
+
+    fn start(
+        model: Arc<Model>,
+        backend: impl Backend + Send + 'static,
+        slots: usize,
+        options: &ModelOptions,
+    ) -> Result<Self, String> {
         let tokenizer = Arc::new(Tokenizer::new(Arc::clone(&model))?);
-        let can_draft = backend.can_truncate();
+        let (window, can_draft) = (backend.window(), backend.can_truncate());
         let (arrivals, inbox) = mpsc::channel();
         let scheduler = thread::Builder::new()
             .name("scheduler".into())
-            .spawn(move || Scheduler::new(backend, parallel, inbox).run())
+            .spawn(move || Scheduler::new(backend, slots, inbox).run())
             .map_err(|error| error.to_string())?;
         Ok(Self {
             chat: model.chat(tokenizer.vocabulary()),
@@ -109,7 +134,9 @@ impl Engine {
             width: model.width(),
             exact: options.exact,
             can_draft,
-            admissions: Admissions::new(parallel, options.queue),
+            is_encoder: model.is_encoder(),
+            embedder: Embedder::new(&model),
+            admissions: Admissions::new(options.parallel, options.queue),
             requests: AtomicU64::new(0),
             arrivals,
             scheduler: SchedulerThread {
@@ -143,6 +170,19 @@ impl Engine {
         self.exact
     }
 
+    /// Refuses a model that only makes embeddings.
+    pub fn check_generates(&self) -> Result<(), Error> {
+        match self.is_encoder {
+            true => Err(Error::invalid("model", "it makes embeddings and doesn't generate text")),
+            false => Ok(()),
+        }
+    }
+
+    /// Refuses a prompt that is empty, or longer than the window.
+    pub fn check_length(&self, prompt: &[Token]) -> Result<(), Error> {
+        check_length(prompt, self.window)
+    }
+
     pub fn tokenize(&self, context: &Context) -> Result<Vec<Token>, Error> {
         context.tokenize(&self.tokenizer, &self.chat, self.bos)
     }
@@ -161,6 +201,7 @@ impl Engine {
         samples: Vec<Request>,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Vec<Generation>, Error> {
+        self.check_generates()?;
         // Taken first, so that they also bound the work and the memory spent before the queue.
         let owner = samples.first().and_then(|sample| sample.owner.as_deref());
         let mut places = self.admissions.take(owner, "n", samples.len())?;

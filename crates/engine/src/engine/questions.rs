@@ -72,12 +72,15 @@ impl Engine {
     }
 
     /// Queues a reader for each answer, all or none.
-    fn ask<T>(
+    pub(super) fn ask<T>(
         &self,
         query: &Query,
         answers: Vec<Answer>,
         unwrap: fn(Answer) -> Option<T>,
     ) -> Result<Vec<Pending<T>>, Error> {
+        if !matches!(answers[..], [Answer::Embedding { .. }]) {
+            self.check_generates()?;
+        }
         self.tokenizer.vocabulary().check("prompt", &query.tokens)?;
         let owner = query.owner.as_deref();
         let mut places = self.admissions.take(owner, "continuations", answers.len())?;

@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod context;
+mod encoder;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_kernels.rs")]
 mod kernels;
 mod log;
@@ -12,6 +14,7 @@ use std::ffi::CStr;
 use std::sync::Once;
 
 pub(crate) use backend::LlamaBackend;
+pub(crate) use encoder::EncoderBackend;
 use llama_cpp_sys_2 as sys;
 pub(crate) use model::Model;
 

@@ -9,6 +9,7 @@ use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
 use super::log::with_reason;
+use crate::sequence::Pooling;
 use crate::text::chat::Chat;
 use crate::text::vocabulary::Kind;
 use crate::{ModelOptions, Token, Vocabulary};
@@ -20,7 +21,7 @@ pub(crate) struct Model {
     wrapper: LlamaModel,
     /// The same model, for what the wrapper doesn't offer.
     pub(super) raw: NonNull<sys::llama_model>,
-    pub(super) uses_gpu: bool,
+    pub uses_gpu: bool,
 }
 
 // SAFETY: `raw` points to the model in `wrapper`, which is `Send`.
@@ -64,8 +65,11 @@ impl Model {
         // SAFETY: in the pinned version `LlamaModel` is a transparent owner of this very pointer.
         let wrapper = unsafe { std::mem::transmute::<NonNull<sys::llama_model>, LlamaModel>(raw) };
         // SAFETY: the model is loaded.
-        if unsafe { sys::llama_model_has_encoder(raw.as_ptr()) } {
-            return Err("it is an encoder, and only decoder models generate text here".into());
+        if unsafe {
+            sys::llama_model_has_encoder(raw.as_ptr())
+                || sys::llama_model_is_diffusion(raw.as_ptr())
+        } {
+            return Err("encoder-decoder and diffusion models don't run here".into());
         }
         Ok(Self { wrapper, raw, uses_gpu })
     }
@@ -86,6 +90,35 @@ impl Model {
         self.wrapper.n_embd() as usize
     }
 
+    pub fn embedding_width(&self) -> usize {
+        // SAFETY: the model is loaded.
+        unsafe { sys::llama_model_n_embd_out(self.raw.as_ptr()) as usize }
+    }
+
+    /// Whether every token sees the later ones too, as in BERT. Such a model can't generate.
+    pub fn is_encoder(&self) -> bool {
+        self.setting("attention.causal").is_some_and(|causal| causal == "false")
+            || self.metadata("general.architecture").is_some_and(|name| name == "gemma-embedding")
+    }
+
+    /// The model's own, or the mean where it has none.
+    pub(super) fn pooling(&self) -> sys::llama_pooling_type {
+        let own = self.setting("pooling_type").and_then(|number| number.parse().ok());
+        let known = sys::LLAMA_POOLING_TYPE_MEAN..=sys::LLAMA_POOLING_TYPE_RANK;
+        own.filter(|own| known.contains(own)).unwrap_or(sys::LLAMA_POOLING_TYPE_MEAN)
+    }
+
+    /// How the outputs of this model's back end become an embedding, if they can.
+    pub fn output_pooling(&self) -> Option<Pooling> {
+        match self.pooling() {
+            // Its only output is already pooled.
+            _ if self.is_encoder() => Some(Pooling::Last),
+            sys::LLAMA_POOLING_TYPE_MEAN => Some(Pooling::Mean),
+            sys::LLAMA_POOLING_TYPE_LAST => Some(Pooling::Last),
+            _ => None,
+        }
+    }
+
     /// In whole or in part.
     pub(super) fn is_recurrent(&self) -> bool {
         self.wrapper.is_recurrent() || self.wrapper.is_hybrid()
@@ -99,7 +132,8 @@ impl Model {
 
     pub fn vocabulary(&self) -> Result<Vocabulary, String> {
         let vocab = self.wrapper.vocab();
-        if !matches!(vocab.vocab_type(), VocabType::BPE | VocabType::SPM) {
+        let is_an_encoders = matches!(vocab.vocab_type(), VocabType::WPM | VocabType::UGM);
+        if !(self.keeps_text() || is_an_encoders && self.is_encoder()) {
             return Err("its tokenizer is neither BPE nor SentencePiece".into());
         }
         let tokens = vocab.tokens().map(|token| {
@@ -119,6 +153,19 @@ impl Model {
         let end_tokens = vocab.tokens().filter(|&token| vocab.is_eog(token));
         let end_tokens = end_tokens.filter_map(known).collect();
         Ok(Vocabulary::new(tokens, end_tokens))
+    }
+
+    /// False for a tokenizer that by design drops case or accents, or has a token for the unknown.
+    pub fn keeps_text(&self) -> bool {
+        matches!(self.wrapper.vocab().vocab_type(), VocabType::BPE | VocabType::SPM)
+    }
+
+    /// The tokens that the model wants before and after a text to embed.
+    pub fn embedding_frame(&self) -> (Vec<Token>, Vec<Token>) {
+        let tokens = self.wrapper.vocab().tokenize(b"", true, false);
+        let mut before: Vec<_> = tokens.into_iter().filter_map(known).collect();
+        let after = before.split_off(before.len().min(self.added_bos().iter().len()));
+        (before, after)
     }
 
     /// The token that the model wants before a text, if any.
@@ -142,6 +189,11 @@ impl Model {
         let vocab = self.wrapper.vocab();
         let tokens = vocab.tokenize(text.as_bytes(), false, parse_control);
         tokens.into_iter().filter_map(known).collect()
+    }
+
+    /// A key of the model's architecture.
+    fn setting(&self, key: &str) -> Option<String> {
+        self.metadata(&format!("{}.{key}", self.metadata("general.architecture")?))
     }
 
     fn metadata(&self, key: &str) -> Option<String> {

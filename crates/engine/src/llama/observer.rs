@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_void};
 use llama_cpp_sys_2 as sys;
 
 use super::kernels::Kernels;
+use crate::scheduler::FINAL_LAYER;
 
 pub(super) struct Observer {
     pub kernels: Option<Kernels>,
@@ -57,6 +58,9 @@ fn layer_of(tensor: &sys::ggml_tensor) -> Option<usize> {
     // SAFETY: ggml ends every name with a NUL, and the tensor is alive.
     let (name, is_plain) =
         unsafe { (CStr::from_ptr(tensor.name.as_ptr()), sys::ggml_is_contiguous(tensor)) };
-    let layer = name.to_str().ok()?.strip_prefix("l_out-")?.parse().ok()?;
+    let layer = match name.to_str().ok()? {
+        "result_norm" => FINAL_LAYER,
+        name => name.strip_prefix("l_out-")?.parse().ok()?,
+    };
     (is_plain && tensor.type_ == sys::GGML_TYPE_F32).then_some(layer)
 }

@@ -1,16 +1,20 @@
 //! The native stages that change logits and need no history.
 
+use super::logits::BANNED;
 use super::ranking::best;
 use crate::{Logits, Stage, Token, Work};
 
-pub(super) struct LogitBias(pub Vec<(Token, f32)>);
+pub(super) struct LogitBias {
+    pub biases: Vec<(Token, f32)>,
+    pub banned: Vec<Token>,
+}
 
 impl Stage for LogitBias {
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
-        for &(token, bias) in &self.0 {
+        for &(token, bias) in &self.biases {
             logits.adjust(token, |logit| logit + bias);
         }
-        Work::done(())
+        Work::Now(self.banned.iter().try_for_each(|&token| Ok(logits.set(token, BANNED)?)))
     }
 }
 

@@ -24,8 +24,14 @@ pub fn is_reserved_name(name: &str) -> bool {
 #[non_exhaustive]
 pub struct Sampling {
     pub logit_bias: Vec<(Token, f32)>,
+    /// Part of the stage `logit_bias`.
+    pub banned: Vec<Token>,
     pub repeat_penalty: f32,
     pub repeat_last_n: usize,
+    /// The share of the repeat penalty that falls on the older half of its window.
+    pub repeat_slope: f32,
+    /// Whether the next two count all of the output and none of the prompt, in place of that window.
+    pub counts_output: bool,
     pub frequency_penalty: f32,
     pub presence_penalty: f32,
     /// 0 is greedy.
@@ -42,8 +48,11 @@ impl Default for Sampling {
     fn default() -> Self {
         Self {
             logit_bias: Vec::new(),
+            banned: Vec::new(),
             repeat_penalty: 1.0,
             repeat_last_n: 64,
+            repeat_slope: 1.0,
+            counts_output: false,
             frequency_penalty: 0.0,
             presence_penalty: 0.0,
             temperature: 1.0,
@@ -91,12 +100,15 @@ impl Sampling {
             vocabulary.token("logit_bias", token.into())?;
             check("logit_bias", bias, true, finite)?;
         }
+        vocabulary.check("logit_bias", &self.banned)?;
         check("frequency_penalty", self.frequency_penalty, true, finite)?;
         check("presence_penalty", self.presence_penalty, true, finite)?;
         let (repeat, heat) = (self.repeat_penalty, self.temperature);
         check("repeat_penalty", repeat, repeat > 0.0, "a number above 0")?;
         check("temperature", heat, heat >= 0.0, "a number from 0 up")?;
-        for (param, value) in [("top_p", self.top_p), ("min_p", self.min_p)] {
+        for (param, value) in
+            [("top_p", self.top_p), ("min_p", self.min_p), ("repeat_slope", self.repeat_slope)]
+        {
             check(param, value, (0.0..=1.0).contains(&value), "from 0 to 1")?;
         }
         Ok(())
@@ -110,6 +122,8 @@ impl Sampling {
         let penalties = Penalties {
             last_n: self.repeat_last_n,
             repeat: self.repeat_penalty,
+            slope: self.repeat_slope,
+            counts_output: self.counts_output,
             frequency: self.frequency_penalty,
             presence: self.presence_penalty,
             ..Penalties::default()
@@ -117,9 +131,9 @@ impl Sampling {
         let penalises = (penalties.repeat, penalties.frequency, penalties.presence) != (1., 0., 0.);
         let top_k = TopK { count: self.top_k, scratch: Vec::new() };
         let top_p = TopP { mass: self.top_p.into(), scratch: Vec::new() };
-        let bias = LogitBias(self.logit_bias.clone());
+        let bias = LogitBias { biases: self.logit_bias.clone(), banned: self.banned.clone() };
         let mut stages = [
-            when(!self.logit_bias.is_empty(), bias),
+            when(!(bias.biases.is_empty() && bias.banned.is_empty()), bias),
             when(penalises, penalties),
             when(self.temperature != 1.0, Temperature(self.temperature)),
             when(self.top_k > 0, top_k),

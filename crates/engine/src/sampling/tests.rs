@@ -186,3 +186,26 @@ fn a_seed_gives_the_documented_stream() {
     let mut stream = RandomStream::new(7, "json");
     assert_eq!([stream.next_unit(), stream.next_unit()], [0.11751828650885765, 0.6584999173217579]);
 }
+
+#[test]
+fn the_older_half_of_the_window_gets_the_slopes_share_of_the_penalty() {
+    let sampling = settings(|s| (s.repeat_penalty, s.repeat_last_n, s.repeat_slope) = (3., 4, 0.5));
+    let found = ours(&sampling, &[0, 1, 2, 3, 2], &[6.0; 5]);
+    assert_eq!(Vec::from_iter(found.into_values()), [6.0, 3.0, 2.0, 2.0, 6.0]);
+}
+
+#[test]
+fn penalties_that_count_the_output_spare_the_prompt_and_have_no_window() {
+    let sampling = settings(|s| {
+        (s.frequency_penalty, s.presence_penalty) = (1.0, 0.5);
+        (s.counts_output, s.repeat_last_n) = (true, 1);
+    });
+    let mut stage = sampling.stages(Vec::new(), &vocabulary(3)).unwrap().remove(0).stage;
+    block_on(stage.start(Start::new(&[0, 1], 9, RandomStream::new(0, ""))).outcome()).unwrap();
+    for token in [1, 1, 2] {
+        block_on(stage.accept(token).outcome()).unwrap();
+    }
+    let mut logits = Logits::new(&[0.0; 3]).unwrap();
+    block_on(stage.step(&mut logits).outcome()).unwrap();
+    assert_eq!(logits.values(), [0.0, -2.5, -1.5]);
+}

@@ -1,4 +1,8 @@
 use crate::Token;
+use crate::limits::BATCH_TOKENS;
+
+/// Stands among the layers for the model's output after its final norm.
+pub(crate) const FINAL_LAYER: usize = usize::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct BatchEntry {
@@ -34,7 +38,12 @@ pub(crate) trait Backend {
     /// Tokens that a slot can hold.
     fn window(&self) -> usize;
 
-    /// No sequence is running.
+    /// Prompt tokens in one pass.
+    fn batch_tokens(&self) -> usize {
+        BATCH_TOKENS
+    }
+
+    /// No pass is due for now.
     fn rest(&mut self) {}
 
     /// This many cores are busy with slow stages until further notice.

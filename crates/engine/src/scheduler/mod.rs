@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future;
 
-pub(crate) use backend::{Backend, BatchEntry};
+pub(crate) use backend::{Backend, BatchEntry, FINAL_LAYER};
 use batch::Batch;
 use queue::Queue;
 use slot::{Occupant, Slot};
@@ -68,9 +68,7 @@ impl<B: Backend> Scheduler<B> {
                 thread::park_timeout(patience);
                 continue;
             }
-            if self.slots.iter().all(Slot::is_free) {
-                self.backend.rest();
-            }
+            self.backend.rest();
             thread::park();
         }
     }

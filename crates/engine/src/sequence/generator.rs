@@ -199,7 +199,8 @@ impl Generator {
         self.collect(Transcript::flush);
         progress.usage.generated_tokens = self.transcript.len();
         let timings = Timings { stages: self.pipeline.time_per_stage(), ..progress.timings() };
-        let summary = Summary { reason, usage: progress.usage.clone(), timings };
+        let stop_string = self.transcript.found_stop.take();
+        let summary = Summary { reason, stop_string, usage: progress.usage.clone(), timings };
         self.end_with(progress, Event::Finished(summary));
         Ok(())
     }

@@ -6,7 +6,7 @@ mod reader;
 use std::time::Instant;
 
 pub(crate) use generator::Generator;
-pub(crate) use reader::{Answer, Reader};
+pub(crate) use reader::{Answer, Pooling, Reader};
 
 use crate::admission::Places;
 use crate::{Error, Timings, Token, Usage};
@@ -45,15 +45,19 @@ pub(crate) struct Progress {
     first_output: Option<Instant>,
 }
 
+pub(crate) fn check_length(prompt: &[Token], window: usize) -> Result<(), Error> {
+    match prompt.len() {
+        0 => {
+            Err(Error::invalid("prompt", "it is empty, and the model needs a token to begin with"))
+        }
+        prompt if prompt > window => Err(Error::ContextOverflow { prompt, window }),
+        _ => Ok(()),
+    }
+}
+
 impl Progress {
     fn new(prompt: Vec<Token>, origin: Origin, cache: bool, window: usize) -> Result<Self, Error> {
-        if prompt.is_empty() {
-            let message = "it is empty, and the model needs a token to continue from";
-            return Err(Error::invalid("prompt", message));
-        }
-        if prompt.len() > window {
-            return Err(Error::ContextOverflow { prompt: prompt.len(), window });
-        }
+        check_length(&prompt, window)?;
         Ok(Self {
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             tokens: prompt,

@@ -5,15 +5,35 @@ use tokio::sync::oneshot;
 use super::{Origin, Progress, Sequence, Task};
 use crate::sampling::distribution::Distribution;
 use crate::sampling::logits::check_model_output;
-use crate::scheduler::Backend;
+use crate::scheduler::{Backend, FINAL_LAYER};
 use crate::{Error, LayerStates, Positions, Reading, ScoredToken, Token};
 
 /// An answer in the making.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Answer {
     Logits(Vec<f32>),
-    Scores { continuation: Vec<Token>, alternatives: usize, scored: Vec<ScoredToken> },
-    States { layers: Vec<usize>, positions: Positions, states: Vec<LayerStates> },
+    Scores {
+        continuation: Vec<Token>,
+        alternatives: usize,
+        scored: Vec<ScoredToken>,
+    },
+    States {
+        layers: Vec<usize>,
+        positions: Positions,
+        states: Vec<LayerStates>,
+    },
+    /// The sum of the outputs that are pooled, and their number.
+    Embedding {
+        pooling: Pooling,
+        sum: Vec<f64>,
+        count: usize,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Pooling {
+    Mean,
+    Last,
 }
 
 type Outcome = Result<Reading<Answer>, Error>;
@@ -44,8 +64,9 @@ impl Reader {
                 // Nothing is asked about what follows the last token.
                 progress.tokens.pop();
             }
-            Answer::States { positions: Positions::All, .. } => position = 0,
-            Answer::States { .. } | Answer::Logits(_) => {}
+            Answer::States { positions: Positions::All, .. }
+            | Answer::Embedding { pooling: Pooling::Mean, .. } => position = 0,
+            Answer::States { .. } | Answer::Embedding { .. } | Answer::Logits(_) => {}
         }
         let (sender, receiver) = oneshot::channel();
         let task = Task::Read(Self { position, pending: Some((answer, sender)) });
@@ -59,6 +80,7 @@ impl Reader {
     pub(super) fn layers(&self) -> &[usize] {
         match &self.pending {
             Some((Answer::States { layers, .. }, _)) => layers,
+            Some((Answer::Embedding { .. }, _)) => &[FINAL_LAYER],
             _ => &[],
         }
     }
@@ -117,6 +139,23 @@ impl Answer {
                 states.values.extend(&output[skipped.ok_or_else(missing)?..]);
                 Ok(())
             }),
+            Self::Embedding { sum, count, .. } => {
+                let output = backend.states(FINAL_LAYER);
+                if output.len() != rows.len() * sum.len() {
+                    return Err(Error::invalid(
+                        "model",
+                        "it hides the output that embeddings need",
+                    ));
+                }
+                if !output.iter().all(|value| value.is_finite()) {
+                    return Err(Error::Internal("the model's output isn't finite".into()));
+                }
+                for state in output.chunks(sum.len()) {
+                    sum.iter_mut().zip(state).for_each(|(sum, &value)| *sum += f64::from(value));
+                }
+                *count += rows.len();
+                Ok(())
+            }
         }
     }
 }

@@ -24,12 +24,39 @@ impl Chat {
         Self { template, bos_token, eos_token }
     }
 
-    /// The conversation up to the start of the assistant's turn, with `escape` applied to each content.
+    /// What follows the last reply of the conversation `so_far` when it goes on with `messages`.
+    /// A system message that it already began with isn't repeated. No content holds two `seam`s in
+    /// a row.
+    pub(super) fn render_after(
+        &self,
+        so_far: &str,
+        messages: &[Message],
+        thinking: Option<bool>,
+        seam: char,
+    ) -> Result<String, Error> {
+        let mark = String::from_iter([seam; 2]);
+        let began_with = |system: &Message| {
+            let opening = self.render(&[system.clone(), Message::new("user", &mark)], thinking);
+            let opening = opening.ok().and_then(|text| Some(text.split_once(&mark)?.0.to_owned()));
+            opening.is_some_and(|opening| so_far.contains(opening.replace(seam, "").trim()))
+        };
+        let messages = match messages {
+            [first, rest @ ..] if first.role == "system" && began_with(first) => rest,
+            all => all,
+        };
+        let earlier = [Message::new("user", "."), Message::new("assistant", &mark)];
+        let whole = self.render(&[&earlier, messages].concat(), thinking)?;
+        let sequel = whole.split_once(&mark).map(|(_, sequel)| sequel);
+        let has_all = |sequel: &&str| messages.iter().all(|m| sequel.contains(m.content.trim()));
+        let unfit = "the model's template can't add these to a conversation that has begun";
+        sequel.filter(has_all).map(str::to_owned).ok_or_else(|| Error::invalid("messages", unfit))
+    }
+
+    /// The conversation up to the start of the assistant's turn.
     pub(super) fn render(
         &self,
         messages: &[Message],
         thinking: Option<bool>,
-        escape: impl Fn(&str) -> String,
     ) -> Result<String, Error> {
         let refuse = |message: String| Error::invalid("messages", message);
         let template = self.template.as_ref();
@@ -42,7 +69,7 @@ impl Chat {
             return Err(refuse(format!("the role {role:?} is not one of {roles}")));
         }
         let messages: Vec<_> = (messages.iter())
-            .map(|message| json!({"role": message.role, "content": escape(&message.content)}))
+            .map(|message| json!({"role": message.role, "content": message.content}))
             .collect();
         let mut variables = json!({
             "messages": messages,

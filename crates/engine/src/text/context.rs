@@ -2,12 +2,15 @@
 
 use super::chat::Chat;
 use super::markup::{Forbid, unused_character};
-use crate::{Error, Token, Tokenizer};
+use crate::{Error, Token, Tokenizer, Vocabulary};
 
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Context {
     pub prompt: Prompt,
+    /// For a chat: the tokens of the conversation up to the end of a reply. They are used
+    /// untouched, and the messages are the turns that follow.
+    pub history: Vec<Token>,
     /// Text to append; after messages, the start of the assistant's turn. It yields no control token.
     pub prefill: String,
     /// Begin a text or a chat with the model's BOS token, if it uses one.
@@ -40,7 +43,7 @@ impl Message {
 
 impl Context {
     pub fn new(prompt: Prompt) -> Self {
-        Self { prompt, prefill: String::new(), add_special: true }
+        Self { prompt, history: Vec::new(), prefill: String::new(), add_special: true }
     }
 
     pub fn text(text: impl Into<String>) -> Self {
@@ -56,7 +59,11 @@ impl Context {
     ) -> Result<Vec<Token>, Error> {
         let seam = unused_character(self.texts().into_iter())?;
         let markup = &tokenizer.markup;
-        let mut tokens = Vec::new();
+        if !self.history.is_empty() && !matches!(self.prompt, Prompt::Chat { .. }) {
+            return Err(Error::invalid("context", "only messages can continue a conversation"));
+        }
+        tokenizer.vocabulary().check("context", &self.history)?;
+        let mut tokens = self.history.clone();
         let (param, mut text) = match &self.prompt {
             Prompt::Text(text) => ("prompt", text.clone()),
             Prompt::Tokens(ids) => {
@@ -66,7 +73,14 @@ impl Context {
             }
             Prompt::Chat { messages, thinking } => {
                 let escape = |text: &str| markup.break_up(text, Forbid::AllMarkup, seam);
-                ("messages", chat.render(messages, *thinking, escape)?)
+                let escaped = messages.iter().map(|m| Message::new(&m.role, escape(&m.content)));
+                let messages: Vec<_> = escaped.collect();
+                if self.history.is_empty() {
+                    ("messages", chat.render(&messages, *thinking)?)
+                } else {
+                    let so_far = tokenizer.detokenize(&self.history)?;
+                    ("messages", chat.render_after(&so_far, &messages, *thinking, seam)?)
+                }
             }
         };
         tokenizer.check_spellable(&self.prefill).map_err(|why| Error::invalid("prefill", why))?;
@@ -75,7 +89,9 @@ impl Context {
             let encoded = tokenizer.encode(part, true, !tokens.is_empty(), &mut tokens);
             encoded.map_err(|message| Error::invalid(param, message))?;
         }
-        let wants_bos = self.add_special && !matches!(self.prompt, Prompt::Tokens(_));
+        drop_second_end(&mut tokens, self.history.len(), tokenizer.vocabulary());
+        let is_given = matches!(self.prompt, Prompt::Tokens(_)) || !self.history.is_empty();
+        let wants_bos = self.add_special && !is_given;
         if let Some(bos) = bos.filter(|bos| wants_bos && tokens.first() != Some(bos)) {
             tokens.insert(0, bos);
         }
@@ -90,5 +106,16 @@ impl Context {
             Prompt::Chat { messages, .. } => texts.extend(messages.iter().map(|m| &*m.content)),
         }
         texts
+    }
+}
+
+/// The template closes the reply that ends at `joint`, which the model may have done already.
+fn drop_second_end(tokens: &mut Vec<Token>, joint: usize, vocabulary: &Vocabulary) {
+    let is_end = |token: &Token| vocabulary.is_end(*token);
+    let is_blank = |token: &&Token| vocabulary.bytes(**token).trim_ascii().is_empty();
+    let blanks = tokens[joint..].iter().take_while(is_blank).count();
+    if tokens[..joint].last().is_some_and(is_end) && tokens.get(joint + blanks).is_some_and(is_end)
+    {
+        tokens.drain(joint..=joint + blanks);
     }
 }

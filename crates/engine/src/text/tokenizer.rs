@@ -23,6 +23,7 @@ pub struct Tokenizer {
     vocabulary: Arc<Vocabulary>,
     pub(super) markup: Markup,
     has_byte_token: [bool; 256],
+    keeps_text: bool,
     /// Whether a space is put before every text, as SentencePiece does.
     adds_space: bool,
     fingerprint: OnceLock<[u8; 32]>,
@@ -64,13 +65,15 @@ impl Tokenizer {
         let mut tokenizer = Self {
             markup: Markup::new(&vocabulary)?,
             vocabulary: Arc::new(vocabulary),
+            keeps_text: model.as_ref().is_none_or(|model| model.keeps_text()),
             model,
             has_byte_token,
             adds_space: false,
             fingerprint: OnceLock::new(),
         };
         tokenizer.check_spellable(" \na")?;
-        tokenizer.adds_space = tokenizer.joined(&tokenizer.run("a", false)) == b" a";
+        tokenizer.adds_space =
+            tokenizer.keeps_text && tokenizer.joined(&tokenizer.run("a", false)) == b" a";
         Ok(tokenizer)
     }
 
@@ -131,7 +134,7 @@ impl Tokenizer {
     }
 
     /// Appends the tokens of `text`. A text that `continues` another gets no space put before it.
-    pub(super) fn encode(
+    pub(crate) fn encode(
         &self,
         mut text: &str,
         parse_control: bool,
@@ -152,6 +155,9 @@ impl Tokenizer {
     }
 
     pub(super) fn check_spellable(&self, text: &str) -> Result<(), String> {
+        if !self.keeps_text {
+            return Ok(());
+        }
         let unspellable = text.chars().find(|character| {
             let mut buffer = [0; 4];
             let bytes = character.encode_utf8(&mut buffer).as_bytes();

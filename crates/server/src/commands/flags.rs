@@ -12,7 +12,7 @@ use crate::error::Code;
 use crate::native::context::ChatMessage;
 use crate::native::generate::{GenerateRequest, PluginEntry};
 use crate::native::token::TextOrIds;
-use crate::service::{Service, unknown};
+use crate::service::{Listing, Service, unknown};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -33,10 +33,11 @@ impl ModelFlags {
     }
 
     fn load_with(&self, catalog: Catalog) -> Result<Service> {
-        let model = config::Model::from_source(&self.model);
+        let mut model = config::Model::from_source(&self.model);
         let mut options = model.options(self.threads);
         options.parallel = 1;
-        Service::load([(&model, options)], catalog)
+        model.stand_alone();
+        Service::start(vec![Listing::new(model, options)], 1, catalog)
     }
 }
 

@@ -9,8 +9,8 @@ use tokio::net::TcpSocket;
 
 use crate::catalog::Catalog;
 use crate::config::{Config, Key, PluginConfig};
-use crate::http;
-use crate::service::Service;
+use crate::http::{self, Pages};
+use crate::service::{Listing, Service};
 
 /// Connections that the system holds before the server accepts them.
 const BACKLOG: u32 = 1024;
@@ -50,8 +50,12 @@ impl Serve {
         check_keys(&config.keys, &catalog)?;
         tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
         let threads = self.threads.or(config.server.threads);
-        let models = config.models.iter().map(|model| (model, model.options(threads)));
-        let service = Service::load(models, catalog)?;
+        let pages = Pages::new(&config.server, !config.keys.is_empty())?;
+        let listings = config.models.into_iter().map(|model| {
+            let options = model.options(threads);
+            Listing::new(model, options)
+        });
+        let service = Service::start(listings.collect(), config.server.max_loaded.get(), catalog)?;
 
         if config.keys.is_empty() && !address.ip().is_loopback() {
             tracing::warn!("there are no [[keys]], so anyone who can reach {address} can use it");
@@ -61,7 +65,7 @@ impl Serve {
         tracing::info!("listening on http://{address}");
         // Each token is a small write that must not wait for the next.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let router = http::router(service, config.keys);
+        let router = http::router(service, config.keys, pages);
         Ok(runtime.block_on(axum::serve(listener, router).into_future())?)
     }
 

@@ -1,5 +1,6 @@
 //! The config file.
 
+mod keep_alive;
 mod plugins;
 #[cfg(test)]
 mod tests;
@@ -8,15 +9,21 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use logitbox_engine::ModelOptions;
 use logitbox_models::Source;
 use serde::{Deserialize, Deserializer};
 
+pub use keep_alive::KeepAlive;
 pub use plugins::{PluginConfig, Plugins};
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// Ollama's defaults.
+const KEEP_ALIVE: Duration = Duration::from_secs(300);
+const MAX_LOADED: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 
 #[derive(Debug, Default)]
 pub struct Config {
@@ -42,11 +49,23 @@ struct File {
 pub struct Server {
     pub listen: String,
     pub threads: Option<NonZeroUsize>,
+    /// Models in memory at once.
+    pub max_loaded: NonZeroUsize,
+    /// Web origins whose pages may use the server, beside its own.
+    pub origins: Vec<String>,
+    /// Names that a server without keys answers to, beside `localhost`.
+    pub hosts: Vec<String>,
 }
 
 impl Default for Server {
     fn default() -> Self {
-        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8470)).to_string(), threads: None }
+        Self {
+            listen: SocketAddr::from(([127, 0, 0, 1], 8470)).to_string(),
+            threads: None,
+            max_loaded: MAX_LOADED,
+            origins: Vec::new(),
+            hosts: Vec::new(),
+        }
     }
 }
 
@@ -54,7 +73,11 @@ impl Default for Server {
 #[serde(deny_unknown_fields)]
 pub struct Model {
     pub name: String,
+    #[serde(default)]
+    pub aliases: Vec<String>,
     source: String,
+    preload: Option<bool>,
+    keep_alive: Option<KeepAlive>,
     context: Option<NonZeroUsize>,
     parallel: Option<usize>,
     queue: Option<usize>,
@@ -97,9 +120,15 @@ impl Config {
         if file.models.is_empty() {
             file.models.push(Model::from_source(DEFAULT_MODEL));
         }
-        if let Some(name) = duplicate(file.models.iter().map(|model| &model.name)) {
+        if let Some(name) = duplicate(file.models.iter().flat_map(Model::names)) {
             bail!("two models are named {name:?}");
         }
+        if let [only] = &mut file.models[..] {
+            only.stand_alone();
+        }
+        let preloaded = file.models.iter().filter(|model| model.preloads()).count();
+        let most = file.server.max_loaded.get();
+        ensure!(preloaded <= most, "{preloaded} models have `preload`, but max_loaded is {most}");
         if let Some(name) = duplicate(file.keys.iter().map(|key| &key.name)) {
             bail!("two keys are named {name:?}");
         }
@@ -118,9 +147,10 @@ impl Config {
         let new = Model::from_source(wanted);
         let source = new.source().ok();
         let has_source = |model: &Model| source.is_some() && model.source().ok() == source;
-        let by_name = self.models.iter().position(|model| model.name == wanted);
+        let by_name = self.models.iter().position(|model| model.answers_to(wanted));
         let found = by_name.or_else(|| self.models.iter().position(has_source));
         self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];
+        self.models[0].stand_alone();
     }
 }
 
@@ -135,6 +165,33 @@ impl Model {
             source: source.to_owned(),
             ..Self::default()
         }
+    }
+
+    /// A server with one model has nothing to wait for, and no other use for its memory.
+    pub fn stand_alone(&mut self) {
+        self.preload.get_or_insert(true);
+    }
+
+    pub fn preloads(&self) -> bool {
+        self.preload == Some(true)
+    }
+
+    pub fn keep_alive(&self) -> Duration {
+        let default = if self.preloads() { KeepAlive::FOR_EVER.0 } else { KEEP_ALIVE };
+        self.keep_alive.map_or(default, |time| time.0)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.aliases)
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.names().any(|own| own == name)
+    }
+
+    /// Where `source` points if it is a path.
+    pub fn source_path(&self) -> PathBuf {
+        self.base.join(&self.source)
     }
 
     pub fn source(&self) -> Result<Source> {

@@ -29,6 +29,10 @@ impl<S: Send + Sync> FromRequest<S> for JsonBytes {
 }
 
 impl JsonBytes {
+    pub fn is_blank(&self) -> bool {
+        self.0.trim_ascii().is_empty()
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let bad_body = |why: &dyn std::fmt::Display| {
             ApiError::new(Code::InvalidRequest, format!("the body is not a JSON object: {why}"))

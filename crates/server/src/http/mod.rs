@@ -3,31 +3,39 @@
 mod auth;
 mod binary;
 mod body;
+mod pages;
 
 use std::sync::Arc;
 
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use serde::Serialize;
 
 pub use binary::{Floats, WantsBinary};
 pub use body::JsonBytes;
+pub use pages::Pages;
 
 use crate::config::Key;
+use crate::dialects;
 use crate::error::{ApiError, Code, ErrorBody};
 use crate::native::routes;
 use crate::service::Service;
 
-pub fn router(service: Service, keys: Vec<Key>) -> Router {
+pub fn router(service: Service, keys: Vec<Key>, pages: Pages) -> Router {
     let keys: auth::Keys = keys.into_iter().map(Arc::new).collect();
     let (keyed, open) = routes::routers();
     keyed
+        .merge(dialects::router(!keys.is_empty()))
         .layer(middleware::from_fn_with_state(keys, auth::identify))
         .merge(open)
+        .merge(dialects::open_router())
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)
+        .layer(Pages::cors())
+        .layer(middleware::from_fn_with_state(pages, Pages::check))
+        .layer(middleware::from_fn(dialects::reshape_errors))
         .with_state(Arc::new(service))
 }
 
@@ -67,7 +75,9 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         log_failure(&self);
         let code = self.code;
-        let mut response = (code.status(), Json(ErrorBody { error: self })).into_response();
+        let body = Json(ErrorBody { error: self.clone() });
+        // A dialect rewrites the body from the extension.
+        let mut response = (code.status(), Extension(self), body).into_response();
         let header = match code {
             Code::Busy => Some((RETRY_AFTER, "1")),
             Code::Unauthorized => Some((WWW_AUTHENTICATE, "Bearer")),

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::token::TextOrIds;
 use crate::error::ApiError;
-use crate::service::{Caller, Model, Service};
+use crate::service::{Caller, Lease, Service};
 
 /// Declares a request that begins with the context's fields. Serde can't both flatten a shared
 /// struct and refuse unknown fields.
@@ -69,8 +69,8 @@ pub struct ContextFields {
 }
 
 impl ContextFields {
-    pub fn resolve(self, service: &Service) -> Result<(&Model, Context), ApiError> {
-        let model = service.model(self.model.as_deref())?;
+    pub fn resolve(self, service: &Service, caller: &Caller) -> Result<(Lease, Context), ApiError> {
+        let model = service.model(caller, self.model.as_deref())?;
         let prompt = match (self.prompt, self.messages) {
             (Some(_), Some(_)) | (None, None) => {
                 return Err(ApiError::invalid("prompt", "give either `prompt` or `messages`"));
@@ -94,13 +94,9 @@ impl ContextFields {
     }
 
     /// Tokenizes the context for a question about it. This blocks.
-    pub fn query<'a>(
-        self,
-        service: &'a Service,
-        caller: &Caller,
-    ) -> Result<(&'a Model, Query), ApiError> {
+    pub fn query(self, service: &Service, caller: &Caller) -> Result<(Lease, Query), ApiError> {
         let cache = self.cache;
-        let (model, context) = self.resolve(service)?;
+        let (model, context) = self.resolve(service, caller)?;
         let mut query = Query::new(model.engine().tokenize(&context)?);
         (query.cache, query.owner) = (cache.unwrap_or(query.cache), caller.owner());
         Ok((model, query))

@@ -20,7 +20,7 @@ use crate::service::{Caller, Model, PluginCall, Service};
 const SEEDS_BELOW: u64 = 1 << 53;
 
 /// Each sample has plugin instances of its own.
-const MAX_SAMPLES: u64 = 64;
+pub const MAX_SAMPLES: u64 = 64;
 
 /// The fields of the request that `/v1/generate` doesn't take.
 pub const INSPECT_ONLY: [&str; 2] = ["limit", "logits"];
@@ -86,6 +86,12 @@ pub struct PluginEntry {
     pub params: Option<Value>,
 }
 
+impl From<PluginEntry> for PluginCall {
+    fn from(PluginEntry { name, id, params }: PluginEntry) -> Self {
+        Self { name, id, params: params.unwrap_or_else(|| serde_json::json!({})) }
+    }
+}
+
 impl GenerateRequest {
     /// Checks all that can be checked before the first token, and queues the request. This blocks.
     pub fn start(self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
@@ -103,7 +109,7 @@ impl GenerateRequest {
         service: &Service,
         caller: &Caller,
     ) -> Result<Reply, ApiError> {
-        let (model, context) = self.take_context().resolve(service)?;
+        let (model, context) = self.take_context().resolve(service, caller)?;
         let vocabulary = model.vocabulary();
         let (seeds, sampling) = (self.seeds()?, self.sampling()?);
         let forced =
@@ -120,17 +126,11 @@ impl GenerateRequest {
             request
         });
         let samples: Vec<_> = samples.collect();
-        self.check_size(model, &samples)?;
+        self.check_size(&model, &samples)?;
 
-        let plugins = self.plugins.into_iter().flatten().map(|entry| PluginCall {
-            name: entry.name,
-            id: entry.id,
-            params: entry.params.unwrap_or_else(|| serde_json::json!({})),
-        });
-        let generations = service.generate(caller, model, &plugins.collect::<Vec<_>>(), samples)?;
+        let plugins = self.plugins.into_iter().flatten().map(PluginCall::from);
         Ok(Reply {
-            running: generations.into_iter().enumerate().collect(),
-            vocabulary: vocabulary.clone(),
+            samples: service.generate(caller, &model, &plugins.collect::<Vec<_>>(), samples)?,
             first_seed: *seeds.start(),
             has_logprobs: self.logprobs.is_some(),
             has_steps: inspect.is_some(),

@@ -57,8 +57,8 @@ impl LogitsRequest {
             return Err(ApiError::invalid("limit", "give either `limit` or `ids`"));
         }
         let (model, query) = self.take_context().query(service, caller)?;
-        let vocabulary = model.vocabulary().clone();
-        let ids = self.ids.map(|ids| ids.tokens("ids", &vocabulary)).transpose()?;
+        let vocabulary = model.vocabulary();
+        let ids = self.ids.map(|ids| ids.tokens("ids", vocabulary)).transpose()?;
         let limit = self.limit.unwrap_or(Some(DEFAULT_LIMIT)).unwrap_or(usize::MAX);
         let count = ids.as_ref().map_or(limit.min(vocabulary.size()), Vec::len);
         SHOWN_TOKENS.check(&[count], "ask for fewer, or for binary")?;
@@ -71,7 +71,7 @@ impl LogitsRequest {
                 None => distribution.top(count),
             };
             let candidates = candidates.iter().map(|candidate| Candidate {
-                token: ShownToken::new(&vocabulary, candidate.token),
+                token: ShownToken::new(model.vocabulary(), candidate.token),
                 logit: candidate.logit,
                 logprob: candidate.logprob,
                 probability: candidate.probability,
@@ -94,6 +94,7 @@ impl LogitsRequest {
         let pending = model.engine().logits(&query)?;
         Ok(async move {
             let reading = pending.await?;
+            drop(model);
             Ok(Floats::new([&reading.value], &[reading.value.len()], &reading.usage))
         })
     }

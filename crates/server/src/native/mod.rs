@@ -9,7 +9,7 @@ pub mod plugins;
 pub mod reply;
 pub mod routes;
 pub mod score;
-mod size;
+pub mod size;
 mod states;
 mod text;
 pub mod token;

@@ -1,11 +1,8 @@
 //! What a generation sends back, whole or streamed.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::Poll;
+use std::collections::BTreeMap;
 
-use logitbox_engine::{Event, FinishReason, Generation, Piece, Summary, Token, Vocabulary};
+use logitbox_engine::{Emitted, FinishReason, Piece, Summary, Token};
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -14,12 +11,11 @@ use super::inspect::Step;
 use super::token::ShownToken;
 use super::usage::{Timings, Usage};
 use crate::error::ApiError;
+use crate::service::{Samples, Update};
 
 /// A request's running samples, and what it takes to show their events.
 pub struct Reply {
-    /// Each unfinished sample with its index.
-    pub running: VecDeque<(usize, Generation)>,
-    pub vocabulary: Arc<Vocabulary>,
+    pub samples: Samples,
     pub first_seed: u64,
     pub has_logprobs: bool,
     pub has_steps: bool,
@@ -113,7 +109,7 @@ pub enum Finish {
 
 impl Reply {
     pub fn is_finished(&self) -> bool {
-        self.running.is_empty()
+        self.samples.unfinished() == 0
     }
 
     /// The next event of a stream, unless it `is_finished`.
@@ -130,7 +126,7 @@ impl Reply {
 
     /// Waits for the end, and joins each sample's pieces.
     pub async fn whole(mut self) -> Result<GenerateResponse, ApiError> {
-        let mut pieces = vec![Piece::default(); self.running.len()];
+        let mut pieces = vec![Piece::default(); self.samples.unfinished()];
         let mut finished = BTreeMap::new();
         while !self.is_finished() {
             let (index, piece, totals) = self.next_event().await?;
@@ -147,43 +143,21 @@ impl Reply {
         })
     }
 
-    /// From whichever sample has one, in turns. A failure cancels the other samples.
     async fn next_event(&mut self) -> Result<(usize, Piece, Option<Totals>), ApiError> {
-        let (place, event) = poll_fn(|context| {
-            let polls = self.running.iter_mut().map(|(_, sample)| sample.poll_next(context));
-            let ready = polls.enumerate().find(|(_, poll)| poll.is_ready());
-            ready.map_or(Poll::Pending, |(place, poll)| poll.map(|event| (place, event)))
-        })
-        .await;
-        let index = self.running[place].0;
-        self.running.rotate_left(place + 1);
-        match event {
-            Event::Piece(piece) => Ok((index, piece, None)),
-            Event::Finished(summary) => {
-                self.running.pop_back();
-                let totals = Totals::new(summary, self.first_seed + index as u64);
-                Ok((index, Piece::default(), Some(totals)))
-            }
-            Event::Failed(error) => {
-                self.running.clear();
-                Err(error.into())
-            }
-        }
+        let Update { index, piece, summary } = self.samples.next().await?;
+        let seed = self.first_seed + index as u64;
+        Ok((index, piece, summary.map(|summary| Totals::new(summary, seed))))
     }
 
     fn output(&self, piece: Piece) -> Output {
-        let show =
-            |(id, logprob)| Logprob { token: ShownToken::new(&self.vocabulary, id), logprob };
+        let vocabulary = self.samples.model.vocabulary();
+        let show = |(id, logprob)| Logprob { token: ShownToken::new(vocabulary, id), logprob };
         let logprobs = piece.logprobs.into_iter().map(|entry| TokenLogprobs {
             own: show((entry.token, entry.logprob)),
             top: entry.top.into_iter().map(show).collect(),
         });
-        let events = piece.emitted.into_iter().map(|emitted| PluginEvent {
-            plugin: emitted.stage,
-            pos: emitted.position,
-            data: emitted.data,
-        });
-        let steps = piece.steps.into_iter().map(|step| Step::new(step, Some(&self.vocabulary)));
+        let events = piece.emitted.into_iter().map(PluginEvent::from);
+        let steps = piece.steps.into_iter().map(|step| Step::new(step, Some(vocabulary)));
         Output {
             index: None,
             text: piece.text,
@@ -192,6 +166,12 @@ impl Reply {
             events: Some(events.collect()),
             steps: self.has_steps.then(|| steps.collect()),
         }
+    }
+}
+
+impl From<Emitted> for PluginEvent {
+    fn from(Emitted { stage, position, data }: Emitted) -> Self {
+        Self { plugin: stage, pos: position, data }
     }
 }
 
@@ -220,7 +200,6 @@ impl Totals {
             FinishReason::StopString => Finish::Stop,
             FinishReason::Stage => Finish::Plugin,
         };
-        tracing::info!(?finish_reason, usage.prompt_tokens, usage.generated_tokens, "generated");
         Self { finish_reason, seed, usage: usage.into(), timings: timings.into() }
     }
 }

@@ -26,8 +26,8 @@ use crate::error::{ApiError, Code, ErrorBody};
 use crate::http::{Floats, JsonBytes, WantsBinary, blocking, large_json, log_failure};
 use crate::service::{Caller, Service};
 
-type Shared = State<Arc<Service>>;
-type Outcome = Result<Response, ApiError>;
+pub type Shared = State<Arc<Service>>;
+pub type Outcome = Result<Response, ApiError>;
 
 /// The routes that need a key where there are keys, and those that never do.
 pub fn routers() -> (Router<Arc<Service>>, Router<Arc<Service>>) {
@@ -163,16 +163,28 @@ async fn states(
 #[utoipa::path(post, path = "/v1/tokenize", request_body = TokenizeRequest, responses(
     (status = OK, description = "The tokens.", body = TokenizeResponse),
 ))]
-async fn tokenize(State(service): Shared, body: JsonBytes) -> Outcome {
-    large_json(blocking(move || body.parse::<TokenizeRequest>()?.answer(&service)).await?).await
+async fn tokenize(
+    State(service): Shared,
+    Extension(caller): Extension<Caller>,
+    body: JsonBytes,
+) -> Outcome {
+    large_json(blocking(move || body.parse::<TokenizeRequest>()?.answer(&service, &caller)).await?)
+        .await
 }
 
 /// The text of token ids.
 #[utoipa::path(post, path = "/v1/detokenize", request_body = DetokenizeRequest, responses(
     (status = OK, description = "The text.", body = DetokenizeResponse),
 ))]
-async fn detokenize(State(service): Shared, body: JsonBytes) -> Outcome {
-    large_json(blocking(move || body.parse::<DetokenizeRequest>()?.answer(&service)).await?).await
+async fn detokenize(
+    State(service): Shared,
+    Extension(caller): Extension<Caller>,
+    body: JsonBytes,
+) -> Outcome {
+    large_json(
+        blocking(move || body.parse::<DetokenizeRequest>()?.answer(&service, &caller)).await?,
+    )
+    .await
 }
 
 /// Every token of a model.
@@ -181,11 +193,12 @@ async fn detokenize(State(service): Shared, body: JsonBytes) -> Outcome {
 ))]
 async fn vocabulary(
     State(service): Shared,
+    Extension(caller): Extension<Caller>,
     query: Result<Query<VocabularyRequest>, QueryRejection>,
 ) -> Outcome {
     let Query(request) =
         query.map_err(|why| ApiError::new(Code::InvalidRequest, why.body_text()))?;
-    large_json(blocking(move || request.answer(&service)).await?).await
+    large_json(blocking(move || request.answer(&service, &caller)).await?).await
 }
 
 /// The plugins that this caller may run.

@@ -97,18 +97,18 @@ impl ScoreRequest {
     ) -> Result<impl Future<Output = Result<ScoreResponse, ApiError>> + use<>, ApiError> {
         let (model, query) = self.take_context().query(service, caller)?;
         let (continuations, is_several) =
-            (self.continuations(model)?, self.continuations.is_some());
+            (self.continuations(&model)?, self.continuations.is_some());
         let top_n = self.top_n.unwrap_or(DEFAULT_TOP_N);
         // A longer one has an error of its own.
         let length = continuations.iter().map(|ids| ids.len().min(model.engine().window())).sum();
         let remedy = "lower `top_n`, or send fewer continuations at a time";
         SHOWN_TOKENS.check(&[length, 1 + top_n.min(MAX_LOGPROBS)], remedy)?;
         let pending = model.engine().score(&query, continuations, top_n)?;
-        let (provenance, vocabulary) = (Provenance::new(model, query)?, model.vocabulary().clone());
+        let provenance = Provenance::new(&model, query)?;
         Ok(async move {
             let mut results = Vec::new();
             for reading in pending {
-                results.push(Score::new(reading.await?, provenance.clone(), &vocabulary));
+                results.push(Score::new(reading.await?, provenance.clone(), model.vocabulary()));
             }
             Ok(match is_several {
                 true => ScoreResponse::Several { results },

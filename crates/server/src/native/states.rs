@@ -1,6 +1,6 @@
 //! `POST /v1/states`: what the model's blocks put out.
 
-use logitbox_engine::{LayerStates, Pending};
+use logitbox_engine::{LayerStates, Reading};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,6 +10,8 @@ use super::usage::Usage;
 use crate::error::ApiError;
 use crate::http::Floats;
 use crate::service::{Caller, Service};
+
+type Answer = Result<Reading<Vec<LayerStates>>, logitbox_engine::Error>;
 
 request_with_context! {
     pub struct StatesRequest {
@@ -79,7 +81,7 @@ impl StatesRequest {
         limit: &Limit,
         service: &Service,
         caller: &Caller,
-    ) -> Result<(Pending<Vec<LayerStates>>, [usize; 3]), ApiError> {
+    ) -> Result<(impl Future<Output = Answer> + use<>, [usize; 3]), ApiError> {
         let (model, query) = self.take_context().query(service, caller)?;
         let layers = self.layers.unwrap_or(vec![-1]);
         let (positions, count) = match self.positions.unwrap_or(Positions::Last) {
@@ -88,6 +90,11 @@ impl StatesRequest {
         };
         let shape = [layers.len(), count, model.engine().width()];
         limit.check(&shape, "ask for fewer `layers` at a time")?;
-        Ok((model.engine().states(&query, &layers, positions)?, shape))
+        let pending = model.engine().states(&query, &layers, positions)?;
+        let answer = async move {
+            let _kept_loaded = model;
+            pending.await
+        };
+        Ok((answer, shape))
     }
 }

@@ -8,7 +8,7 @@ use super::context::request_with_context;
 use super::size::SHOWN_TOKENS;
 use super::token::{Ids, ShownToken};
 use crate::error::ApiError;
-use crate::service::Service;
+use crate::service::{Caller, Service};
 
 request_with_context! {
     pub struct TokenizeRequest {}
@@ -24,8 +24,12 @@ pub struct TokenizeResponse {
 }
 
 impl TokenizeRequest {
-    pub fn answer(mut self, service: &Service) -> Result<TokenizeResponse, ApiError> {
-        let (model, context) = self.take_context().resolve(service)?;
+    pub fn answer(
+        mut self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<TokenizeResponse, ApiError> {
+        let (model, context) = self.take_context().resolve(service, caller)?;
         let tokens = model.engine().tokenize(&context)?;
         SHOWN_TOKENS.check(&[tokens.len()], "send the text in parts")?;
         let text = model.engine().tokenizer().detokenize(&tokens)?;
@@ -64,8 +68,12 @@ pub struct DetokenizeResponse {
 }
 
 impl DetokenizeRequest {
-    pub fn answer(self, service: &Service) -> Result<DetokenizeResponse, ApiError> {
-        let model = service.model(self.model.as_deref())?;
+    pub fn answer(
+        self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<DetokenizeResponse, ApiError> {
+        let model = service.model(caller, self.model.as_deref())?;
         SHOWN_TOKENS.check(&[self.tokens.len()], "send the tokens in parts")?;
         let tokens = self.tokens.tokens("tokens", model.vocabulary())?;
         Ok(DetokenizeResponse { text: model.engine().tokenizer().detokenize(&tokens)? })
@@ -93,8 +101,13 @@ pub struct VocabularyResponse {
 }
 
 impl VocabularyRequest {
-    pub fn answer(self, service: &Service) -> Result<VocabularyResponse, ApiError> {
-        let vocabulary = service.model(self.model.as_deref())?.vocabulary();
+    pub fn answer(
+        self,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<VocabularyResponse, ApiError> {
+        let model = service.model(caller, self.model.as_deref())?;
+        let vocabulary = model.vocabulary();
         Ok(VocabularyResponse {
             tokens: vocabulary.tokens().map(|id| ShownToken::new(vocabulary, id)).collect(),
             control_tokens: vocabulary.tokens().filter(|&id| vocabulary.is_control(id)).collect(),

@@ -28,7 +28,7 @@ impl ShownToken {
 /// Token ids.
 #[derive(Deserialize, ToSchema)]
 #[schema(value_type = Vec<u32>)]
-pub struct Ids(Vec<Value>);
+pub struct Ids(pub Vec<Value>);
 
 impl Ids {
     pub fn len(&self) -> usize {

@@ -18,6 +18,7 @@ fn states(positions: Positions) -> Answer {
 /// Computes every position's logits from its tokens.
 fn reference(context: &[Token], mut answer: Answer) -> Answer {
     match &mut answer {
+        Answer::Embedding { .. } => unreachable!("no test here asks for one"),
         Answer::Logits(values) => *values = logits_after(context),
         Answer::Scores { continuation, scored, .. } => {
             for (index, &token) in continuation.iter().enumerate() {

@@ -1,0 +1,117 @@
+//! What chat and text completions put around their choices.
+
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use crate::dialects::call::Call;
+use crate::dialects::delivery::{Events, Format};
+use crate::dialects::job::{Job, Part};
+use crate::dialects::shown::unix_seconds;
+use crate::error::ApiError;
+
+pub(super) trait Choices: Send + 'static {
+    const ID_PREFIX: &str;
+    const WHOLE: &str;
+    const CHUNK: &str;
+
+    fn choice(&mut self, part: Part, is_streamed: bool) -> impl Serialize + use<Self>;
+}
+
+pub(super) struct Envelope<C> {
+    choices: C,
+    head: Head,
+    samples: usize,
+    usage: Usage,
+    streams_usage: bool,
+}
+
+#[derive(Serialize)]
+struct Head {
+    id: String,
+    object: &'static str,
+    created: u64,
+    model: String,
+    system_fingerprint: &'static str,
+}
+
+#[derive(Serialize)]
+struct Reply<H, C> {
+    #[serde(flatten)]
+    head: H,
+    choices: Vec<C>,
+    /// With `include_usage`, it is null until the last chunk.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Option<Usage>>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+struct Usage {
+    prompt_tokens: usize,
+    completion_tokens: usize,
+    total_tokens: usize,
+    prompt_tokens_details: PromptDetails,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+struct PromptDetails {
+    cached_tokens: usize,
+}
+
+impl<C: Choices> Envelope<C> {
+    pub fn new(call: &Call, job: &Job, choices: C) -> Result<Self, ApiError> {
+        let head = Head {
+            id: format!("{}-{}", C::ID_PREFIX, hex::encode(rand::random::<[u8; 12]>())),
+            object: if job.is_streamed { C::CHUNK } else { C::WHOLE },
+            created: unix_seconds(SystemTime::now()),
+            model: call.model_name()?.unwrap_or_else(|| job.model.name().to_owned()),
+            system_fingerprint: concat!("logitbox-", env!("CARGO_PKG_VERSION")),
+        };
+        let streams_usage = call.fields.object("stream_options")?.is_on("include_usage")?;
+        let samples = job.options.samples;
+        Ok(Self { choices, head, samples, usage: Usage::default(), streams_usage })
+    }
+
+    /// A prompt counts once, however many samples it has.
+    fn count(&mut self, part: &Part) {
+        let (Some(summary), usage) = (&part.summary, &mut self.usage) else {
+            return;
+        };
+        if part.index.is_multiple_of(self.samples) {
+            usage.prompt_tokens += summary.usage.prompt_tokens;
+            // Scoring the prompt is what stored it.
+            if part.prompt.scores.is_empty() {
+                usage.prompt_tokens_details.cached_tokens += summary.usage.cached_tokens;
+            }
+        }
+        usage.completion_tokens += summary.usage.generated_tokens;
+        usage.total_tokens = usage.prompt_tokens + usage.completion_tokens;
+    }
+}
+
+impl<C: Choices> Format for Envelope<C> {
+    fn whole(mut self, samples: Vec<Part>) -> impl Serialize {
+        samples.iter().for_each(|sample| self.count(sample));
+        let choices =
+            samples.into_iter().map(|sample| self.choices.choice(sample, false)).collect();
+        Reply { head: self.head, choices, usage: Some(Some(self.usage)) }
+    }
+
+    fn stream(&mut self, part: Part, events: &mut Events) {
+        self.count(&part);
+        let choices = vec![self.choices.choice(part, true)];
+        events.send(&Reply {
+            head: &self.head,
+            choices,
+            usage: self.streams_usage.then_some(None),
+        });
+    }
+
+    fn close(&mut self, events: &mut Events) {
+        if self.streams_usage {
+            let usage = Some(Some(self.usage));
+            events.send(&Reply::<_, ()> { head: &self.head, choices: Vec::new(), usage });
+        }
+        events.send_text("[DONE]");
+    }
+}

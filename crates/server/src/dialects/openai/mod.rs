@@ -1,0 +1,43 @@
+//! OpenAI's API.
+
+mod chat;
+mod completions;
+mod embeddings;
+mod envelope;
+mod models;
+
+use axum::routing::{get, post};
+use serde_json::{Value, json};
+
+use super::Router;
+use super::delivery::generate;
+use crate::error::{ApiError, Code};
+
+pub(super) fn router() -> Router {
+    Router::new()
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*name}", get(models::one))
+        .route("/v1/chat/completions", post(|call| generate(call, chat::prepare)))
+        .route("/v1/completions", post(|call| generate(call, completions::prepare)))
+        .route("/v1/embeddings", post(embeddings::embed))
+}
+
+pub(super) fn error_body(error: &ApiError) -> Value {
+    let code = match error.code {
+        Code::ContextOverflow => json!("context_length_exceeded"),
+        Code::UnknownModel => json!("model_not_found"),
+        Code::Unauthorized => json!("invalid_api_key"),
+        code => json!(code),
+    };
+    let kind = match error.code {
+        Code::Busy => "rate_limit_error",
+        code if code.status().is_server_error() => "server_error",
+        _ => "invalid_request_error",
+    };
+    let mut body =
+        json!({"message": error.message, "type": kind, "param": error.param, "code": code});
+    if let Some(plugin) = &error.plugin {
+        body["plugin"] = plugin.as_str().into();
+    }
+    json!({"error": body})
+}

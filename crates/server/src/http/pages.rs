@@ -1,0 +1,107 @@
+//! Which web pages may use the server. A browser lets any page send a request to loopback, and a
+//! page whose own name points here can read the answer too.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use axum::extract::{Request, State};
+use axum::http::HeaderMap;
+use axum::http::header::{HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::Response;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
+
+use crate::config;
+use crate::error::{ApiError, Code};
+
+#[derive(Clone)]
+pub struct Pages {
+    origins: Arc<[String]>,
+    /// `None` where keys make any name safe.
+    hosts: Option<Arc<[String]>>,
+}
+
+impl Pages {
+    pub fn new(config: &config::Server, has_keys: bool) -> Result<Self> {
+        for origin in config.origins.iter().filter(|origin| *origin != "*") {
+            let host = origin.split_once("://").and_then(|(_, host)| host_name(host));
+            ensure!(host.is_some(), "origins: {origin:?} is not like \"https://example.com:8443\"");
+        }
+        for host in config.hosts.iter().filter(|host| *host != "*") {
+            let is_bare = host_name(host).is_some_and(|name| name.eq_ignore_ascii_case(host));
+            ensure!(is_bare, "hosts: {host:?} is not a name like \"example.com\", without a port");
+        }
+        let hosts = (!has_keys).then(|| config.hosts.as_slice().into());
+        Ok(Self { origins: config.origins.as_slice().into(), hosts })
+    }
+
+    /// It goes inside `check`, which has refused every other origin.
+    pub fn cors() -> CorsLayer {
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::mirror_request())
+            .allow_methods(AllowMethods::mirror_request())
+            .allow_headers(AllowHeaders::mirror_request())
+            .expose_headers(Any)
+    }
+
+    pub async fn check(
+        State(pages): State<Self>,
+        request: Request,
+        next: Next,
+    ) -> Result<Response, ApiError> {
+        pages.admit(request.headers())?;
+        Ok(next.run(request).await)
+    }
+
+    fn admit(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        let header = |name| {
+            let value = headers.get(name)?;
+            Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
+        };
+        let host = header(HOST);
+        if let Some(host) = host.as_deref().filter(|host| !self.answers_to(host)) {
+            return Err(refuse("host name", &host_name(host).unwrap_or(host.into()), "hosts"));
+        }
+        let is_own = |origin: &str| {
+            origin.split_once("://").is_some_and(|(_, own)| Some(own) == host.as_deref())
+        };
+        match header(ORIGIN) {
+            Some(origin) if !is_own(&origin) && !lists(&self.origins, &origin) => {
+                Err(refuse("origin", &origin, "origins"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn answers_to(&self, host: &str) -> bool {
+        let Some(hosts) = &self.hosts else {
+            return true;
+        };
+        // No stranger can point an address, or one of these names, somewhere else.
+        host_name(host).is_some_and(|name| {
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || name == "localhost"
+                || name.ends_with(".localhost")
+                || lists(hosts, &name)
+        })
+    }
+}
+
+fn host_name(authority: &str) -> Option<String> {
+    let name = authority.parse::<Authority>().ok()?.host().to_ascii_lowercase();
+    (!name.contains('*')).then_some(name)
+}
+
+fn lists(list: &[String], wanted: &str) -> bool {
+    list.iter().any(|entry| entry == "*" || entry.eq_ignore_ascii_case(wanted))
+}
+
+fn refuse(kind: &str, value: &str, key: &str) -> ApiError {
+    let remedy = format!("the operator can add it to `{key}` under [server]");
+    ApiError::new(
+        Code::OriginNotAllowed,
+        format!("the {kind} {value:.200?} is not allowed; {remedy}"),
+    )
+}

@@ -1,0 +1,11 @@
+//! The routes of other servers. `tests/python` and `tests/node` try them with the real clients.
+
+mod constraints;
+mod kobold;
+mod llama;
+mod ollama;
+mod openai;
+mod options;
+mod route;
+mod text_in;
+mod text_out;

@@ -9,8 +9,6 @@ from pathlib import Path
 from .servers import LlamaServer, Logitbox, Server
 
 PEER = "llama-server"
-# Idle threads spin for a moment after a pass, and would slow the other side.
-PAUSE = 0.2
 Pairs = tuple[list[float], list[float]]
 
 
@@ -20,6 +18,8 @@ class Setup:
     model: Path
     threads: int
     rounds: int
+    # Idle threads spin for a moment after a pass, and would slow the other side.
+    pause: float = 0.2
 
     def finer(self) -> "Setup":
         """For sides that differ by less than the machine's noise."""
@@ -36,7 +36,7 @@ class Setup:
         results: Pairs = ([], [])
         for index in range(self.rounds + 1):
             for side in (index % 2, 1 - index % 2):
-                time.sleep(PAUSE)
+                time.sleep(self.pause)
                 results[side].append((first, second)[side]())
         return results[0][1:], results[1][1:]
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import median
 
+from .dialects import dialects
 from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import PEER, Setup
 from .plugin_costs import plugin_costs, samplers
@@ -175,6 +176,7 @@ SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
         plugin_costs,
         samplers,
         drafts,
+        dialects,
         slow_plugin,
         memory,
         start_up,

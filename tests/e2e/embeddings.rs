@@ -19,7 +19,9 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 #[track_caller]
 fn assert_agree(ours: &Server, theirs: &Server) {
-    let [ours, theirs] = [ours, theirs].map(|server| embed(server, json!({"input": TEXTS})));
+    let ours = embed(ours, json!({"input": TEXTS}));
+    // With a cache per slot, llama-server pools only a part of each text in a batch.
+    let theirs = TEXTS.map(|text| embed(theirs, json!({"input": text})).remove(0));
     for (our, their) in ours.iter().zip(&theirs) {
         assert_near(&[dot(our, our), dot(our, their)], &[1.0, 1.0], 1e-3);
     }

@@ -2,7 +2,20 @@ use super::route::*;
 use crate::support::*;
 
 /// What llama-server shows of features that aren't here.
-const LEFT_OUT: &[&str] = &["LEFT"];
+const LEFT_OUT: &[&str] = &[
+    "chat_format",
+    "chat_template_caps",
+    "cors_proxy_enabled",
+    "generation_prompt",
+    "media_marker",
+    "reasoning_format",
+    "reasoning_in_content",
+    "speculative.types",
+    "ui",
+    "ui_settings",
+    "webui",
+    "webui_settings",
+];
 
 /// Adds each place where `ours` lacks what `theirs` has, or has another type.
 fn compare(place: &str, ours: &Value, theirs: &Value, differences: &mut Vec<String>) {
@@ -87,7 +100,7 @@ fn replies_have_llama_servers_shapes() {
     );
     for (path, body) in [
         ("/completion", json!({"prompt": vec![500; 300]})),
-        ("/completion", json!({"prompt": "a", "grammar": "("})),
+        ("/completion", json!({"prompt": [999999]})),
     ] {
         let [our, their] =
             both(path, &body).map(|response| response.body.parse::<Value>().unwrap());

@@ -21,7 +21,7 @@ fn over_ten_turns_the_context_grows_by_each_turn_alone() {
     for number in 0..10 {
         // By turns, the reply ends by itself, at the limit, and at a stop string.
         let options = [json!({}), json!({"num_predict": 2}), json!({"stop": ["?"]})];
-        let extra = json!({"system": "Be brief.", "plugins": [scripted(&["Yes", "!", "?"])], "options": options[number % 3]});
+        let extra = json!({"system": "Be brief.", "plugins": [plugin("scripted", json!({"steps": [[token("Yes")], [token("!")], [token("?")], [END]]}))], "options": options[number % 3]});
         let reply = turn(&server, &format!("Turn {number}"), &context, extra);
         let (text, end) = [("Yes!?", "<|im_end|>"), ("Yes!", ""), ("Yes!", "")][number % 3];
         expected +=

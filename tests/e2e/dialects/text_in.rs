@@ -65,7 +65,7 @@ fn awkward_text_gets_a_result_or_a_clear_refusal() {
         for broken in [&*body.replace("déjà", "\\ud800"), "[]", "{"] {
             route.check_refusal(&send(broken), 400, &[]);
         }
-        route.check_refusal(&send(&" ".repeat(3 << 20)), 413, &["limit"]);
+        route.check_refusal(&send(&" ".repeat((2 << 20) + 1)), 413, &["limit"]);
         route.check_refusal(&server.send("GET", route.path(false), None, b""), 405, &["GET"]);
     }
     server.assert_still_works();

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::ptr::NonNull;
 
 use llama_cpp_2::LlamaBackendDeviceType::{Gpu, IntegratedGpu};
-use llama_cpp_2::model::{LlamaModel, VocabType};
+use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
@@ -132,7 +132,8 @@ impl Model {
 
     pub fn vocabulary(&self) -> Result<Vocabulary, String> {
         let vocab = self.wrapper.vocab();
-        let is_an_encoders = matches!(vocab.vocab_type(), VocabType::WPM | VocabType::UGM);
+        let is_an_encoders =
+            matches!(self.tokenizer_kind(), sys::LLAMA_VOCAB_TYPE_WPM | sys::LLAMA_VOCAB_TYPE_UGM);
         if !(self.keeps_text() || is_an_encoders && self.is_encoder()) {
             return Err("its tokenizer is neither BPE nor SentencePiece".into());
         }
@@ -157,7 +158,13 @@ impl Model {
 
     /// False for a tokenizer that by design drops case or accents, or has a token for the unknown.
     pub fn keeps_text(&self) -> bool {
-        matches!(self.wrapper.vocab().vocab_type(), VocabType::BPE | VocabType::SPM)
+        matches!(self.tokenizer_kind(), sys::LLAMA_VOCAB_TYPE_BPE | sys::LLAMA_VOCAB_TYPE_SPM)
+    }
+
+    /// The wrapper panics on all but two of these.
+    fn tokenizer_kind(&self) -> sys::llama_vocab_type {
+        // SAFETY: the model is loaded, and owns its vocabulary.
+        unsafe { sys::llama_vocab_type(sys::llama_model_get_vocab(self.raw.as_ptr())) }
     }
 
     /// The tokens that the model wants before and after a text to embed.

@@ -13,6 +13,10 @@ pub(super) fn of_job(job: &Job) -> Value {
     let mut settings = shown(&options.samplers, &options.chain);
     let max_tokens = options.max_tokens.map_or(json!(-1), Value::from);
     (settings["max_tokens"], settings["n_predict"]) = (max_tokens.clone(), max_tokens);
+    let biases = options.sampling.logit_bias.iter();
+    settings["logit_bias"] = biases.map(|(id, bias)| json!({"token": id, "bias": bias})).collect();
+    let grammar = options.plugins.iter().find_map(|plugin| plugin.params.get("gbnf"));
+    settings["grammar"] = grammar.cloned().unwrap_or(json!(""));
     settings["stop"] = json!(options.stop);
     settings["ignore_eos"] = options.ignores_end.into();
     settings["stream"] = job.is_streamed.into();
@@ -52,6 +56,14 @@ fn shown(samplers: &Samplers, chain: &[&str]) -> Value {
         "stream": false,
         "n_probs": 0,
         "min_keep": 0,
+        "n_keep": 0,
+        "n_discard": 0,
+        "grammar_lazy": false,
+        "grammar_triggers": [],
+        "preserved_tokens": [],
+        "lora": [],
+        "timings_per_token": false,
+        "backend_sampling": false,
         "post_sampling_probs": false,
         "samplers": llama_names(chain),
     });

@@ -1,0 +1,49 @@
+import { createParser } from "eventsource-parser";
+import { key, keyIsWanted } from "./key.ts";
+import { Problem } from "./problem.ts";
+import type { ApiRequest, Piece } from "./types.ts";
+
+/** Relative to the page, so that a proxy may add a prefix. */
+export function urlOf(route: string): string {
+  return new URL(route, location.origin + location.pathname).href;
+}
+
+export async function get<Reply>(route: string): Promise<Reply> {
+  return (await send(route, {})).json();
+}
+
+export async function post<Reply>({ route, body }: ApiRequest): Promise<Reply> {
+  return (await send(route, { method: "POST", body: JSON.stringify(body) })).json();
+}
+
+export async function* stream({ route, body }: ApiRequest, signal: AbortSignal) {
+  const json = JSON.stringify({ ...body, stream: true });
+  const response = await send(route, { method: "POST", body: json, signal });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  const events: string[] = [];
+  const parser = createParser({ onEvent: ({ data }) => events.push(data) });
+  for (;;) {
+    const chunk = await reader?.read().catch(() => undefined);
+    if (!chunk || chunk.done) throw new Problem("The connection closed before the text ended.");
+    parser.feed(chunk.value);
+    for (const event of events.splice(0)) {
+      const piece = JSON.parse(event);
+      if (piece.error) throw new Problem(piece.error.message, piece.error);
+      yield piece as Piece;
+      if (piece.finish_reason) return;
+    }
+  }
+}
+
+async function send(route: string, init: RequestInit): Promise<Response> {
+  const headers: Record<string, string> = { "Content-Type": "application/json" };
+  if (key.peek()) headers.Authorization = `Bearer ${key.peek()}`;
+  const response = await fetch(urlOf(route), { ...init, headers }).catch(() => {
+    throw new Problem("The server can't be reached. Is it still running?");
+  });
+  if (response.ok) return response;
+  if (response.status === 401) keyIsWanted.value = true;
+  // A proxy's error page is not JSON.
+  const error = (await response.json().catch(() => undefined))?.error;
+  throw new Problem(error?.message ?? `The server answered ${response.status}.`, error);
+}

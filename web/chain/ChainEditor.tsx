@@ -1,0 +1,55 @@
+import { useRef, useState } from "preact/hooks";
+import type { Stage } from "../settings/shape.ts";
+import { Icon } from "../shell/Icon.tsx";
+import { AddStage } from "./AddStage.tsx";
+import { withStage } from "./chain.ts";
+import { StageCard } from "./StageCard.tsx";
+
+interface Props {
+  chain: Stage[];
+  /** The stages can be set and moved, but none added or removed. */
+  fixed?: boolean;
+  onChange: (chain: Stage[]) => void;
+}
+
+export function ChainEditor({ chain, fixed, onChange }: Props) {
+  const [isAdding, setAdding] = useState(false);
+  const addButton = useRef<HTMLButtonElement>(null);
+  const remove = (index: number) => {
+    addButton.current?.focus({ preventScroll: true });
+    onChange(chain.toSpliced(index, 1));
+  };
+  return (
+    <section class="card" aria-label="Sampling chain">
+      <header>
+        <h2>Sampling chain</h2>
+        {!fixed && (
+          <button type="button" ref={addButton} onClick={() => setAdding(true)}>
+            <Icon name="add" /> Add a stage
+          </button>
+        )}
+      </header>
+      <p class="terminal">{fixed ? "Your logits" : "The model's logits"}</p>
+      <ol class="chain">
+        {chain.map((stage, index) => (
+          <StageCard
+            key={stage.id}
+            {...{ stage, index }}
+            isLast={index === chain.length - 1}
+            onChange={(changed) => onChange(chain.with(index, changed))}
+            onMove={(to) => onChange(chain.toSpliced(index, 1).toSpliced(to, 0, stage))}
+            onRemove={fixed ? undefined : () => remove(index)}
+          />
+        ))}
+      </ol>
+      <p class="terminal">The draw</p>
+      {isAdding && (
+        <AddStage
+          chain={chain}
+          onAdd={(stage) => onChange(withStage(chain, stage))}
+          onClose={() => setAdding(false)}
+        />
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,41 @@
+import type { ApiRequest } from "../api/types.ts";
+import { chainFields, chainPlaces } from "../chain/chain.ts";
+import { contextFields, contextPlaces } from "../forms/context.ts";
+import { type Param, valuesOf } from "../forms/params.ts";
+import type { GenerateSettings } from "../settings/shape.ts";
+
+const DEFAULT_MAX_TOKENS = 256;
+/** The most tokens that the server shows in one reply. */
+const SHOWN_TOKENS = 500_000;
+/** Room for `raw`, the six native stages and a few that the operator adds. */
+const OTHER_STAGES = 10;
+const CANDIDATES = 20;
+
+export const OPTIONS: Param[] = [
+  { name: "max_tokens", kind: "integer", placeholder: String(DEFAULT_MAX_TOKENS), min: 0 },
+  { name: "seed", kind: "integer", placeholder: "random", min: 0 },
+  { name: "stop", kind: "lines", description: "Texts that end the output." },
+];
+
+export type Body = ApiRequest["body"] & { max_tokens?: number; plugins?: unknown[] };
+
+export function generateBody({ context, chain, options }: GenerateSettings): Body {
+  const fields = { ...chainFields(chain), ...valuesOf(OPTIONS, options) };
+  // Left out, this would be 1 for /v1/inspect.
+  return { ...contextFields(context), max_tokens: DEFAULT_MAX_TOKENS, ...fields };
+}
+
+export function generatePlaces({ context, chain }: GenerateSettings): string[] {
+  return [...contextPlaces(context), ...chainPlaces(chain), ...OPTIONS.map(({ name }) => name)];
+}
+
+export function generateRequest(body: Body): ApiRequest {
+  return { route: "v1/generate", body };
+}
+
+export function inspectRequest(body: Body): ApiRequest {
+  const views = (body.max_tokens || 1) * (OTHER_STAGES + (body.plugins?.length ?? 0));
+  const limit = Math.max(1, Math.min(CANDIDATES, Math.floor(SHOWN_TOKENS / views)));
+  // The logprobs hold the chosen token's own probability, even where it is far down the list.
+  return { route: "v1/inspect", body: { ...body, limit, logprobs: 0 } };
+}

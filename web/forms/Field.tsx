@@ -32,7 +32,7 @@ export function Field({ label, place, hint, required, layout = "stacked", childr
         {required && <small>required</small>}
       </div>
       {children({ id, "aria-invalid": !!problem, "aria-describedby": described })}
-      {hint && (
+      {!!hint && (
         <p class="hint" id={`${id}-hint`}>
           <Prose text={hint} />
         </p>

@@ -31,6 +31,7 @@ export function Inspector({ run }: { run: Run }) {
   const index = selected.value;
 
   if (run.barred.value) return <ProblemNote problem={run.barred.value} />;
+  if (!output && run.ending.value) return null;
   const step = output?.step;
   const select = (index: number) => () => {
     run.selected.value = index;
@@ -60,7 +61,7 @@ export function Inspector({ run }: { run: Run }) {
         </h2>
         <p class="hint">
           {output?.probability !== undefined &&
-            `The model gave it ${percent(output.probability)}. Pick another to branch from here.`}
+            `The model gave it ${percent(output.probability)}. Pick another to branch off.`}
         </p>
         <div class="tools">
           <IconButton

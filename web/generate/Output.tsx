@@ -12,7 +12,7 @@ import { TokenText } from "./TokenText.tsx";
 
 const REASONS: Record<Totals["finish_reason"], string> = {
   end: "The model ended",
-  length: "Reached the length limit",
+  length: "Reached the limit",
   stop: "Met a stop text",
   plugin: "A plugin ended it",
 };

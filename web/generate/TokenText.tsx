@@ -1,30 +1,20 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { percent } from "../format.ts";
-import { shadeOf } from "../tokens/Shades.tsx";
-import { spell } from "../tokens/spelling.ts";
-import type { OutputToken, Run } from "./run.ts";
-
-/** Tokens are rendered in groups, so that a new one costs the same however long the text is. */
-const GROUP = 32;
-
-const tokenId = (index: number) => `token-${index}`;
+import { Paragraphs, tokenId } from "./Paragraphs.tsx";
+import type { Run } from "./run.ts";
 
 export function TokenText({ run, endsInEndToken }: { run: Run; endsInEndToken: boolean }) {
   const tokens = run.tokens.value;
   const selected = run.selected.value;
   const box = useRef<HTMLDivElement>(null);
 
-  // The newest token stays in view until the reader scrolls up.
-  const followed = useRef(0);
+  // The newest token stays in view until the reader scrolls up. A finished run isn't followed.
+  const followed = useMemo(() => ({ top: run.ending.peek() ? Infinity : 0 }), [run]);
   useLayoutEffect(() => {
     const element = box.current;
-    if (!element || run.ending.peek() || element.scrollTop < followed.current - 4) return;
+    if (!element || element.scrollTop < followed.top - 4) return;
     element.scrollTop = element.scrollHeight;
-    followed.current = element.scrollTop;
+    followed.top = element.scrollTop;
   }, [tokens]);
-  useLayoutEffect(() => {
-    followed.current = 0;
-  }, [run]);
 
   useLayoutEffect(() => {
     const token = document.getElementById(tokenId(selected));
@@ -49,7 +39,6 @@ export function TokenText({ run, endsInEndToken }: { run: Run; endsInEndToken: b
     if (index) run.selected.value = Number(index);
   };
 
-  const starts = Array.from({ length: Math.ceil(tokens.length / GROUP) }, (_, at) => at * GROUP);
   return (
     <div
       class={`tokens ${endsInEndToken ? "ended" : ""}`}
@@ -61,46 +50,8 @@ export function TokenText({ run, endsInEndToken }: { run: Run; endsInEndToken: b
       ref={box}
       {...{ onKeyDown, onClick }}
     >
-      {starts.map((start) => (
-        <Group key={start} {...{ run, tokens, start, selected }} />
-      ))}
+      <Paragraphs {...{ run, tokens, selected }} />
     </div>
-  );
-}
-
-function Group(props: { run: Run; tokens: OutputToken[]; start: number; selected: number }) {
-  const { run, tokens, start } = props;
-  const end = Math.min(start + GROUP, tokens.length);
-  const selected = props.selected >= start && props.selected < end ? props.selected : -1;
-  // Preact skips an element that is the very one it rendered before.
-  return useMemo(
-    () => (
-      <>
-        {tokens.slice(start, end).map(({ text, token, probability }, offset) => {
-          const index = start + offset;
-          const isShaded = token && probability !== undefined;
-          const label = isShaded ? `${spell(token)} ${percent(probability)}` : undefined;
-          return (
-            // biome-ignore lint/a11y/useFocusableInteractive: the listbox holds the focus
-            <span
-              key={index}
-              id={tokenId(index)}
-              role="option"
-              aria-selected={index === selected}
-              aria-label={label}
-              title={label}
-              class={index === run.fork?.index ? "fork" : undefined}
-              data-index={index}
-              data-shade={isShaded ? shadeOf(probability) : undefined}
-              data-break={text.startsWith("\n") || undefined}
-            >
-              {text}
-            </span>
-          );
-        })}
-      </>
-    ),
-    [run, end, selected],
   );
 }
 

@@ -9,16 +9,19 @@ export interface Example {
 
 function example(title: string, context: Context, plugin: string, drafts: Drafts): Example {
   const chain = [stage("plugin", plugin, drafts), ...DEFAULT_GENERATE.chain];
-  return { title, plugin, settings: { context, chain, options: { max_tokens: "64", seed: "1" } } };
+  return { title, plugin, settings: { context, chain, options: { max_tokens: "64", seed: "2" } } };
 }
 
 const CITY = `{
   "type": "object",
   "properties": {
-    "city": {"type": "string", "maxLength": 30},
-    "on_the_coast": {"type": "boolean"}
+    "city": {
+      "type": "string",
+      "maxLength": 30
+    },
+    "coastal": {"type": "boolean"}
   },
-  "required": ["city", "on_the_coast"],
+  "required": ["city", "coastal"],
   "additionalProperties": false
 }`;
 

@@ -18,28 +18,26 @@ export function PlaygroundView() {
     update();
   }, [state.value]);
   return (
-    <Form class="view with-side" problem={problem.value}>
-      <div class="column">
-        <section class="card" aria-label="Input">
-          <Field
-            label="Logits"
-            place="logits"
-            hint="A few numbers, one for each made-up token from `#0` on. No model is involved."
-          >
-            {(control) => (
-              <TextArea
-                {...control}
-                class="code"
-                value={logits}
-                onChange={(logits) => change(state, { logits })}
-              />
-            )}
-          </Field>
-          <GeneralProblem />
-        </section>
-        <Distribution />
-      </div>
+    <Form class="view with-side playground" problem={problem.value}>
+      <section class="card" aria-label="Input">
+        <Field
+          label="Logits"
+          place="logits"
+          hint="A few numbers, one for each made-up token from `#0` on. No model is involved."
+        >
+          {(control) => (
+            <TextArea
+              {...control}
+              class="code"
+              value={logits}
+              onChange={(logits) => change(state, { logits })}
+            />
+          )}
+        </Field>
+        <GeneralProblem />
+      </section>
       <ChainEditor chain={chain} fixed onChange={(chain) => change(state, { chain })} />
+      <Distribution />
     </Form>
   );
 }

@@ -40,5 +40,5 @@ export const DEFAULT_PLAYGROUND: PlaygroundSettings = {
     stage("native", "top_p", { top_p: "0.8" }),
     stage("native", "min_p"),
   ],
-  seed: 1,
+  seed: 2,
 };

@@ -15,10 +15,10 @@ export function DrawStrip({ step }: { step: Step }) {
         The draw <b>{draw.toFixed(3)}</b> fell on {name}
       </figcaption>
       <div class="strip" aria-hidden="true">
-        {segmentsOf(step).map(({ token, width }, index) => (
+        {segmentsOf(step).map(({ token, width, holdsChosen }, index) => (
           <div
             key={token ? token.id : `pool ${index}`}
-            class={token ? (token.id === chosen.id ? "chosen" : "") : "pool"}
+            class={`${token ? "" : "pool"} ${holdsChosen ? "chosen" : ""}`}
             style={{ width: `${100 * width}%` }}
             title={`${token ? spell(token) : "Other tokens"} ${percent(width)}`}
           >

@@ -25,7 +25,7 @@ export function rowsOf({ stages, chosen }: Step, best: number): Row[] {
 
 function fatesOf({ id }: Token, stages: StageView[]): Fate[] {
   const fates: Fate[] = [];
-  for (const { candidates, kept } of stages) {
+  for (const [index, { candidates, kept }] of stages.entries()) {
     const previous = fates.at(-1);
     const candidate = candidates.find((listed) => listed.id === id);
     if (candidate) {
@@ -33,13 +33,32 @@ function fatesOf({ id }: Token, stages: StageView[]): Fate[] {
       fates.push({ state: "kept", candidate, before });
     } else if (previous?.state === "removed" || previous?.state === "gone") {
       fates.push({ state: "gone" });
-    } else if (candidates.length === kept) {
+    } else if (candidates.length === kept || wasMasked(id, stages.slice(Math.max(index - 1, 0)))) {
       fates.push({ state: "removed" });
     } else {
       fates.push({ state: "unlisted", atMost: candidates.at(-1)?.probability ?? 1 });
     }
   }
   return fates;
+}
+
+/**
+ * Whether the second of these stages banned a token, though its list is too short to prove it: it
+ * banned some, it changed no logit that can be seen, and this token would have made the list.
+ */
+function wasMasked(id: number, [before, ...later]: StageView[]): boolean {
+  const logitIn = (stage: StageView, id: number) =>
+    stage.candidates.find((listed) => listed.id === id)?.logit;
+  const [after] = later;
+  const logit = logitIn(before, id);
+  if (logit === undefined || after.kept === before.kept) return false;
+  return (
+    after.candidates.some((listed) => listed.logit < logit) &&
+    after.candidates.every(
+      (listed) => (logitIn(before, listed.id) ?? listed.logit) === listed.logit,
+    ) &&
+    later.every((stage) => logitIn(stage, id) === undefined)
+  );
 }
 
 /** The probability that a cut took away, which shows in how much the best token gained. */

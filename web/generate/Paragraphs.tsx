@@ -1,0 +1,80 @@
+// Splits the text up, so that a new token stays cheap in a long one. The browser lays out and paints
+// only the last paragraph, and Preact compares only the last group.
+
+import { useMemo } from "preact/hooks";
+import { percent } from "../format.ts";
+import { shadeOf } from "../tokens/Shades.tsx";
+import { spell } from "../tokens/spelling.ts";
+import type { OutputToken, Run } from "./run.ts";
+
+const GROUP = 32;
+
+export const tokenId = (index: number) => `token-${index}`;
+
+interface Props {
+  run: Run;
+  tokens: OutputToken[];
+  selected: number;
+}
+
+interface Range {
+  start: number;
+  end: number;
+}
+
+export function Paragraphs(props: Props) {
+  return paragraphsOf(props.tokens).map((groups) => (
+    <div key={groups[0].start} class="paragraph">
+      {groups.map((group) => (
+        <Group key={group.start} {...props} {...group} />
+      ))}
+    </div>
+  ));
+}
+
+function paragraphsOf(tokens: OutputToken[]): Range[][] {
+  const paragraphs: Range[][] = [];
+  for (let index = 0; index < tokens.length; index++) {
+    if (index === 0 || tokens[index - 1].text.endsWith("\n")) paragraphs.push([]);
+    const groups = paragraphs[paragraphs.length - 1];
+    const group = groups.at(-1);
+    if (group && group.end - group.start < GROUP) group.end++;
+    else groups.push({ start: index, end: index + 1 });
+  }
+  return paragraphs;
+}
+
+function Group(props: Props & Range) {
+  const { run, tokens, start, end } = props;
+  const selected = props.selected >= start && props.selected < end ? props.selected : -1;
+  // Preact skips an element that is the very one it rendered before.
+  return useMemo(
+    () => (
+      <>
+        {tokens.slice(start, end).map(({ text, token, probability }, offset) => {
+          const index = start + offset;
+          const isShaded = token && probability !== undefined;
+          const label = isShaded ? `${spell(token)} ${percent(probability)}` : undefined;
+          return (
+            // biome-ignore lint/a11y/useFocusableInteractive: the listbox holds the focus
+            <span
+              key={index}
+              id={tokenId(index)}
+              role="option"
+              aria-selected={index === selected}
+              aria-label={label}
+              title={label}
+              class={index === run.fork?.index ? "fork" : undefined}
+              data-index={index}
+              data-shade={isShaded ? shadeOf(probability) : undefined}
+              data-break={text.startsWith("\n") || undefined}
+            >
+              {text || null}
+            </span>
+          );
+        })}
+      </>
+    ),
+    [run, end, selected],
+  );
+}

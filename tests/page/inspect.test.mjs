@@ -1,0 +1,81 @@
+import assert from "node:assert/strict";
+import {
+  addStage,
+  button,
+  FRANCE,
+  fill,
+  outputText,
+  region,
+  run,
+  SAMPLING,
+  setPrompt,
+  tokens,
+} from "./actions.mjs";
+import { api, pageTest } from "./browser.mjs";
+import { assertShowsStep, spelled } from "./numbers.mjs";
+
+const VOCABULARY = 49152;
+const SETTINGS = { max_tokens: 8, seed: 3 };
+const REQUEST = { prompt: FRANCE, ...SAMPLING, ...SETTINGS };
+
+pageTest("a token's stages and draw are the API's", async (page) => {
+  await setPrompt(page, FRANCE, SETTINGS);
+  await addStage(page, "ban-phrases", { phrases: "Paris" });
+  await run(page);
+  const plugins = [{ name: "ban-phrases", params: { phrases: ["Paris"] } }];
+  const { steps } = await api("inspect", { ...REQUEST, plugins, max_tokens: 2, limit: VOCABULARY });
+  await tokens(page).nth(1).click();
+  await assertShowsStep(page, steps[1]);
+  await button(page, "Previous token").click();
+  await button(page, "Show more candidates").click();
+  await assertShowsStep(page, steps[0]);
+});
+
+pageTest("without a cut, the draw still falls on the chosen token", async (page) => {
+  const settings = { max_tokens: 4, seed: 3, temperature: 1.6, top_k: 0, top_p: 1 };
+  await setPrompt(page, FRANCE, settings);
+  await run(page);
+  const { steps } = await api("inspect", { prompt: FRANCE, ...settings, limit: VOCABULARY });
+  const isListed = ({ stages, chosen }) =>
+    stages[1].candidates.slice(0, 20).some(({ id }) => id === chosen.id);
+  assert.equal(new Set(steps.map(isListed)).size, 2, "both kinds of token must occur");
+  for (const [index, step] of steps.entries()) {
+    await tokens(page).nth(index).click();
+    await assertShowsStep(page, step);
+  }
+});
+
+pageTest("a branch is the API's, and its parent is kept", async (page) => {
+  await setPrompt(page, FRANCE, SETTINGS);
+  await run(page);
+  const parent = await api("inspect", REQUEST);
+  const other = parent.steps[2].stages[0].candidates.find(({ id }) => id !== parent.tokens[2]);
+  // A branch repeats its parent's request, and not the form.
+  await fill(page, { temperature: 2, seed: 9 });
+  await tokens(page).nth(2).click();
+  await run(page, () => button(page, `Branch with ${spelled(other)}`).click());
+  const branch = await api("generate", {
+    ...REQUEST,
+    forced: [...parent.tokens.slice(0, 2), other.id],
+  });
+  assert.equal(await outputText(page), branch.text);
+  assert.match(await region(page, "Token").textContent(), /You chose/);
+  await tokens(page).nth(0).click();
+  assert.equal(await page.locator(".draw b").textContent(), parent.steps[0].draw.toFixed(3));
+
+  const history = region(page, "Runs and branches");
+  await history.getByRole("button", { name: /^Run 1/ }).click();
+  assert.equal(await outputText(page), parent.text);
+  await history.getByRole("button", { name: /^Token 3/ }).click();
+  assert.equal(await outputText(page), branch.text);
+});
+
+pageTest("a token that a cut removed can be branched to, and a plugin's can't", async (page) => {
+  await setPrompt(page, FRANCE, { ...SETTINGS, top_k: 1 });
+  await addStage(page, "ban-phrases", { phrases: "Paris" });
+  await run(page);
+  assert.match(await page.getByRole("row", { name: /␣Paris/ }).textContent(), /removed/);
+  assert.equal(await button(page, "Branch with ␣Paris").count(), 0);
+  await run(page, () => button(page, "Branch with ␣located").click());
+  assert.match(await outputText(page), /^ located/);
+});

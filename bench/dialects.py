@@ -26,6 +26,7 @@ CHAT: Json = {"messages": [{"role": "user", "content": PROMPT}]}
 ROUTES: dict[str, tuple[Json, Json]] = {
     "/v1/chat/completions": (CHAT, SAMPLING),
     "/v1/completions": (TEXT, SAMPLING),
+    "/api/generate": (CHAT, {"prompt": PROMPT, "options": SAMPLING}),
     "/api/chat": (CHAT, {"options": SAMPLING}),
     "/completion": (TEXT, SAMPLING),
     "/api/extra/generate/stream": (TEXT, SAMPLING),

@@ -72,14 +72,14 @@ setup_node() {
         (cd "$root" && npm ci --no-audit --no-fund >&2)
 }
 
-# setup_peer VARIABLE PROGRAM PACKAGE: exports the path of another server's program, unless it is set.
-setup_peer() {
+# setup_program VARIABLE PROGRAM PACKAGE: exports the path of a program from conda-forge, unless it is set.
+setup_program() {
     local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/logitbox-dev/$2
     if [ -n "${!1:-}" ]; then
         return
     elif [ ! -x "$prefix/bin/$2" ]; then
         have micromamba || fail "install micromamba, or set $1 to the path of $2"
-        micromamba create -q -y -p "$prefix" -c conda-forge "$3=*=cpu*" >&2
+        micromamba create -q -y -p "$prefix" -c conda-forge "$3" >&2
     fi
     export "$1=$prefix/bin/$2"
 }
@@ -117,4 +117,22 @@ wasm_cargo() {
     PATH=$wasm_path CARGO_ENCODED_RUSTFLAGS="${flags[*]}" cargo "$command" --locked --release \
         --manifest-path "$root/plugins/Cargo.toml" --target-dir "$root/target/guests" \
         --target wasm32-unknown-unknown "$@"
+}
+
+build_with_test_plugins() {
+    setup_build_tools
+    setup_python
+    "$root/scripts/build-plugins" --check >&2
+    (cd "$root" && cargo build --locked --release --workspace)
+}
+
+# For a binary that leaves this machine: not tied to its processor, and without its folders' names.
+use_portable_build() {
+    local crates=${CARGO_HOME:-$HOME/.cargo}/registry/src registry
+    export CARGO_TARGET_DIR=$root/target/portable CARGO_ENCODED_RUSTFLAGS=--remap-path-prefix=$root=logitbox
+    for registry in "$crates"/*; do
+        CARGO_ENCODED_RUSTFLAGS+=$'\x1f'--remap-path-prefix=$registry=crates
+        export CFLAGS="${CFLAGS:-} -ffile-prefix-map=$registry=crates"
+        export CXXFLAGS="${CXXFLAGS:-} -ffile-prefix-map=$registry=crates"
+    done
 }

@@ -140,3 +140,13 @@ fn the_example_config_serves_the_readmes_curl_example() {
     let value = serde_json::from_str(response["text"].as_str().unwrap()).unwrap();
     assert!(jsonschema::is_valid(&request["plugins"][0]["params"]["schema"], &value), "{value}");
 }
+
+#[test]
+fn bash_completes_the_commands() {
+    let script = succeeds(logitbox().args(["completions", "bash"]));
+    let complete = "COMP_WORDS=(logitbox serve --ch); COMP_CWORD=2; _logitbox logitbox --ch serve; echo $COMPREPLY";
+    assert_eq!(
+        succeeds(Command::new("bash").args(["-c", &format!("{script}\n{complete}")])),
+        "--check\n"
+    );
+}

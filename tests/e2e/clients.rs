@@ -1,19 +1,16 @@
-//! Real clients, from `tests/python` and `tests/node`.
+//! Real clients, from `tests/python` and `tests/node`, and a real browser, from `tests/page`.
 
 use std::process::Command;
-
-use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
 /// Gives the tests an open server, and a small one with the key `secret` and a model that is missing.
-fn run(tests: &mut Command) {
-    let open = Server::configured("context = 256");
-    let hash = hex::encode(Sha256::digest("secret"));
+fn run(context: usize, tests: &mut Command) {
+    let open = Server::configured(&format!("context = {context}"));
+    let key = key("secret", "plugins = ['min-tokens']");
     let guarded = Server::configured(&format!(
         "parallel = 1\nqueue = 0\n[[models]]\nname = 'missing'\nsource = './missing.gguf'\n\
-         [plugins]\nallow = ['json', 'min-tokens']\n\
-         [[keys]]\nname = 'a'\nsha256 = '{hash}'\nplugins = ['min-tokens']"
+         [plugins]\nallow = ['json', 'min-tokens']{key}"
     ));
     tests.current_dir(repository()).env("LOGITBOX_URL", format!("http://{}", open.address));
     tests.env("GUARDED_URL", format!("http://{}", guarded.address));
@@ -24,10 +21,29 @@ fn run(tests: &mut Command) {
 #[test]
 fn the_python_clients_and_the_examples_work() {
     let mut pytest = Command::new(repository().join("target/python/bin/python"));
-    run(pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", "tests/python"]));
+    run(256, pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", "tests/python"]));
 }
 
 #[test]
 fn the_node_client_works() {
-    run(Command::new("node").args(["--test", "tests/node/openai.test.mjs"]));
+    run(256, Command::new("node").args(["--test", "tests/node/openai.test.mjs"]));
+}
+
+#[test]
+fn the_page_works_in_chromium() {
+    let mut node = Command::new("node");
+    // Two of the files need the guarded server's one slot.
+    run(
+        2048,
+        node.args(["--test", "--test-concurrency=1", "tests/page/"]).env("PYTHON", "python3"),
+    );
+}
+
+#[test]
+fn a_short_soak_finds_nothing() {
+    model_file();
+    let mut soak = Command::new("python3");
+    soak.args(["-B", "-m", "stress.soak", "--seconds", "40", "--periods", "2"])
+        .current_dir(repository());
+    succeeds(soak.env("LOGITBOX_HOME", home()));
 }

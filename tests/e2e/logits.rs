@@ -65,7 +65,7 @@ fn loops_that_branch_from_one_prompt_stop_displacing_each_other() {
 
 #[test]
 fn a_bad_selection_is_refused() {
-    let server = Server::start();
+    let server = Server::configured("[limits]\nitems = 600000");
     let ask = |extra| server.ask("logits", &with(json!({"prompt": FRANCE}), extra));
     for id in [json!(-1), json!(49152), json!(1u64 << 32), json!(1.5)] {
         ask(json!({"ids": [id]})).error(400, "invalid_request", &["ids", &id.to_string()]);

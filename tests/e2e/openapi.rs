@@ -60,10 +60,32 @@ fn real_requests_and_replies_fit_the_document_and_broken_ones_dont() {
         assert!(fits(&document, &at("responses/4XX"), &error), "{path}");
     }
     for path in document["paths"].as_object().unwrap().keys() {
-        assert!(calls.iter().any(|(called, _)| called == path), "{path} is not tried");
+        assert!(
+            path == "/metrics" || calls.iter().any(|(called, _)| called == path),
+            "{path} is not tried"
+        );
     }
     assert!(!fits(&document, "/components/schemas/GenerateRequest", &calls[2].1));
     for event in server.stream(&calls[1].1) {
         assert!(fits(&document, "/components/schemas/Streamed", &event), "{event}");
+    }
+}
+
+#[test]
+fn schemathesis_finds_no_5xx_and_no_reply_outside_the_document() {
+    let (model, scratch) =
+        (tiny_model::write(tiny_model::Kind::Plain), tempfile::tempdir().unwrap());
+    let server = Server::with_model(model.path(), "context = 32");
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
+    let mut run = std::process::Command::new(repository().join("target/python/bin/schemathesis"));
+    run.env("SCHEMATHESIS_HOOKS", repository().join("tests/python/schemathesis_hooks.py"));
+    run.env("PYTHONDONTWRITEBYTECODE", "1").current_dir(&scratch);
+    run.args(["run", &format!("http://{}/openapi.json", server.address), "--checks", checks]);
+    let output = run.args(["--seed", "1", "--max-examples", "60"]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    for route in ["generate", "inspect", "logits", "score", "states", "tokenize", "detokenize"] {
+        assert!(
+            server.metric(&format!(r#"requests_total{{route="/v1/{route}",status="200"}}"#)) > 0.0
+        );
     }
 }

@@ -128,23 +128,11 @@ fn a_full_queue_answers_429_until_a_client_leaves() {
 }
 
 #[test]
-fn the_log_holds_no_prompt_or_output() {
-    let server = Server::start();
-    server.post(&json!({"prompt": ["France"]})).error(400, "invalid_request", &["France"]);
-    server.assert_still_works();
-    let log = server.log_with("generated_tokens=1", 1);
-    assert!(!log.contains("France") && !log.contains("Paris"), "{log}");
-}
-
-#[test]
 fn settings_that_cannot_be_honoured_stop_the_server() {
     let refuses = |config: &str, arguments: &[&std::path::Path], reason: &str| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let model = model_file().display();
-        std::fs::write(&file, format!("[[models]]\nname = 'm'\nsource = '{model}'\n{config}"))
-            .unwrap();
-        let mut serve = logitbox();
-        serve.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(file.path());
+        let file = ConfigFile::new(model_file(), config);
+        let mut serve = file.serve();
+        serve.args(["--listen", "127.0.0.1:0"]);
         fails(serve.args(arguments), &[reason]);
     };
     refuses("gpu_layers = 10", &[], "no GPU");

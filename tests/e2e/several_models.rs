@@ -90,15 +90,32 @@ fn a_request_says_how_long_its_model_stays() {
 fn a_model_that_fails_to_load_fails_only_its_own_requests() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("late.gguf");
-    let (server, file) =
-        serve(&format!("[[models]]\nname = 'late'\nsource = '{}'", path.display()));
+    let (server, file) = serve(&format!(
+        "[server]\nmax_loaded = 1\n[[models]]\nname = 'late'\nsource = '{}'",
+        path.display()
+    ));
     let whole = std::fs::read(file.path()).unwrap();
     for content in [&b"not a model"[..], &whole[..whole.len() / 2]] {
         std::fs::write(&path, content).unwrap();
+        ask(&server, "test").ok();
         let error = ask(&server, "late").error(503, "model_unavailable", &["late"]);
         assert!(!error.to_string().contains(folder.path().to_str().unwrap()), "{error}");
-        ask(&server, "test").ok();
+        assert_eq!(loaded(&server), json!(["test:latest"]));
     }
     std::fs::write(&path, whole).unwrap();
     ask(&server, "late").ok();
+}
+
+#[test]
+fn a_url_can_name_the_model_for_clients_that_dont() {
+    let (server, _file) = serve("");
+    assert_eq!(server.send("GET", "/tokenizer_info", None, b"").status, 400);
+    assert!(server.get("/models/b/tokenizer_info")["chat_template"].is_string());
+    server.post_to("/models/b/tokenize", &json!({"prompt": "a"})).ok();
+    assert_eq!(
+        server.post_to("/models/b/v1/completions", &json!({"prompt": "a"})).ok()["model"],
+        "b"
+    );
+    assert_eq!(server.post_to("/tokenize?model=d", &json!({"prompt": "a"})).status, 404);
+    assert_eq!(loaded(&server), json!(["b:latest"]));
 }

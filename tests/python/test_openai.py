@@ -41,6 +41,16 @@ def test_a_streamed_chat_equals_the_whole_one(api):
         type(reply).model_validate(reply.to_dict())
 
 
+def test_the_stream_helper_keeps_samples_apart(api):
+    request = CHAT | {"n": 3, "seed": 1, "temperature": 1, "logprobs": True}
+    with api.chat.completions.stream(**request) as stream:
+        stream.until_done()
+        streamed = stream.current_completion_snapshot.choices
+    for ours, whole in zip(streamed, api.chat.completions.create(**request).choices, strict=True):
+        assert ours.message.content == whole.message.content
+        assert len(ours.logprobs.content) == len(whole.logprobs.content)
+
+
 def test_a_typed_output_is_parsed(api):
     class Place(BaseModel):
         name: str = Field(max_length=20)
@@ -99,6 +109,6 @@ def test_each_error_raises_its_exception(api, guarded_url):
 def test_an_error_in_mid_stream_is_raised(api):
     failing = plugin("rogue", fault="error", after=2)
     stream = api.chat.completions.create(**CHAT, stream=True, extra_body=failing)
-    assert next(stream).choices[0].delta.content
+    assert [next(stream).choices[0].delta.content for _ in range(2)] == ["", "The"]
     with pytest.raises(openai.APIError, match="it gave up"):
         list(stream)

@@ -163,7 +163,7 @@ fn sandboxed<'a>(
         StageError::Refused(reason) => (Outcome::Refused, reason),
         // The sandbox's own reports have this form; the plugin's errors don't.
         StageError::Failed(cause) if cause.contains(", it ") => (Outcome::Trapped, cause),
-        StageError::Failed(cause) => (Outcome::Failed, cause),
+        StageError::Failed(cause) | StageError::NoRoom(cause) => (Outcome::Failed, cause),
     };
     let mut trial = Trial::start(plugin, &json!({"schema": schema}), &[0]).map_err(finding)?;
     Ok(Box::new(move |token| {

@@ -1,36 +1,47 @@
 //! How many sequences may run or wait, in all and for one owner.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::Error;
 
-pub(crate) struct Admissions {
-    all: Limit,
-    /// Less than all, so that one owner can't keep the others out of the queue.
-    share: usize,
-    by_owner: Mutex<HashMap<String, Limit>>,
+/// Sequences that were admitted and haven't ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Load {
+    pub running: usize,
+    pub waiting: usize,
 }
 
 #[derive(Clone)]
-struct Limit {
-    size: usize,
-    free: Arc<Semaphore>,
+pub(crate) struct Admissions(Arc<Mutex<Counts>>);
+
+struct Counts {
+    slots: usize,
+    queue: usize,
+    taken: usize,
+    by_owner: HashMap<String, usize>,
 }
 
 /// Places that are given back when this is dropped.
-pub(crate) struct Places(Vec<OwnedSemaphorePermit>);
+pub(crate) struct Places {
+    admissions: Admissions,
+    owner: Option<String>,
+    count: usize,
+}
 
 impl Admissions {
     pub fn new(slots: usize, queue: usize) -> Self {
-        let queue = queue.min(1 << 24);
-        Self {
-            all: Limit::new(slots + queue),
-            share: slots + queue - queue / 4,
-            by_owner: Mutex::default(),
-        }
+        Self(Arc::new(Mutex::new(Counts { slots, queue, taken: 0, by_owner: HashMap::new() })))
+    }
+
+    pub fn set_queue(&self, queue: usize) {
+        self.counts().queue = queue;
+    }
+
+    pub fn load(&self) -> Load {
+        let Counts { slots, taken, .. } = *self.counts();
+        Load { running: taken.min(slots), waiting: taken.saturating_sub(slots) }
     }
 
     /// `param` is the field that asked for `count`.
@@ -40,32 +51,43 @@ impl Admissions {
         param: &'static str,
         count: usize,
     ) -> Result<Places, Error> {
-        let own = owner.map(|owner| {
-            let mut by_owner = self.by_owner.lock().unwrap_or_else(PoisonError::into_inner);
-            by_owner.entry(owner.to_owned()).or_insert_with(|| Limit::new(self.share)).clone()
-        });
-        let limits = own.iter().chain([&self.all]);
-        limits.map(|limit| limit.take(param, count)).collect::<Result<_, _>>().map(Places)
-    }
-}
-
-impl Limit {
-    fn new(size: usize) -> Self {
-        Self { size, free: Arc::new(Semaphore::new(size)) }
-    }
-
-    fn take(&self, param: &'static str, count: usize) -> Result<OwnedSemaphorePermit, Error> {
-        if count > self.size {
-            let message = format!("{count} are more than the {} that can run or wait", self.size);
+        let counts = &mut *self.counts();
+        let all = counts.slots.saturating_add(counts.queue);
+        // Less than all, so that one owner can't keep the others out of the queue.
+        let share = if owner.is_some() { all - counts.queue / 4 } else { all };
+        if count > share {
+            let message = format!("{count} are more than the {share} that can run or wait");
             return Err(Error::invalid(param, message));
         }
-        Arc::clone(&self.free).try_acquire_many_owned(count as u32).map_err(|_| Error::Busy)
+        let own = owner.map(|owner| counts.by_owner.entry(owner.to_owned()).or_default());
+        if counts.taken + count > all || own.as_deref().is_some_and(|own| own + count > share) {
+            return Err(Error::Busy);
+        }
+        counts.taken += count;
+        own.into_iter().for_each(|own| *own += count);
+        Ok(Places { admissions: self.clone(), owner: owner.map(str::to_owned), count })
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Places {
     pub fn split_one(&mut self) -> Self {
-        Self(self.0.iter_mut().filter_map(|permit| permit.split(1)).collect())
+        let count = self.count.min(1);
+        self.count -= count;
+        Self { admissions: self.admissions.clone(), owner: self.owner.clone(), count }
+    }
+}
+
+impl Drop for Places {
+    fn drop(&mut self) {
+        let counts = &mut *self.admissions.counts();
+        counts.taken -= self.count;
+        if let Some(own) = self.owner.as_ref().and_then(|owner| counts.by_owner.get_mut(owner)) {
+            *own -= self.count;
+        }
     }
 }
 

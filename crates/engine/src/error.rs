@@ -14,6 +14,8 @@ pub enum Error {
     ContextOverflow { prompt: usize, window: usize },
     #[error("the model is busy and its queue is full")]
     Busy,
+    #[error("plugin `{stage}` can't start now: {message}")]
+    NoRoom { stage: String, message: String },
     #[error("the caller left")]
     Cancelled,
     #[error("plugin `{stage}` failed: {message}")]

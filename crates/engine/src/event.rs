@@ -83,6 +83,9 @@ pub struct Usage {
     pub cached_tokens: usize,
     pub generated_tokens: usize,
     pub forward_passes: usize,
+    /// Guessed tokens that were evaluated, and those of them that were then drawn.
+    pub drafted_tokens: usize,
+    pub kept_draft_tokens: usize,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

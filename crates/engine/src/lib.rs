@@ -27,6 +27,7 @@ mod sequence;
 mod text;
 mod transcript;
 
+pub use admission::Load;
 pub use engine::{Engine, Generation, ModelOptions};
 pub use error::{Error, LoadError};
 pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};

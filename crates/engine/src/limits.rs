@@ -3,6 +3,9 @@
 /// Stages that a request may add to the native ones. Each plugin is an instance with its own memory.
 pub const MAX_STAGES: usize = 16;
 
+/// Messages in a chat. Some templates take time for each pair of them.
+pub const MAX_MESSAGES: usize = 4096;
+
 /// Stop strings in a request. Each is matched after every token.
 pub const MAX_STOP_STRINGS: usize = 256;
 

@@ -8,6 +8,8 @@ pub struct Request {
     pub sampling: Sampling,
     /// Stages beyond the native ones, in the order that they run unless `sampling.order` is given.
     pub stages: Vec<NamedStage>,
+    /// Stages that run after all of `stages`, wherever `sampling.order` puts those. It can't name these.
+    pub policy: Vec<NamedStage>,
     pub seed: u64,
     pub max_tokens: usize,
     pub stop: Vec<String>,
@@ -37,6 +39,7 @@ impl Request {
             context,
             sampling: Sampling::default(),
             stages: Vec::new(),
+            policy: Vec::new(),
             seed,
             max_tokens: 256,
             stop: Vec::new(),

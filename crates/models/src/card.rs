@@ -34,6 +34,9 @@ impl Card {
         let file = std::fs::metadata(path).at(path)?;
         let damaged = || Error::malformed(path, "it is damaged, or not a GGUF file");
         let header = Header::read(path).ok_or_else(damaged)?;
+        if header.file_bytes() > file.len() {
+            return Err(Error::malformed(path, "it is incomplete"));
+        }
         let metadata = header.metadata();
         let tokens = header.texts(c"tokenizer.ggml.tokens");
         let spelling = |key: &str| {
@@ -90,6 +93,20 @@ impl Header {
         let params = sys::gguf_init_params { no_alloc: true, ctx: ptr::null_mut() };
         // SAFETY: the path outlives the call, which gives null for a bad file.
         NonNull::new(unsafe { sys::gguf_init_from_file(path.as_ptr(), params) }).map(Self)
+    }
+
+    /// Where its last tensor ends.
+    fn file_bytes(&self) -> u64 {
+        let gguf = self.0.as_ptr();
+        // SAFETY: each tensor is in range.
+        unsafe {
+            let end =
+                |at| sys::gguf_get_tensor_offset(gguf, at) + sys::gguf_get_tensor_size(gguf, at);
+            let last = (0..sys::gguf_get_n_tensors(gguf)).map(end).max();
+            last.map_or(0, |last| {
+                (sys::gguf_get_data_offset(gguf) as u64).saturating_add(last as u64)
+            })
+        }
     }
 
     fn metadata(&self) -> Map<String, Value> {

@@ -9,6 +9,7 @@ use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err
 
 use crate::Limits;
 use crate::bindings::host;
+use crate::budget::Share;
 use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
 
 /// A call that has run this long yields, so that the scheduler can move it off its thread.
@@ -68,6 +69,8 @@ pub(crate) struct Host {
     pub panic: Option<String>,
     /// Linear memory never shrinks, so this is its peak.
     pub memory_bytes: usize,
+    /// Of the memory of all running plugins. Loading and preparing take none.
+    pub share: Option<Share>,
     call: Call,
     call_began: Instant,
     table_elements: usize,
@@ -84,6 +87,7 @@ impl Host {
             random: None,
             emitted: Vec::new(),
             panic: None,
+            share: None,
             call: Call::Instantiate,
             call_began: Instant::now(),
             memory_bytes: 0,
@@ -196,8 +200,14 @@ impl ResourceLimiter for Host {
     fn memory_growing(&mut self, old: usize, new: usize, most: Option<usize>) -> Result<bool> {
         let limit = self.limits.memory_mb;
         let allowed = (limit.get() as usize) << 20;
-        grow(&mut self.memory_bytes, allowed, (old, new, most))
-            .ok_or_else(|| format_err!("it needed more than memory_mb = {limit}"))
+        let grows = grow(&mut self.memory_bytes, allowed, (old, new, most))
+            .ok_or_else(|| format_err!("it needed more than memory_mb = {limit}"))?;
+        let has_room = self.share.as_mut().is_none_or(|share| share.grow_to(self.memory_bytes));
+        ensure!(
+            has_room,
+            "it needed more than is left of plugin_memory_mb, which all plugins share"
+        );
+        Ok(grows)
     }
 
     fn table_growing(&mut self, old: usize, new: usize, most: Option<usize>) -> Result<bool> {

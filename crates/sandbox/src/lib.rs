@@ -4,6 +4,7 @@
 //! and snapshots the memory. [`PreparedPlugin::stage`] gives a stage for one sequence, which runs in
 //! a fresh copy-on-write instance of that snapshot.
 
+mod budget;
 mod cache;
 mod clock;
 mod contract;

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::bindings::PluginPre;
+use crate::budget::Share;
 use crate::fixed::FixedParams;
 use crate::host::{Call, Host};
 use crate::instance::{Instance, explained, flatten};
@@ -75,6 +76,11 @@ impl Plugin {
         Ok(())
     }
 
+    /// As a stage would, but without a model.
+    pub fn check_params(&self, params: &Value) -> Result<(), ParamsError> {
+        self.manifest.check_params(&*self.fixed.add_to(params)?)
+    }
+
     /// The schema of the params that a client may give.
     pub fn open_params_schema(&self) -> Value {
         self.fixed.remove_from(self.manifest.params_schema.clone())
@@ -94,20 +100,22 @@ impl Plugin {
             limits: self.limits.clone(),
             tokenizer: Arc::clone(tokenizer),
             linked,
+            snapshot_bytes: 0,
         };
         let key = [&self.sha256, tokenizer.fingerprint()];
         let component = self.runtime.cache.get_or_compile(&key, || {
             let instrumented = prepared(self.instrumented.clone());
             contain(|| block_on(self.snapshot(&instrumented)))
         })?;
-        let prepared = prepared(self.runtime.link(&component)?);
+        let mut prepared = prepared(self.runtime.link(&component)?);
         // A cached snapshot may be larger than today's limits allow. Say so now, not on each request.
-        block_on(prepared.instantiate()).map_err(LoadError::Failed)?;
+        let instance = block_on(prepared.instantiate(None)).map_err(LoadError::Failed)?;
+        prepared.snapshot_bytes = instance.store.data().memory_bytes;
         Ok(prepared)
     }
 
     async fn snapshot(&self, instrumented: &PreparedPlugin) -> Result<Vec<u8>, LoadError> {
-        let mut instance = instrumented.instantiate().await.map_err(LoadError::Failed)?;
+        let mut instance = instrumented.instantiate(None).await.map_err(LoadError::Failed)?;
         let (plugin, store) = instance.enter(Call::Prepare);
         flatten(plugin.call_prepare(&mut *store).await, store).map_err(LoadError::Failed)?;
         snapshot::take(&format::to_component(&self.wasm)?, instance).await
@@ -129,6 +137,7 @@ pub struct PreparedPlugin {
     pub(crate) limits: Limits,
     pub(crate) tokenizer: Arc<Tokenizer>,
     linked: PluginPre<Host>,
+    snapshot_bytes: usize,
 }
 
 impl PreparedPlugin {
@@ -143,9 +152,15 @@ impl PreparedPlugin {
         Ok(PluginStage::new(self.clone(), params.to_string()))
     }
 
-    pub(crate) async fn instantiate(&self) -> Result<Instance, String> {
+    /// `None` if the running plugins leave no room for one more.
+    pub(crate) fn share(&self) -> Option<Share> {
+        self.runtime.budget.share(self.snapshot_bytes, (self.limits.memory_mb.get() as usize) << 20)
+    }
+
+    pub(crate) async fn instantiate(&self, share: Option<Share>) -> Result<Instance, String> {
         let (name, tokenizer) = (self.manifest.name.as_str(), Arc::clone(&self.tokenizer));
-        let host = Host::new(name.into(), self.limits.clone(), Some(tokenizer));
+        let mut host = Host::new(name.into(), self.limits.clone(), Some(tokenizer));
+        host.share = share;
         Instance::new(&self.runtime, &self.linked, host).await
     }
 }

@@ -5,6 +5,7 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::bindings::{self, PluginPre};
+use crate::budget::Budget;
 use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::host::Host;
@@ -17,7 +18,7 @@ const HOST_STACK_BYTES: usize = 1 << 20;
 /// A panic's own machinery takes a dozen.
 const BACKTRACE_FRAMES: usize = 40;
 
-/// What all plugins share: the compiler, its disk cache and the clock.
+/// What all plugins share: the compiler, its disk cache, the clock and a bound on memory.
 pub struct Sandbox {
     runtime: Arc<Runtime>,
 }
@@ -26,6 +27,7 @@ pub(crate) struct Runtime {
     pub engine: Engine,
     pub cache: Cache,
     pub clock: Clock,
+    pub budget: Arc<Budget>,
     linker: Linker<Host>,
 }
 
@@ -35,6 +37,16 @@ impl Sandbox {
         let runtime = Runtime::new(cache_folder);
         let runtime = runtime.map_err(|error| LoadError::Runtime(format!("{error:#}")))?;
         Ok(Self { runtime: Arc::new(runtime) })
+    }
+
+    /// Bounds the linear memory of all running plugins together. Without this, there is no bound.
+    pub fn limit_memory(&self, bytes: usize) {
+        self.runtime.budget.limit(bytes);
+    }
+
+    /// What running plugins have taken of that bound.
+    pub fn memory_taken(&self) -> usize {
+        self.runtime.budget.taken()
     }
 
     /// Loads a component or a core module. `pin` is the SHA-256, in hex, that it must have.
@@ -68,6 +80,7 @@ impl Runtime {
         Ok(Self {
             cache: Cache::new(cache_folder, &engine),
             clock: Clock::start(engine.clone())?,
+            budget: Arc::default(),
             engine,
             linker,
         })

@@ -58,7 +58,9 @@ fn work<'a, T>(call: impl Future<Output = Result<T, String>> + Send + 'a) -> Wor
 impl Stage for PluginStage {
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async move {
-            let instance = self.plugin.instantiate().await;
+            let full = || StageError::NoRoom("plugin_memory_mb is used up".into());
+            let instance =
+                self.plugin.instantiate(Some(self.plugin.share().ok_or_else(full)?)).await;
             let instance = self.instance.insert(instance.map_err(StageError::Failed)?);
             let (plugin, store) = instance.enter(Call::Start);
             store.data_mut().random = Some(start.random);

@@ -13,11 +13,13 @@ pub enum Code {
     ContextOverflow,
     Unauthorized,
     PluginNotAllowed,
+    InsideNotAllowed,
     OriginNotAllowed,
     UnknownModel,
     UnknownPlugin,
     UnknownRoute,
     MethodNotAllowed,
+    TimedOut,
     TooLarge,
     Busy,
     PluginFailed,
@@ -33,9 +35,12 @@ impl Code {
                 StatusCode::BAD_REQUEST
             }
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::PluginNotAllowed | Self::OriginNotAllowed => StatusCode::FORBIDDEN,
+            Self::PluginNotAllowed | Self::InsideNotAllowed | Self::OriginNotAllowed => {
+                StatusCode::FORBIDDEN
+            }
             Self::UnknownModel | Self::UnknownPlugin | Self::UnknownRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::TimedOut => StatusCode::REQUEST_TIMEOUT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Busy => StatusCode::TOO_MANY_REQUESTS,
             // Not a 5xx, which clients would retry.
@@ -104,7 +109,8 @@ impl From<EngineError> for ApiError {
             &EngineError::ContextOverflow { prompt, window } => {
                 Self { lengths: Some((prompt, window)), ..with_code(Code::ContextOverflow) }
             }
-            EngineError::Busy => with_code(Code::Busy),
+            EngineError::Busy | EngineError::Cancelled => with_code(Code::Busy),
+            EngineError::NoRoom { stage, .. } => with_code(Code::Busy).with_plugin(stage),
             EngineError::StageFailed { stage, .. } => {
                 with_code(Code::PluginFailed).with_plugin(stage)
             }

@@ -1,6 +1,7 @@
 //! Where data lives: `LOGITBOX_HOME`, or the platform's cache folder.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use logitbox_models::{Hub, Source, Store};
@@ -21,6 +22,12 @@ pub fn model_file(source: &Source) -> Result<PathBuf> {
     Ok(store.resolve(source, &ProgressBars::default())?)
 }
 
-pub fn sandbox() -> Result<Sandbox> {
-    Ok(Sandbox::new(home()?.join("compiled"))?)
+/// The process has one, so that its bound on memory holds across reloads.
+pub fn sandbox() -> Result<&'static Sandbox> {
+    static SANDBOX: OnceLock<Sandbox> = OnceLock::new();
+    if let Some(sandbox) = SANDBOX.get() {
+        return Ok(sandbox);
+    }
+    let sandbox = Sandbox::new(home()?.join("compiled"))?;
+    Ok(SANDBOX.get_or_init(|| sandbox))
 }

@@ -1,7 +1,5 @@
 //! Schemas, grammars and bans in every dialect.
 
-use sha2::{Digest, Sha256};
-
 use super::route::*;
 use crate::support::tiny_model::{self, ENDS, Kind};
 use crate::support::*;
@@ -102,10 +100,9 @@ fn a_complete_value_under_min_tokens_names_the_stage() {
 
 #[test]
 fn the_allow_list_and_a_keys_list_hold_for_options_too() {
-    let hash = hex::encode(Sha256::digest("secret"));
-    let plugins = "[plugins]\nallow = ['json', 'xtc']";
     let server = Server::configured(&format!(
-        "{plugins}\n[[keys]]\nname = 'a'\nsha256 = '{hash}'\nplugins = ['xtc']"
+        "[plugins]\nallow = ['json', 'xtc']{}",
+        key("secret", "plugins = ['xtc']")
     ));
     for route in ROUTES {
         let send = |key, extra| {
@@ -125,5 +122,17 @@ fn the_allow_list_and_a_keys_list_hold_for_options_too() {
         ["/v1/models", "/api/tags", "/api/version", "/props", "/api/v1/model", "/tokenizer_info"]
     {
         assert_eq!(server.send("GET", path, None, b"").status, 401, "{path}");
+    }
+}
+
+#[test]
+fn an_object_gets_only_the_properties_that_its_schema_lists() {
+    let server = Server::start();
+    let schema =
+        json!({"type": "object", "properties": {"age": {"enum": [30]}}, "required": ["age"]});
+    for route in ROUTES {
+        let request =
+            json!({"prompt": "a", "schema": schema, "logit_bias": {",": 100}, "max_tokens": 12});
+        assert_eq!(route.whole(&server, &request).text, r#"{"age": 30}"#, "{route:?}");
     }
 }

@@ -6,6 +6,6 @@ mod llama;
 mod ollama;
 mod openai;
 mod options;
-mod route;
+pub mod route;
 mod text_in;
 mod text_out;

@@ -40,6 +40,7 @@ fn each_option_at_an_extreme_changes_the_output() {
                 json!({"mirostat": 2, "mirostat_tau": 1}),
                 json!({"adaptive_target": 0.01, "temperature": 1}),
                 json!({"dynatemp_range": 50}),
+                json!({"dynatemp_low": 0.01, "dynatemp_high": 0.02}),
                 json!({"seed": 2}),
             ],
         ),

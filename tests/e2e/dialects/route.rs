@@ -115,7 +115,13 @@ impl Route {
             return response.body.lines().map(|line| line.parse().unwrap()).collect();
         }
         assert_eq!(kind, "text/event-stream");
-        let events = response.events();
+        let mut events = response.events();
+        if self == OpenAiChat {
+            assert_eq!(
+                events.remove(0)["choices"][0]["delta"],
+                json!({"role": "assistant", "content": ""})
+            );
+        }
         let is_done =
             matches!(self, OpenAiChat | OpenAiText) && events.last().unwrap()["error"].is_null();
         assert_eq!(response.body.ends_with("data: [DONE]\n\n"), is_done);

@@ -130,12 +130,8 @@ fn what_a_plugin_emits_reaches_the_client() {
 fn a_client_that_leaves_frees_its_place() {
     let server = Server::configured("parallel = 1\nqueue = 1");
     let announce = plugin("rogue", json!({"fault": "announce", "in": "start"}));
-    let poll_until = |route: Route, status| {
-        let quick = json!({"prompt": "a", "max_tokens": 0});
-        eventually(|| {
-            Some(route.send(&server, &quick, false)).filter(|reply| reply.status == status)
-        })
-    };
+    let quick = json!({"prompt": "a", "max_tokens": 0});
+    let poll_until = |status| eventually(|| (server.post(&quick).status == status).then_some(()));
     let mut started = 0;
     for route in ROUTES {
         // During output, streamed and not, and during a long prompt.
@@ -149,9 +145,10 @@ fn a_client_that_leaves_frees_its_place() {
                 connection
             };
             let (running, queued) = (open(words), open(1));
-            route.check_refusal(&poll_until(route, 429), 429, &["busy"]);
+            poll_until(429);
+            route.refuses(&server, &json!({}), 429, &["busy"]);
             drop(queued);
-            poll_until(route, 200);
+            poll_until(200);
             drop(running);
             server.assert_still_works();
         }

@@ -1,4 +1,5 @@
 pub mod checkpoint;
+mod config;
 pub mod hub;
 pub mod peer;
 pub mod sandbox;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
+pub use config::{ConfigFile, key};
 use logitbox_engine::{Engine, ModelOptions, Token};
 pub use serde_json::{Value, json};
 pub use server::Server;
@@ -18,11 +20,14 @@ pub const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 pub const END: Token = 2;
 pub const FRANCE: &str = "The capital of France is";
 
-/// The binary, with the data folder that tests share.
+/// The data folder that tests share.
+pub fn home() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("home")
+}
+
 pub fn logitbox() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_logitbox"));
-    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("home");
-    command.env("LOGITBOX_HOME", home).env_remove("RUST_LOG");
+    command.env("LOGITBOX_HOME", home()).env_remove("RUST_LOG");
     command
 }
 
@@ -72,6 +77,12 @@ pub fn plugin(name: &str, params: Value) -> Value {
 pub fn scripted(steps: &[&str]) -> Value {
     let steps = steps.iter().map(|step| step.split('|').map(token).collect::<Vec<_>>());
     plugin("scripted", json!({"steps": steps.collect::<Vec<_>>()}))
+}
+
+/// Makes a generation last until its client leaves, or for minutes.
+pub fn endless() -> Value {
+    let slow = plugin("rogue", json!({"fault": "compute", "rounds": 20_000_000}));
+    json!({"prompt": "a", "max_tokens": 4000, "plugins": [slow], "logit_bias": {"500": 100}})
 }
 
 /// `base` with the members of `extra` added.

@@ -7,13 +7,14 @@ use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::{Value, built_plugin, eventually, json, logitbox, model_file, with};
+use super::{ConfigFile, Value, built_plugin, eventually, json, model_file, succeeds, with};
 
 pub struct Server {
     process: Child,
     pub address: String,
     log: Arc<Mutex<String>>,
     agent: ureq::Agent,
+    config: Option<ConfigFile>,
 }
 
 #[derive(Debug)]
@@ -35,17 +36,51 @@ impl Server {
     }
 
     pub fn with_model(model: &Path, config: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let file = folder.path().join("config.toml");
-        let model = model.display();
-        std::fs::write(&file, format!("[[models]]\nname = 'test'\nsource = '{model}'\n{config}"))
-            .unwrap();
-        let mut command = logitbox();
-        command.args(["serve", "--config"]).arg(file);
+        Self::with_flags(model, config, &["--log-plugins"])
+    }
+
+    pub fn with_flags(model: &Path, config: &str, flags: &[&str]) -> Self {
+        let file = ConfigFile::new(model, config);
+        let mut command = file.serve();
         for name in ["scripted", "rogue"] {
             command.arg("--allow-plugin").arg(built_plugin(name));
         }
-        Self::spawn(&mut command)
+        Self::spawn(command.args(flags)).keeping(file)
+    }
+
+    pub fn keeping(mut self, file: ConfigFile) -> Self {
+        self.config = Some(file);
+        self
+    }
+
+    /// Replaces the config, sends SIGHUP, and returns the line that the server logs about it.
+    pub fn reload(&self, config: &str) -> String {
+        let reloads = || {
+            Vec::from_iter(
+                self.log().lines().filter(|line| line.contains(" reload")).map(str::to_owned),
+            )
+        };
+        let earlier = reloads().len();
+        self.config.as_ref().unwrap().write(config);
+        self.signal("HUP");
+        eventually(|| reloads().get(earlier).cloned())
+    }
+
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.process.id());
+        succeeds(std::process::Command::new("sh").args(["-c", &script]));
+    }
+
+    pub fn exit_status(&mut self) -> std::process::ExitStatus {
+        eventually(|| self.process.try_wait().unwrap())
+    }
+
+    /// One sample of `/metrics`, by its name and labels.
+    #[track_caller]
+    pub fn metric(&self, sample: &str) -> f64 {
+        let text = self.send("GET", "/metrics", None, b"").body;
+        let value = text.lines().find_map(|line| line.strip_prefix(&format!("logitbox_{sample} ")));
+        value.unwrap_or_else(|| panic!("no {sample} in:\n{text}")).parse().unwrap()
     }
 
     pub fn spawn(serve: &mut std::process::Command) -> Self {
@@ -57,7 +92,9 @@ impl Server {
         let mut server = Self::of(process, String::new());
         let log = Arc::clone(&server.log);
         let record = move |line: &String| log.lock().unwrap().push_str(&format!("{line}\n"));
-        let listening = |line: String| Some(line.split_once("listening on http://")?.1.to_owned());
+        let listening = |line: String| {
+            Some(line.split_once("listening on http://")?.1.split('"').next()?.to_owned())
+        };
         let address = lines.by_ref().inspect(&record).find_map(listening);
         server.address = address.unwrap_or_else(|| panic!("it didn't start:\n{}", server.log()));
         std::thread::spawn(move || lines.for_each(|line| record(&line)));
@@ -68,7 +105,7 @@ impl Server {
     pub fn of(process: Child, address: String) -> Self {
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = config.timeout_global(Some(Duration::from_secs(300))).build().into();
-        Self { process, address, log: Arc::default(), agent }
+        Self { process, address, log: Arc::default(), agent, config: None }
     }
 
     pub fn log(&self) -> String {

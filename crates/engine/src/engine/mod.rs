@@ -16,7 +16,7 @@ use crate::llama::{EncoderBackend, LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
 use crate::sequence::{Generator, check_length};
 use crate::text::chat::Chat;
-use crate::{Context, Error, Event, LoadError, Request, Token, Tokenizer};
+use crate::{Context, Error, Event, Load, LoadError, Request, Token, Tokenizer};
 
 const DEFAULT_WINDOW: usize = 4096;
 
@@ -168,6 +168,15 @@ impl Engine {
     /// Whether exact mode was asked for, and this model and machine can give it.
     pub fn is_exact(&self) -> bool {
         self.exact
+    }
+
+    pub fn current_load(&self) -> Load {
+        self.admissions.load()
+    }
+
+    /// Replaces the `queue` of its options. Sequences that already wait keep their places.
+    pub fn set_queue(&self, queue: usize) {
+        self.admissions.set_queue(queue);
     }
 
     /// Refuses a model that only makes embeddings.

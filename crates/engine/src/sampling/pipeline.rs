@@ -245,6 +245,7 @@ impl<'a> Call<'a> {
             match error {
                 StageError::Refused(message) => Error::InvalidParams { stage, message },
                 StageError::Failed(message) => Error::StageFailed { stage, message },
+                StageError::NoRoom(message) => Error::NoRoom { stage, message },
             }
         })
     }

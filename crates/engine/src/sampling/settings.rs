@@ -83,6 +83,26 @@ impl Sampling {
         }
     }
 
+    /// With `policy` after the bias, the penalties and all of `added`, and as early as that allows:
+    /// nothing that follows can reorder its tokens, and the last cuts choose among those that it left.
+    pub(crate) fn stages_with_policy(
+        &self,
+        added: Vec<NamedStage>,
+        policy: Vec<NamedStage>,
+        vocabulary: &Vocabulary,
+    ) -> Result<Vec<NamedStage>, Error> {
+        let is_taken = |stage: &&NamedStage| policy.iter().any(|own| own.name == stage.name);
+        if let Some(NamedStage { name, .. }) = added.iter().find(is_taken) {
+            return Err(Error::invalid("plugins", format!("`{name}` is the name of a policy")));
+        }
+        let mut stages = self.stages(added, vocabulary)?;
+        let is_late =
+            |stage: &NamedStage| NATIVE_STAGES[NATIVE_BEFORE_ADDED..].contains(&&*stage.name);
+        let place = stages.len() - stages.iter().rev().take_while(|stage| is_late(stage)).count();
+        stages.splice(place..place, policy);
+        Ok(stages)
+    }
+
     /// How many native stages have an effect.
     pub fn stages_in_use(&self) -> usize {
         self.native_stages().iter().flatten().count()

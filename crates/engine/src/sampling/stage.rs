@@ -93,6 +93,9 @@ pub enum StageError {
     Refused(String),
     #[error("{0}")]
     Failed(String),
+    /// It lacks something that other requests hold, so a later attempt may succeed.
+    #[error("{0}")]
+    NoRoom(String),
 }
 
 impl From<BadEdit> for StageError {

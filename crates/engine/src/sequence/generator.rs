@@ -63,7 +63,8 @@ impl Generator {
             });
         }
         let max_tokens = request.max_tokens.min(window - prompt.len());
-        let stages = request.sampling.stages(request.stages, vocabulary)?;
+        let stages =
+            request.sampling.stages_with_policy(request.stages, request.policy, vocabulary)?;
         let pipeline = future::block_on(Pipeline::start(stages, prompt, max_tokens, request.seed))?;
         let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
         let mut generator = Box::new(Self {
@@ -126,10 +127,12 @@ impl Generator {
     async fn follow_draft(&mut self, progress: &mut Progress) -> Result<(), Error> {
         let began = Instant::now();
         let mut kept = 0;
+        progress.usage.drafted_tokens += progress.draft.len();
         while let Some(token) = self.advance(progress, kept).await?
             && progress.draft.get(kept) == Some(&token)
         {
             kept += 1;
+            progress.usage.kept_draft_tokens += 1;
             if began.elapsed() > QUICK_TURN {
                 future::yield_now().await;
             }

@@ -2,6 +2,7 @@
 
 use super::chat::Chat;
 use super::markup::{Forbid, unused_character};
+use crate::limits::MAX_MESSAGES;
 use crate::{Error, Token, Tokenizer, Vocabulary};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -72,6 +73,11 @@ impl Context {
                 ("prefill", String::new())
             }
             Prompt::Chat { messages, thinking } => {
+                if messages.len() > MAX_MESSAGES {
+                    let message =
+                        format!("{} are over the limit of {MAX_MESSAGES}", messages.len());
+                    return Err(Error::invalid("messages", message));
+                }
                 let escape = |text: &str| markup.break_up(text, Forbid::AllMarkup, seam);
                 let escaped = messages.iter().map(|m| Message::new(&m.role, escape(&m.content)));
                 let messages: Vec<_> = escaped.collect();

@@ -14,7 +14,7 @@ use crate::config::PluginConfig;
 use crate::home;
 
 pub struct Catalog {
-    sandbox: Sandbox,
+    pub sandbox: &'static Sandbox,
     pub plugins: BTreeMap<String, Plugin>,
 }
 
@@ -27,7 +27,7 @@ impl Catalog {
         for (name, config) in configured {
             let (pin, limits) = (config.pin.as_deref(), config.limits.clone());
             let plugin = match &config.path {
-                Some(path) => load_file(&sandbox, path, pin, limits),
+                Some(path) => load_file(sandbox, path, pin, limits),
                 None => (bundled::find(name).context("it is not bundled"))
                     .and_then(|wasm| Ok(sandbox.load(wasm, pin, limits)?)),
             };
@@ -41,7 +41,7 @@ impl Catalog {
 
     /// Loads a file that was named on the command line, without listing it.
     pub fn load_file(&self, path: &Path, limits: &Limits) -> Result<Plugin> {
-        load_file(&self.sandbox, path, None, limits.clone()).context("cannot load the plugin")
+        load_file(self.sandbox, path, None, limits.clone()).context("cannot load the plugin")
     }
 }
 

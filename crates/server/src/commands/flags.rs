@@ -12,7 +12,7 @@ use crate::error::Code;
 use crate::native::context::ChatMessage;
 use crate::native::generate::{GenerateRequest, PluginEntry};
 use crate::native::token::TextOrIds;
-use crate::service::{Listing, Service, unknown};
+use crate::service::{Listing, Rules, Service, unknown};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -37,7 +37,8 @@ impl ModelFlags {
         let mut options = model.options(self.threads);
         options.parallel = 1;
         model.stand_alone();
-        Service::start(vec![Listing::new(model, options)], 1, catalog)
+        let rules = Rules::new(&Config::default(), catalog)?;
+        Service::new(vec![Listing::new(model, options)], 1, rules)?.start()
     }
 }
 

@@ -8,7 +8,6 @@ use futures_lite::future::block_on;
 use super::flags::GenerateFlags;
 use crate::native::inspect::{Step, StepToken};
 use crate::native::reply::GenerateResponse;
-use crate::service::Caller;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -37,7 +36,7 @@ impl Inspect {
         } else {
             let (service, mut request) = self.flags.load(self.prompt.unwrap_or_default())?;
             request.limit = Some(self.limit.get());
-            block_on(request.inspect(&service, &Caller::default())?.whole())?
+            block_on(request.inspect(&service, &service.caller())?.whole())?
         };
         let (GenerateResponse::One(sample), false) = (&response, json) else {
             return print_json(&response);

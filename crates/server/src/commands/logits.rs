@@ -5,7 +5,6 @@ use futures_lite::future::block_on;
 
 use super::flags::{ModelFlags, context};
 use crate::native::logits::LogitsRequest;
-use crate::service::Caller;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -27,7 +26,7 @@ impl Logits {
         let (prompt, messages) = context(self.prompt, self.chat);
         let limit = Some(Some(self.limit));
         let request = LogitsRequest { prompt, messages, limit, ..LogitsRequest::default() };
-        let response = block_on(request.ask(&service, &Caller::default())?)?;
+        let response = block_on(request.ask(&service, &service.caller())?)?;
         if self.model.json {
             return print_json(&response);
         }

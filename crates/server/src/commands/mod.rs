@@ -1,5 +1,6 @@
 mod flags;
 mod inspect;
+mod key;
 mod logits;
 mod plugin;
 mod run;
@@ -9,9 +10,11 @@ mod serve;
 use std::io::Write;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use logitbox_engine::{Engine, ModelOptions};
 
 use crate::error::{ApiError, ErrorBody};
+use crate::terminal::LogFormat;
 use crate::{config, home, terminal};
 
 #[derive(clap::Subcommand)]
@@ -34,14 +37,22 @@ pub enum Command {
     /// Work with plugins.
     #[command(subcommand)]
     Plugin(plugin::Plugin),
+    /// Work with API keys.
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Print the script that completes these commands in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
-        terminal::start_logging(match self {
-            Self::Serve(_) => "info",
-            _ => "warn,plugin=info,logitbox_models=info",
-        })?;
+        match &self {
+            Self::Serve(serve) if serve.log_plugins => {
+                terminal::start_logging("info", serve.log_format)
+            }
+            Self::Serve(serve) => terminal::start_logging("info,plugin=off", serve.log_format),
+            _ => terminal::start_logging("warn,plugin=info,logitbox_models=info", LogFormat::Text),
+        }?;
         match self {
             Self::Run(command) => report(command.flags.model.json, command.run()),
             Self::Logits(command) => report(command.model.json, command.run()),
@@ -50,6 +61,12 @@ impl Command {
             Self::Serve(command) => command.run(),
             Self::Pull { model } => pull(&model),
             Self::Plugin(command) => command.run(),
+            Self::Key(command) => command.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Cli::command(), "logitbox", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
         }
     }
 }

@@ -5,7 +5,6 @@ use futures_lite::future::block_on;
 
 use super::flags::GenerateFlags;
 use crate::native::reply::{Finish, Reply, Sample, Streamed};
-use crate::service::Caller;
 use crate::terminal::{print_json, printable};
 
 #[derive(clap::Args)]
@@ -20,7 +19,7 @@ impl Run {
     pub fn run(self) -> Result<()> {
         let json = self.flags.model.json;
         let (service, request) = self.flags.load(self.prompt)?;
-        let reply = request.start(&service, &Caller::default())?;
+        let reply = request.start(&service, &service.caller())?;
         match json {
             true => print_json(&block_on(reply.whole())?),
             false => print_stream(reply),

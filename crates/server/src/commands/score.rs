@@ -7,7 +7,6 @@ use futures_lite::future::block_on;
 use super::flags::{ModelFlags, context};
 use crate::native::score::{self, ScoreRequest, ScoreResponse};
 use crate::native::token::TextOrIds;
-use crate::service::Caller;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -35,7 +34,7 @@ impl Score {
             1 => request.continuation = texts.next(),
             _ => request.continuations = Some(texts.collect()),
         }
-        let response = block_on(request.ask(&service, &Caller::default())?)?;
+        let response = block_on(request.ask(&service, &service.caller())?)?;
         if self.model.json {
             return print_json(&response);
         }

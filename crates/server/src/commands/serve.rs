@@ -1,23 +1,32 @@
+//! `logitbox serve`: from flags and a file to a running server, which signals then steer.
+
 use std::collections::HashSet;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use axum::serve::ListenerExt;
 use tokio::net::TcpSocket;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Key, PluginConfig};
-use crate::http::{self, Pages};
-use crate::service::{Listing, Service};
+use crate::config::{self, Config, PluginConfig};
+use crate::metrics::label;
+use crate::service::{Listing, Rules, Service};
+use crate::terminal::LogFormat;
+use crate::{heap, http};
 
 /// Connections that the system holds before the server accepts them.
 const BACKLOG: u32 = 1024;
 
+/// After the drain, for cancelled work to notice.
+const LAST_WAIT: Duration = Duration::from_secs(5);
+
 #[derive(clap::Args)]
 pub struct Serve {
-    /// The config file. Flags override it.
+    /// The config file. Flags override it. SIGHUP reads it again.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Serve this model only: a configured name, a GGUF file, a safetensors folder or a Hugging Face id.
@@ -26,51 +35,143 @@ pub struct Serve {
     /// Where to listen [default: 127.0.0.1:8470].
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Threads for each model [default: one per core].
+    /// Let anyone who can reach an address beyond loopback use the server without a key.
+    #[arg(long)]
+    allow_keyless: bool,
+    /// Threads for the models [default: one per core].
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Allow one more plugin, under the name in its manifest.
     #[arg(long, value_name = "FILE.wasm")]
     allow_plugin: Vec<PathBuf>,
+    /// Load the config, its plugins and each model, and then exit without listening.
+    #[arg(long)]
+    check: bool,
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// Log what plugins write, which can quote prompts and output.
+    #[arg(long)]
+    pub log_plugins: bool,
+}
+
+/// The settings that a reload can't change.
+#[derive(PartialEq)]
+struct Fixed {
+    listen: String,
+    threads: Option<NonZeroUsize>,
+    max_loaded: NonZeroUsize,
+    models: Vec<config::Model>,
+}
+
+impl Fixed {
+    fn of(Config { server, models, .. }: &Config) -> Self {
+        let mut models = models.clone();
+        models.iter_mut().for_each(|model| model.queue = None);
+        Self {
+            listen: server.listen.clone(),
+            threads: server.threads,
+            max_loaded: server.max_loaded,
+            models,
+        }
+    }
+
+    fn service(&self, rules: Rules) -> Result<Service> {
+        let listing =
+            |model: &config::Model| Listing::new(model.clone(), model.options(self.threads));
+        Service::new(self.models.iter().map(listing).collect(), self.max_loaded.get(), rules)
+    }
 }
 
 impl Serve {
     pub fn run(self) -> Result<()> {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let inside_runtime = runtime.enter();
+        // From the start, or one during a long load would end the process.
+        let hangups = signal(SignalKind::hangup())?;
+        let config = self.read_config()?;
+        let fixed = Fixed::of(&config);
+        let cannot_listen = || format!("cannot listen on {}", fixed.listen);
+        let address = resolve(&fixed.listen).with_context(cannot_listen)?;
+        let rules = self.load_rules(&config, address)?;
+        if self.check {
+            fixed.service(rules)?.check()?;
+            println!("The config, its plugins and its models are in order.");
+            return Ok(());
+        }
+        let socket = reserve(address).with_context(cannot_listen)?;
+        tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
+        let service = Arc::new(fixed.service(rules)?.start()?);
+
+        let mut terminations = signal(SignalKind::terminate())?;
+        let listener = socket.listen(BACKLOG).with_context(cannot_listen)?;
+        tracing::info!("listening on http://{}", listener.local_addr()?);
+        runtime.spawn(self.reload_on(hangups, Arc::clone(&service), fixed, address));
+        runtime.spawn(heap::trim_when_idle(Arc::clone(&service.metrics)));
+        let stop = async move { _ = terminations.recv().await };
+        runtime.block_on(http::serve(listener, service, stop));
+        drop(inside_runtime);
+        runtime.shutdown_timeout(LAST_WAIT);
+        Ok(())
+    }
+
+    async fn reload_on(
+        self,
+        mut hangups: Signal,
+        service: Arc<Service>,
+        fixed: Fixed,
+        address: SocketAddr,
+    ) {
+        while hangups.recv().await.is_some() {
+            let reloaded = tokio::task::block_in_place(|| {
+                let config = self.read_config()?;
+                service.reload(self.load_rules(&config, address)?)?;
+                anyhow::Ok(Fixed::of(&config))
+            });
+            let outcome = if reloaded.is_ok() { "applied" } else { "refused" };
+            service.metrics.reloads.get_or_create(&label("outcome", outcome)).inc();
+            match reloaded {
+                Ok(now) if now == fixed => tracing::info!("reloaded"),
+                Ok(_) => tracing::warn!(
+                    "reloaded, but listen, threads, max_loaded and [[models]] need a restart"
+                ),
+                Err(error) => {
+                    tracing::error!(
+                        reason = format!("{error:#}"),
+                        "the reload is refused, and nothing has changed"
+                    );
+                }
+            }
+        }
+    }
+
+    /// The file, with the flags applied.
+    fn read_config(&self) -> Result<Config> {
         let mut config = Config::load(self.config.as_deref())?;
         if let Some(model) = &self.model {
             config.select_model(model);
         }
-        let runtime = tokio::runtime::Runtime::new()?;
-        let _inside_runtime = runtime.enter();
-        let address = self.listen.as_ref().unwrap_or(&config.server.listen);
-        let socket = reserve(address).with_context(|| format!("cannot listen on {address}"))?;
-        let address = socket.local_addr()?;
+        let server = &mut config.server;
+        server.listen = self.listen.clone().unwrap_or(server.listen.clone());
+        server.threads = self.threads.or(server.threads);
+        server.allow_keyless |= self.allow_keyless;
+        Ok(config)
+    }
 
-        let catalog = self.load_plugins(&config)?;
-        check_keys(&config.keys, &catalog)?;
-        tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
-        let threads = self.threads.or(config.server.threads);
-        let pages = Pages::new(&config.server, !config.keys.is_empty())?;
-        let listings = config.models.into_iter().map(|model| {
-            let options = model.options(threads);
-            Listing::new(model, options)
-        });
-        let service = Service::start(listings.collect(), config.server.max_loaded.get(), catalog)?;
-
-        if config.keys.is_empty() && !address.ip().is_loopback() {
-            tracing::warn!("there are no [[keys]], so anyone who can reach {address} can use it");
-        }
-        let listener =
-            socket.listen(BACKLOG).with_context(|| format!("cannot listen on {address}"))?;
-        tracing::info!("listening on http://{address}");
-        // Each token is a small write that must not wait for the next.
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let router = http::router(service, config.keys, pages);
-        Ok(runtime.block_on(axum::serve(listener, router).into_future())?)
+    fn load_rules(&self, config: &Config, address: SocketAddr) -> Result<Rules> {
+        ensure!(
+            address.ip().to_canonical().is_loopback()
+                || !config.keys.is_empty()
+                || config.server.allow_keyless,
+            "without keys, anyone who can reach {address} could use the server. Add one with \
+             `logitbox key new`, or accept that with --allow-keyless or `allow_keyless = true` under [server]"
+        );
+        http::check_lists(&config.server)?;
+        Rules::new(config, self.load_plugins(config)?)
     }
 
     fn load_plugins(&self, config: &Config) -> Result<Catalog> {
-        let mut catalog = Catalog::load(&config.plugins.allowed)?;
+        let mut catalog =
+            Catalog::load(config.plugins.allowed.iter().chain(&config.plugins.reserved))?;
         let mut added = HashSet::new();
         for path in &self.allow_plugin {
             let plugin = catalog.load_file(path, &config.plugins.limits)?;
@@ -80,7 +181,8 @@ impl Serve {
                 c.path.is_none() && c.pin.is_none() && c.limits == config.plugins.limits
             };
             ensure!(
-                config.plugins.allowed.get(&name).is_none_or(is_plain),
+                config.plugins.allowed.get(&name).is_none_or(is_plain)
+                    && !config.plugins.reserved.contains_key(&name),
                 "{} is named `{name}`, which has settings of its own under [plugins.{name}]",
                 path.display()
             );
@@ -94,21 +196,14 @@ impl Serve {
     }
 }
 
-/// Finds a taken port before a long download, yet refuses connections until the models are ready.
-fn reserve(address: &str) -> Result<TcpSocket> {
-    let address = address.to_socket_addrs()?.next().context("the name has no address")?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    Ok(socket)
+fn resolve(address: &str) -> Result<SocketAddr> {
+    address.to_socket_addrs()?.next().context("the name has no address")
 }
 
-fn check_keys(keys: &[Key], catalog: &Catalog) -> Result<()> {
-    for key in keys {
-        for plugin in key.plugins.iter().flatten() {
-            let (name, allowed) = (&key.name, catalog.plugins.contains_key(plugin));
-            ensure!(allowed, "the key {name:?} lists `{plugin}`, which is not an allowed plugin");
-        }
-    }
-    Ok(())
+/// Finds a taken port before a long download, yet refuses connections until the models are ready.
+fn reserve(address: SocketAddr) -> Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket)
 }

@@ -1,6 +1,7 @@
 //! The config file.
 
 mod keep_alive;
+mod model;
 mod plugins;
 #[cfg(test)]
 mod tests;
@@ -8,21 +9,20 @@ mod tests;
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use logitbox_engine::ModelOptions;
-use logitbox_models::Source;
 use serde::{Deserialize, Deserializer};
 
 pub use keep_alive::KeepAlive;
-pub use plugins::{PluginConfig, Plugins};
+pub use model::Model;
+pub use plugins::{PluginConfig, Plugins, Policy};
+
+use crate::limits::Limits;
 
 pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// Ollama's defaults.
-const KEEP_ALIVE: Duration = Duration::from_secs(300);
+/// Ollama's default.
 const MAX_LOADED: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 
 #[derive(Debug, Default)]
@@ -30,6 +30,7 @@ pub struct Config {
     pub server: Server,
     /// The first is the default.
     pub models: Vec<Model>,
+    pub limits: Limits,
     pub plugins: Plugins,
     pub keys: Vec<Key>,
 }
@@ -40,7 +41,9 @@ pub struct Config {
 struct File {
     server: Server,
     models: Vec<Model>,
+    limits: Limits,
     plugins: plugins::Section,
+    policy: Vec<Policy>,
     keys: Vec<Key>,
 }
 
@@ -48,6 +51,8 @@ struct File {
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     pub listen: String,
+    /// Whether it may listen beyond loopback without keys.
+    pub allow_keyless: bool,
     pub threads: Option<NonZeroUsize>,
     /// Models in memory at once.
     pub max_loaded: NonZeroUsize,
@@ -61,6 +66,7 @@ impl Default for Server {
     fn default() -> Self {
         Self {
             listen: SocketAddr::from(([127, 0, 0, 1], 8470)).to_string(),
+            allow_keyless: false,
             threads: None,
             max_loaded: MAX_LOADED,
             origins: Vec::new(),
@@ -69,27 +75,7 @@ impl Default for Server {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Model {
-    pub name: String,
-    #[serde(default)]
-    pub aliases: Vec<String>,
-    source: String,
-    preload: Option<bool>,
-    keep_alive: Option<KeepAlive>,
-    context: Option<NonZeroUsize>,
-    parallel: Option<usize>,
-    queue: Option<usize>,
-    exact: Option<bool>,
-    own_kernels: Option<bool>,
-    gpu_layers: Option<u32>,
-    /// What a path in `source` is relative to.
-    #[serde(skip)]
-    base: PathBuf,
-}
-
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
     pub name: String,
@@ -97,6 +83,10 @@ pub struct Key {
     pub sha256: [u8; 32],
     /// Absent: all that are allowed.
     pub plugins: Option<Vec<String>>,
+    /// Requests at once.
+    pub max_requests: Option<NonZeroUsize>,
+    /// Whether it may look inside the model. Absent: it may.
+    pub inside: Option<bool>,
 }
 
 impl Config {
@@ -135,7 +125,8 @@ impl Config {
         let hashes = file.keys.iter().map(|key| &key.sha256);
         ensure!(duplicate(hashes).is_none(), "two keys have the same sha256");
         Ok(Self {
-            plugins: file.plugins.resolve(text, base)?,
+            plugins: file.plugins.resolve(file.policy, text, base)?,
+            limits: file.limits,
             server: file.server,
             models: file.models,
             keys: file.keys,
@@ -151,63 +142,6 @@ impl Config {
         let found = by_name.or_else(|| self.models.iter().position(has_source));
         self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];
         self.models[0].stand_alone();
-    }
-}
-
-impl Model {
-    /// With default settings. A path is named by its last part, which tells clients of no folder.
-    pub fn from_source(source: &str) -> Self {
-        let path = Path::new(source);
-        let last_part = path.file_name().filter(|_| path.exists());
-        let name = last_part.map_or(source.into(), |part| part.to_string_lossy());
-        Self {
-            name: name.trim_end_matches(".gguf").to_owned(),
-            source: source.to_owned(),
-            ..Self::default()
-        }
-    }
-
-    /// A server with one model has nothing to wait for, and no other use for its memory.
-    pub fn stand_alone(&mut self) {
-        self.preload.get_or_insert(true);
-    }
-
-    pub fn preloads(&self) -> bool {
-        self.preload == Some(true)
-    }
-
-    pub fn keep_alive(&self) -> Duration {
-        let default = if self.preloads() { KeepAlive::FOR_EVER.0 } else { KEEP_ALIVE };
-        self.keep_alive.map_or(default, |time| time.0)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        [&self.name].into_iter().chain(&self.aliases)
-    }
-
-    pub fn answers_to(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
-    }
-
-    /// Where `source` points if it is a path.
-    pub fn source_path(&self) -> PathBuf {
-        self.base.join(&self.source)
-    }
-
-    pub fn source(&self) -> Result<Source> {
-        Ok(Source::parse(&self.source, &self.base)?)
-    }
-
-    pub fn options(&self, threads: Option<NonZeroUsize>) -> ModelOptions {
-        let mut options = ModelOptions::default();
-        options.threads = threads;
-        options.context = self.context;
-        options.gpu_layers = self.gpu_layers;
-        options.parallel = self.parallel.unwrap_or(options.parallel);
-        options.queue = self.queue.unwrap_or(options.queue);
-        options.exact = self.exact.unwrap_or(options.exact);
-        options.own_kernels = self.own_kernels.unwrap_or(options.own_kernels);
-        options
     }
 }
 

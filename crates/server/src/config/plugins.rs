@@ -18,6 +18,18 @@ pub struct Plugins {
     pub limits: Limits,
     /// The plugins that clients may run, by name.
     pub allowed: BTreeMap<String, PluginConfig>,
+    /// Those that only the policy runs.
+    pub reserved: BTreeMap<String, PluginConfig>,
+    pub policy: Vec<Policy>,
+}
+
+/// A plugin that runs on every request.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Policy {
+    pub plugin: Name,
+    #[serde(default)]
+    pub params: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -46,7 +58,7 @@ pub(super) struct Section {
 struct Settings(Vec<(Name, Value)>);
 
 impl Section {
-    pub fn resolve(self, text: &str, base: &Path) -> Result<Plugins> {
+    pub fn resolve(self, policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
         let line = |at: &Name| {
             let newlines = text[..at.span().start].matches('\n').count();
             format!("line {}, `{at}`", newlines + 1)
@@ -54,6 +66,7 @@ impl Section {
         let is_allowed = |name: &String| {
             self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };
+        let is_policy = |name: &String| policy.iter().any(|entry| entry.plugin.get_ref() == name);
         let plain = PluginConfig {
             path: None,
             pin: None,
@@ -76,16 +89,18 @@ impl Section {
                 "{}: no bundled plugin has this name, so it needs a `path`",
                 line(&name)
             );
-            if !is_allowed(name.get_ref()) {
+            if !is_allowed(name.get_ref()) && !is_policy(name.get_ref()) {
                 tracing::warn!("[plugins.{name}] has no effect, because `allow` doesn't list it");
             }
             known.insert(name.into_inner(), plugin);
         }
-        if let Some(name) = self.allow.iter().flatten().find(|n| !known.contains_key(n.get_ref())) {
+        let mut named = self.allow.iter().flatten().chain(policy.iter().map(|entry| &entry.plugin));
+        if let Some(name) = named.find(|name| !known.contains_key(name.get_ref())) {
             bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
         }
-        known.retain(|name, _| is_allowed(name));
-        Ok(Plugins { limits: self.limits, allowed: known })
+        known.retain(|name, _| is_allowed(name) || is_policy(name));
+        let (allowed, reserved) = known.into_iter().partition(|(name, _)| is_allowed(name));
+        Ok(Plugins { limits: self.limits, allowed, reserved, policy })
     }
 }
 

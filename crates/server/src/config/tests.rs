@@ -13,9 +13,19 @@ fn the_example_loads_and_shows_every_limit_at_its_default() {
     let config = parse(EXAMPLE).unwrap();
     assert_eq!(config.server.listen, Server::default().listen);
     assert_eq!(config.plugins.limits, Limits::default());
+    assert_eq!(config.limits, super::Limits::default());
     assert_eq!(config.plugins.allowed["json"].limits.start_ms.get(), 5000);
-    for limit in toml::Table::try_from(Limits::default()).unwrap().keys() {
+    let tables = [toml::Table::try_from(Limits::default()), toml::Table::try_from(config.limits)];
+    for (limit, _) in tables.into_iter().flat_map(Result::unwrap) {
         assert!(EXAMPLE.contains(&format!("\n{limit} = ")), "{limit} is missing");
+    }
+}
+
+#[test]
+fn the_manual_shows_every_limit_at_its_default() {
+    for (limit, value) in toml::Table::try_from(super::Limits::default()).unwrap() {
+        let row = format!("| `{limit}` | {value} |");
+        assert!(include_str!("../../../../docs/limits.md").contains(&row), "{row} is missing");
     }
 }
 
@@ -59,6 +69,8 @@ fn a_mistake_is_named_with_its_line() {
         ("[[models]]\nsorce = 'a/b'", "sorce"),
         ("[plugins]\nalow = ['json']", "unknown key"),
         ("[plugins]\nallow = ['jsno']", "jsno"),
+        ("[limits]\nrequest_s = 0", "nonzero"),
+        ("[[policy]]\nplugin = 'nope'", "nope"),
         ("[plugins.limits]\nmemory = 1", "memory"),
         ("[plugins.limits]\nstep_ms = 0", "nonzero"),
         ("[plugins.json]\nstep = 1", "unknown key"),

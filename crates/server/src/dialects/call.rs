@@ -1,11 +1,11 @@
 //! One request to a dialect's route.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, Query, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use logitbox_models::Card;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Map;
 
 use super::Dialect;
 use super::fields::Fields;
@@ -18,8 +18,14 @@ pub(super) struct Call {
     pub service: Arc<Service>,
     pub caller: Caller,
     pub dialect: Dialect,
-    /// Of the body, or of the query if there is none.
     pub fields: Fields,
+    _body: JsonBytes,
+}
+
+/// It comes before a `model` in the body.
+#[derive(Deserialize)]
+struct InUrl {
+    model: Option<String>,
 }
 
 impl FromRequest<Arc<Service>> for Call {
@@ -29,16 +35,26 @@ impl FromRequest<Arc<Service>> for Call {
         let known = request.extensions().get().cloned().zip(Dialect::of(request.uri().path()));
         let stray = || ApiError::new(Code::Internal, "the route belongs to no dialect");
         let (caller, dialect) = known.ok_or_else(stray)?;
-        let uri = request.uri().clone();
-        let body = JsonBytes::from_request(request, service).await?;
-        let given = if body.is_blank() {
-            let Query(query) = Query::<BTreeMap<String, String>>::try_from_uri(&uri)
-                .map_err(|why| ApiError::new(Code::InvalidRequest, why.body_text()))?;
-            query.into_iter().map(|(name, value)| (name, value.into())).collect()
-        } else {
-            blocking(move || body.parse()).await?
+        let (mut head, body) = request.into_parts();
+        let malformed = |why: String| ApiError::new(Code::InvalidRequest, why);
+        let query =
+            Query::<InUrl>::try_from_uri(&head.uri).map_err(|e| malformed(e.body_text()))?;
+        let path = Path::<InUrl>::from_request_parts(&mut head, service).await;
+        let in_url = path.map_err(|why| malformed(why.body_text()))?.0.model.or(query.0.model);
+        let body = JsonBytes::from_request(Request::from_parts(head, body), service).await?;
+        let mut given = match (body.is_blank(), body.is_large()) {
+            (true, _) => Map::new(),
+            (false, true) => tokio::task::block_in_place(|| body.parse())?,
+            (false, false) => body.parse()?,
         };
-        Ok(Self { service: Arc::clone(service), caller, dialect, fields: Fields::new(given) })
+        given.extend(in_url.map(|name| ("model".into(), name.into())));
+        Ok(Self {
+            service: Arc::clone(service),
+            caller,
+            dialect,
+            fields: Fields::new(given),
+            _body: body,
+        })
     }
 }
 

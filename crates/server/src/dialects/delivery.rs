@@ -16,13 +16,16 @@ use super::call::Call;
 use super::job::{Job, Part, Parts};
 use crate::error::ApiError;
 use crate::http::{blocking, log_failure};
+use crate::limits::SHOWN_TOKENS;
 use crate::native::routes::Outcome;
-use crate::native::size::SHOWN_TOKENS;
 
 /// How a route shows its output.
 pub(super) trait Format: Send + 'static {
     /// From one part for each sample, in order.
     fn whole(self, samples: Vec<Part>) -> impl Serialize;
+
+    /// Before the first part of a stream.
+    fn open(&mut self, _events: &mut Events) {}
 
     fn stream(&mut self, part: Part, events: &mut Events);
 
@@ -93,11 +96,13 @@ async fn whole(mut parts: Parts, format: impl Format) -> Outcome {
     blocking(move || Ok(Json(format.whole(samples.into_values().collect())).into_response())).await
 }
 
-async fn as_it_comes(parts: Parts, format: impl Format, dialect: Dialect) -> Outcome {
+async fn as_it_comes(parts: Parts, mut format: impl Format, dialect: Dialect) -> Outcome {
     // Until something is sent, a failure can still have its proper status.
     let mut parts = parts.fuse();
     let first = parts.try_next().await?;
     let parts = stream::iter(first.map(Ok)).chain(parts);
+    let mut opening = Events { dialect, bytes: Vec::new() };
+    format.open(&mut opening);
     let chunks = stream::unfold(Some((parts, format)), move |running| async move {
         let (mut parts, mut format) = running?;
         let mut events = Events { dialect, bytes: Vec::new() };
@@ -116,6 +121,7 @@ async fn as_it_comes(parts: Parts, format: impl Format, dialect: Dialect) -> Out
     });
     let kind =
         if dialect == Dialect::Ollama { "application/x-ndjson" } else { "text/event-stream" };
-    let body = Body::from_stream(chunks.map(Ok::<_, Infallible>));
+    let body =
+        Body::from_stream(stream::iter([opening.bytes]).chain(chunks).map(Ok::<_, Infallible>));
     Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-cache")], body).into_response())
 }

@@ -5,9 +5,9 @@ use logitbox_engine::{Query, Token};
 use serde_json::Value;
 
 use super::call::Call;
-use super::input;
+use super::{Dialect, input};
 use crate::error::ApiError;
-use crate::native::size::JSON_NUMBERS;
+use crate::limits::JSON_NUMBERS;
 use crate::native::token::Ids;
 use crate::service::Lease;
 
@@ -28,7 +28,10 @@ impl Batch {
     ) -> Result<Self, ApiError> {
         let (fields, engine) = (&call.fields, model.engine());
         let width = engine.embedding_width();
-        let dimensions = fields.get("dimensions")?.unwrap_or(width);
+        let dimensions = match (fields.get("dimensions")?, call.dialect) {
+            (None, _) | (Some(0), Dialect::Ollama) => width,
+            (Some(count), _) => count,
+        };
         if !(1..=width).contains(&dimensions) {
             return Err(
                 fields.refuse("dimensions", format!("{dimensions} is not from 1 to {width}"))

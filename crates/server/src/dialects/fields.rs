@@ -72,6 +72,12 @@ impl Fields {
         Ok(Self { given, path: self.path_of(&[name]) + "." })
     }
 
+    /// These, and over them the fields of the object `name`.
+    pub fn merged_with(&self, name: &str) -> Result<Self, ApiError> {
+        let inner = self.object(name)?.given.into_iter().filter(|(_, value)| !value.is_null());
+        Ok(Self::new(self.given.clone().into_iter().chain(inner).collect()))
+    }
+
     pub fn objects(&self, name: &str) -> Result<Vec<Self>, ApiError> {
         let (list, path): (Option<Vec<_>>, _) = (self.get(name)?, self.path_of(&[name]));
         let nest = |(index, given)| Self { given, path: format!("{path}[{index}].") };

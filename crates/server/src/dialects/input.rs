@@ -7,11 +7,9 @@ use super::fields::Fields;
 use super::job::Prompted;
 use super::unsupported;
 use crate::error::ApiError;
+use crate::limits::MAX_BATCH;
 use crate::native::token::Ids;
 use crate::service::Model;
-
-/// Prompts or texts to embed in one request, as at OpenAI.
-const MAX_BATCH: usize = 2048;
 
 /// The entries of a field that holds one prompt or a list. A list with a token id in it is one prompt.
 pub(super) fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], ApiError> {

@@ -79,17 +79,13 @@ impl Job {
 
     /// A batch takes only as many places as there are slots, so that it can't fill the queue.
     pub fn run(mut self) -> Parts {
-        // The request's own presence ends when a stream's head is sent.
-        let presence = Arc::new(());
-        self.caller.presence = Some(Arc::downgrade(&presence));
         let at_once = (self.model.parallel() / self.options.samples).max(1);
         let prompts = std::mem::take(&mut self.prompts);
         let job = Arc::new(self);
         let each = stream::iter(prompts).enumerate().map(move |(number, prompt)| {
             stream::once(Arc::clone(&job).start(number, prompt)).try_flatten().boxed()
         });
-        let keep_presence = move |_: &_| _ = &presence;
-        each.flatten_unordered(at_once).inspect(keep_presence).boxed()
+        each.flatten_unordered(at_once).boxed()
     }
 
     async fn start(
@@ -102,19 +98,20 @@ impl Job {
         }
         let prompt = Arc::new(prompt);
         let (job, asked) = (Arc::clone(&self), Arc::clone(&prompt));
-        let samples = blocking(move || {
+        let generate = move || {
             let Self { service, caller, model, options, .. } = &*job;
             let requests = options.requests(&asked.tokens);
             service
                 .generate(caller, model, &options.plugins, requests)
                 .map_err(|e| options.blame(e))
-        });
+        };
+        // Only starting a plugin takes long enough to be worth another thread.
+        let is_quick = self.options.plugins.is_empty() && self.caller.rules.policy.is_empty();
+        let samples = if is_quick { generate()? } else { blocking(generate).await? };
         let updates =
-            stream::try_unfold(samples.await?, async |mut samples: Samples| {
-                match samples.unfinished() {
-                    0 => Ok(None),
-                    _ => Ok(Some((samples.next().await?, samples))),
-                }
+            stream::try_unfold(samples, async |mut samples: Samples| match samples.unfinished() {
+                0 => Ok(None),
+                _ => Ok(Some((samples.next().await?, samples))),
             });
         let mut has_begun = vec![false; self.options.samples];
         let parts = updates.map(move |update| {

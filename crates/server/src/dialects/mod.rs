@@ -24,7 +24,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 
-pub use ollama::open_router;
+pub use kobold::ABORT_ROUTE;
+pub use ollama::GREETING as OLLAMA_GREETING;
 
 use crate::error::ApiError;
 use crate::service::Service;
@@ -42,8 +43,10 @@ enum Dialect {
 impl Dialect {
     /// `None` for the native API.
     fn of(path: &str) -> Option<Self> {
-        let mut parts = path.split('/').skip(1);
+        let prefix = if path.starts_with("/models/") { 3 } else { 1 };
+        let mut parts = path.split('/').skip(prefix);
         match (parts.next()?, parts.next()) {
+            ("models" | "chat", _) => Some(Self::OpenAi),
             ("v1", Some("models" | "chat" | "completions" | "embeddings")) => Some(Self::OpenAi),
             ("api", Some("v1" | "extra")) => Some(Self::Kobold),
             ("api", _) => Some(Self::Ollama),
@@ -64,8 +67,8 @@ impl Dialect {
 }
 
 /// The routes that need a key where there are keys.
-pub fn router(has_keys: bool) -> Router {
-    openai::router().merge(ollama::router()).merge(llama::router()).merge(kobold::router(has_keys))
+pub fn router() -> Router {
+    openai::router().merge(ollama::router()).merge(llama::router()).merge(kobold::router())
 }
 
 /// Gives every error on a dialect's path that dialect's shape, whichever layer raised it.

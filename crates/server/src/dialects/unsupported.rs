@@ -37,7 +37,15 @@ const UNSUPPORTED: &[(&str, IsOff, &[&str])] = &[
     (
         "this sampler is not supported",
         |value| is_nothing(value) || is_one(value),
-        &["tfs", "tfs_z", "min_keep", "guidance_scale", "num_beams", "encoder_repetition_penalty"],
+        &[
+            "tfs",
+            "tfs_z",
+            "min_keep",
+            "guidance_scale",
+            "num_beams",
+            "length_penalty",
+            "encoder_repetition_penalty",
+        ],
     ),
     (
         "it is not supported; use `response_format`, `grammar` or `plugins`",

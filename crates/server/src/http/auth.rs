@@ -1,37 +1,76 @@
-use std::sync::Arc;
+//! Keys, and what each may do.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use axum::Extension;
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::holding::until_sent;
 use crate::config::Key;
+use crate::dialects::ABORT_ROUTE;
 use crate::error::{ApiError, Code};
 use crate::service::Caller;
 
-pub type Keys = Arc<[Arc<Key>]>;
+/// By a key's name, which outlasts a reload. Each open request holds a clone of its key's entry.
+pub type OpenRequests = Arc<Mutex<HashMap<String, Arc<()>>>>;
 
-/// Gives the request its `Caller`, or refuses it.
+/// Gives the request's `Caller` its key, or refuses it.
 pub async fn identify(
-    State(keys): State<Keys>,
+    State(open): State<OpenRequests>,
+    Extension(mut caller): Extension<Caller>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    // This future is dropped when the client leaves.
-    let presence = Arc::new(());
-    let mut caller = Caller { key: None, presence: Some(Arc::downgrade(&presence)) };
-    if !keys.is_empty() {
-        let refuse = |message| ApiError::new(Code::Unauthorized, message);
-        let token = bearer_token(&request);
-        let token = token.ok_or_else(|| refuse("send a key as `Authorization: Bearer KEY`"))?;
-        let hash = Sha256::digest(token);
-        let key = keys.iter().find(|key| key.sha256.ct_eq(&hash).into());
-        caller.key = Some(Arc::clone(key.ok_or_else(|| refuse("the key is not known"))?));
+    let mut place = None;
+    if !caller.rules.keys.is_empty() {
+        let key = find_key(&caller.rules.keys, &request)?;
+        tracing::Span::current().record("key", &key.name);
+        // A caller at its limit can still list things, and end what it began.
+        if request.method() == Method::POST && request.uri().path() != ABORT_ROUTE {
+            place = Some(take_place(&open, &key)?);
+        }
+        caller.key = Some(key);
     }
-    request.extensions_mut().insert(caller);
+    request.extensions_mut().insert(caller.clone());
+    Ok(until_sent(caller.in_time(next.run(request)).await?, place))
+}
+
+/// For the routes that look inside the model.
+pub async fn require_inside(
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    caller.check_inside()?;
     Ok(next.run(request).await)
+}
+
+fn find_key(keys: &[Arc<Key>], request: &Request) -> Result<Arc<Key>, ApiError> {
+    let refuse = |message| ApiError::new(Code::Unauthorized, message);
+    let token = bearer_token(request);
+    let hash =
+        Sha256::digest(token.ok_or_else(|| refuse("send a key as `Authorization: Bearer KEY`"))?);
+    // Every key is compared in full, wherever the match is.
+    let matches: Vec<_> = keys.iter().filter(|key| key.sha256.ct_eq(&hash).into()).collect();
+    matches.into_iter().next().cloned().ok_or_else(|| refuse("the key is not known"))
+}
+
+fn take_place(open: &OpenRequests, key: &Key) -> Result<Arc<()>, ApiError> {
+    let mut open = open.lock().unwrap_or_else(PoisonError::into_inner);
+    let entry = open.entry(key.name.clone()).or_default();
+    match key.max_requests.filter(|most| Arc::strong_count(entry) > most.get()) {
+        Some(most) => {
+            Err(ApiError::new(Code::Busy, format!("this key is at its max_requests = {most}")))
+        }
+        None => Ok(Arc::clone(entry)),
+    }
 }
 
 fn bearer_token(request: &Request) -> Option<&str> {

@@ -1,43 +1,108 @@
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, Request};
-use axum::http::StatusCode;
+//! A request's JSON, within the limits on size and time.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, Request};
+use axum::http::header::EXPECT;
+use http_body::Body as _;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use crate::error::{ApiError, Code};
+use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits};
+use crate::service::Caller;
 
-/// Room for the longest prompts as token ids. The parser limits nesting to 128 levels.
-const MAX_BODY_BYTES: usize = 2 << 20;
+/// Most clients read nothing until they have sent all, and would miss an earlier refusal.
+const DISCARD_TIME: Duration = Duration::from_millis(500);
+
+static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_AT_ONCE);
 
 /// A body that is read as JSON whatever its content type, because `curl -d` sends a form's.
-pub struct JsonBytes(Bytes);
+/// Keep it until the request is queued: a large one holds a turn for that work.
+pub struct JsonBytes {
+    bytes: Bytes,
+    most_items: usize,
+    turn: Option<SemaphorePermit<'static>>,
+}
 
 impl<S: Send + Sync> FromRequest<S> for JsonBytes {
     type Rejection = ApiError;
 
-    async fn from_request(mut request: Request, state: &S) -> Result<Self, ApiError> {
-        DefaultBodyLimit::max(MAX_BODY_BYTES).apply(&mut request);
-        let bytes = Bytes::from_request(request, state).await;
-        bytes.map(Self).map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
-                Code::TooLarge,
-                format!("the body is over the limit of {MAX_BODY_BYTES} bytes"),
-            ),
-            _ => ApiError::new(Code::InvalidRequest, rejection.body_text()),
-        })
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        let (head, body) = request.into_parts();
+        let stray = || ApiError::new(Code::Internal, "the request has no caller");
+        let limits = &head.extensions.get::<Caller>().ok_or_else(stray)?.rules.limits;
+        let bytes = read(body, limits, head.headers.contains_key(EXPECT)).await?;
+        let turn = match bytes.len() > LARGE_BODY_BYTES {
+            true => LARGE_BODIES.acquire().await.ok(),
+            false => None,
+        };
+        Ok(Self { bytes, most_items: limits.items.get() as usize, turn })
     }
 }
 
+/// A client that `asks_first` sends nothing until the body is read.
+async fn read(mut body: Body, limits: &Limits, asks_first: bool) -> Result<Bytes, ApiError> {
+    let most = limits.body_kb.get() as usize * 1024;
+    let too_large =
+        ApiError::new(Code::TooLarge, format!("the body is over the limit of {most} bytes"));
+    if asks_first && body.size_hint().lower() > most as u64 {
+        return Err(too_large);
+    }
+    match timeout(limits.read_s.duration(), Limited::new(&mut body, most).collect()).await {
+        Ok(Ok(whole)) => Ok(whole.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            let discard = async { while let Some(Ok(_)) = body.frame().await {} };
+            let _ = timeout(DISCARD_TIME, discard).await;
+            Err(too_large)
+        }
+        Ok(Err(error)) => {
+            Err(ApiError::new(Code::InvalidRequest, format!("the body broke off: {error}")))
+        }
+        Err(_) => {
+            let message = format!("the body took longer than read_s = {}", limits.read_s.0);
+            Err(ApiError::new(Code::TimedOut, message))
+        }
+    }
+}
+
+/// The entries of all lists and objects, where an empty one counts as one.
+fn count_items(json: &[u8]) -> usize {
+    let (mut count, mut is_text, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_text = !is_text,
+            b',' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 impl JsonBytes {
+    pub fn is_large(&self) -> bool {
+        self.turn.is_some()
+    }
+
     pub fn is_blank(&self) -> bool {
-        self.0.trim_ascii().is_empty()
+        self.bytes.trim_ascii().is_empty()
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let bad_body = |why: &dyn std::fmt::Display| {
             ApiError::new(Code::InvalidRequest, format!("the body is not a JSON object: {why}"))
         };
-        let text = str::from_utf8(&self.0).map_err(|error| bad_body(&error))?;
+        let (items, most) = (count_items(&self.bytes), self.most_items);
+        if items > most {
+            let message = format!("the body has {items} items, over the limit of {most}");
+            return Err(ApiError::new(Code::TooLarge, message));
+        }
+        let text = str::from_utf8(&self.bytes).map_err(|error| bad_body(&error))?;
         let text = text.trim_start_matches('\u{feff}');
         // Serde would also read a struct from a list of its fields.
         if !text.trim_start().starts_with('{') {

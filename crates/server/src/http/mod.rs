@@ -1,49 +1,57 @@
-//! What every route shares: keys, bodies and errors.
+//! What every route shares: connections, keys, bodies and errors.
 
 mod auth;
 mod binary;
 mod body;
-mod pages;
+mod connections;
+mod holding;
+mod observe;
+mod origins;
+mod page;
 
 use std::sync::Arc;
 
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, Uri};
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json, Router, middleware};
+use axum::{Extension, Json, Router};
 use serde::Serialize;
 
+pub use auth::require_inside;
 pub use binary::{Floats, WantsBinary};
 pub use body::JsonBytes;
-pub use pages::Pages;
+pub use connections::serve;
+pub use origins::check_lists;
 
-use crate::config::Key;
 use crate::dialects;
 use crate::error::{ApiError, Code, ErrorBody};
 use crate::native::routes;
 use crate::service::Service;
 
-pub fn router(service: Service, keys: Vec<Key>, pages: Pages) -> Router {
-    let keys: auth::Keys = keys.into_iter().map(Arc::new).collect();
+/// A request meets the layers from the last to the first.
+fn router(service: &Arc<Service>) -> Router {
     let (keyed, open) = routes::routers();
     keyed
-        .merge(dialects::router(!keys.is_empty()))
-        .layer(middleware::from_fn_with_state(keys, auth::identify))
+        .merge(dialects::router())
+        .layer(from_fn_with_state(Arc::default(), auth::identify))
         .merge(open)
-        .merge(dialects::open_router())
+        .merge(page::router())
         .fallback(unknown_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(Pages::cors())
-        .layer(middleware::from_fn_with_state(pages, Pages::check))
-        .layer(middleware::from_fn(dialects::reshape_errors))
-        .with_state(Arc::new(service))
+        .layer(origins::cors())
+        .layer(from_fn(origins::check))
+        .layer(from_fn(dialects::reshape_errors))
+        .layer(from_fn_with_state(Arc::clone(service), observe::observe))
+        .with_state(Arc::clone(service))
 }
 
 /// Runs work that takes a while off the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
-    let finished = tokio::task::spawn_blocking(work).await;
+    let span = tracing::Span::current();
+    let finished = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
     finished.map_err(|_| ApiError::new(Code::Internal, "the server failed on this request"))?
 }
 
@@ -54,11 +62,9 @@ pub async fn large_json(reply: impl Serialize + Send + 'static) -> Result<Respon
 
 /// A message can quote the request, so only a debug log has it.
 pub fn log_failure(error: &ApiError) {
-    let (code, plugin) = (error.code, error.plugin.as_deref());
-    match code {
+    match error.code {
         Code::Internal => tracing::error!(reason = error.message, "a request failed"),
-        Code::PluginFailed => tracing::warn!(plugin, "a plugin failed"),
-        _ => tracing::info!(?code, "refused"),
+        code => tracing::info!(?code, "refused"),
     }
     tracing::debug!(reason = error.message);
 }

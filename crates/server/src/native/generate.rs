@@ -11,16 +11,13 @@ use utoipa::ToSchema;
 
 use super::context::request_with_context;
 use super::reply::Reply;
-use super::size::SHOWN_TOKENS;
 use super::token::{Ids, not_an_id};
 use crate::error::ApiError;
+use crate::limits::{MAX_SAMPLES, SHOWN_TOKENS};
 use crate::service::{Caller, Model, PluginCall, Service};
 
 /// JavaScript's numbers hold every integer below this, so a client can send a seed back unchanged.
 const SEEDS_BELOW: u64 = 1 << 53;
-
-/// Each sample has plugin instances of its own.
-pub const MAX_SAMPLES: u64 = 64;
 
 /// The fields of the request that `/v1/generate` doesn't take.
 pub const INSPECT_ONLY: [&str; 2] = ["limit", "logits"];
@@ -126,7 +123,7 @@ impl GenerateRequest {
             request
         });
         let samples: Vec<_> = samples.collect();
-        self.check_size(&model, &samples)?;
+        self.check_size(caller, &model, &samples)?;
 
         let plugins = self.plugins.into_iter().flatten().map(PluginCall::from);
         Ok(Reply {
@@ -138,14 +135,19 @@ impl GenerateRequest {
         })
     }
 
-    fn check_size(&self, model: &Model, samples: &[Request]) -> Result<(), ApiError> {
+    fn check_size(
+        &self,
+        caller: &Caller,
+        model: &Model,
+        samples: &[Request],
+    ) -> Result<(), ApiError> {
         let sample = &samples[0];
         // A stream holds few tokens at a time, but a single step can be large.
         if self.stream == Some(true) && sample.inspect.is_none() {
             return Ok(());
         }
-        let stages =
-            1 + sample.sampling.stages_in_use() + self.plugins.as_ref().map_or(0, Vec::len);
+        let plugins = self.plugins.as_ref().map_or(0, Vec::len) + caller.rules.policy.len();
+        let stages = 1 + sample.sampling.stages_in_use() + plugins;
         let candidates = sample.inspect.unwrap_or(0).min(model.vocabulary().size());
         let alternatives = sample.logprobs.map_or(0, |count| 1 + count.min(MAX_LOGPROBS));
         let steps = sample.max_tokens.min(model.engine().window());

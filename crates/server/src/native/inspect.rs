@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 
 use super::generate::GenerateRequest;
 use super::reply::{Reply, Sample};
-use super::size::SHOWN_TOKENS;
 use super::token::{Ids, ShownToken};
 use crate::error::ApiError;
+use crate::limits::SHOWN_TOKENS;
 use crate::service::{Caller, Service};
 
 const DEFAULT_LIMIT: usize = 20;

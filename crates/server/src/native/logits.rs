@@ -5,11 +5,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use super::context::request_with_context;
-use super::size::SHOWN_TOKENS;
 use super::token::{Ids, ShownToken};
 use super::usage::Usage;
 use crate::error::ApiError;
 use crate::http::Floats;
+use crate::limits::SHOWN_TOKENS;
 use crate::service::{Caller, Service};
 
 const DEFAULT_LIMIT: usize = 100;

@@ -9,7 +9,6 @@ pub mod plugins;
 pub mod reply;
 pub mod routes;
 pub mod score;
-pub mod size;
 mod states;
 mod text;
 pub mod token;

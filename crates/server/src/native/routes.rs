@@ -2,6 +2,8 @@ use std::sync::Arc;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::middleware::from_fn;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -15,7 +17,7 @@ use super::generate::GenerateRequest;
 use super::logits::{LogitsRequest, LogitsResponse};
 use super::openapi;
 use super::plugins::PluginList;
-use super::reply::{GenerateResponse, Reply, Streamed};
+use super::reply::{GenerateResponse, Reply, Sample, Streamed};
 use super::score::{ScoreRequest, ScoreResponse};
 use super::states::{StatesRequest, StatesResponse};
 use super::text::{
@@ -23,7 +25,9 @@ use super::text::{
     VocabularyResponse,
 };
 use crate::error::{ApiError, Code, ErrorBody};
-use crate::http::{Floats, JsonBytes, WantsBinary, blocking, large_json, log_failure};
+use crate::http::{
+    Floats, JsonBytes, WantsBinary, blocking, large_json, log_failure, require_inside,
+};
 use crate::service::{Caller, Service};
 
 pub type Shared = State<Arc<Service>>;
@@ -32,20 +36,22 @@ pub type Outcome = Result<Response, ApiError>;
 /// The routes that need a key where there are keys, and those that never do.
 pub fn routers() -> (Router<Arc<Service>>, Router<Arc<Service>>) {
     let (keyed, mut described) = OpenApiRouter::with_openapi(openapi::Base::openapi())
-        .routes(routes!(generate))
         .routes(routes!(inspect))
         .routes(routes!(logits))
         .routes(routes!(score))
         .routes(routes!(states))
+        .route_layer(from_fn(require_inside))
+        .routes(routes!(generate))
         .routes(routes!(tokenize))
         .routes(routes!(detokenize))
         .routes(routes!(vocabulary))
         .routes(routes!(plugins))
+        .routes(routes!(metrics))
         .split_for_parts();
     let (open, more) = OpenApiRouter::new().routes(routes!(health)).split_for_parts();
     described.merge(more);
     let document = Json(openapi::complete(&described));
-    (keyed.route("/openapi.json", get(document)), open)
+    (keyed.route("/openapi.json", get(document)), open.route("/v1/health", get(health)))
 }
 
 /// Generates text.
@@ -78,12 +84,22 @@ async fn inspect(
     Extension(caller): Extension<Caller>,
     body: JsonBytes,
 ) -> Outcome {
-    let mut request: GenerateRequest = blocking(move || body.parse()).await?;
-    if let Some(logits) = request.logits.take() {
-        return large_json(blocking(move || request.inspect_given(&logits)).await?).await;
+    enum Begun {
+        Answered(Box<Sample>),
+        Running(Reply, bool),
     }
-    let streamed = request.stream == Some(true);
-    deliver(blocking(move || request.inspect(&service, &caller)).await?, streamed).await
+    let begun = blocking(move || {
+        let mut request: GenerateRequest = body.parse()?;
+        let streamed = request.stream == Some(true);
+        Ok(match request.logits.take() {
+            Some(logits) => Begun::Answered(request.inspect_given(&logits)?.into()),
+            None => Begun::Running(request.inspect(&service, &caller)?, streamed),
+        })
+    });
+    match begun.await? {
+        Begun::Answered(response) => large_json(response).await,
+        Begun::Running(reply, streamed) => deliver(reply, streamed).await,
+    }
 }
 
 async fn deliver(mut reply: Reply, streamed: bool) -> Outcome {
@@ -205,8 +221,16 @@ async fn vocabulary(
 #[utoipa::path(get, path = "/v1/plugins", responses(
     (status = OK, description = "By name.", body = PluginList),
 ))]
-async fn plugins(State(service): Shared, Extension(caller): Extension<Caller>) -> Json<PluginList> {
-    Json(PluginList::new(service.plugins(&caller)))
+async fn plugins(Extension(caller): Extension<Caller>) -> Json<PluginList> {
+    Json(PluginList::new(caller.plugins()))
+}
+
+/// Counts and times, for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses(
+    (status = OK, description = "OpenMetrics.", content_type = "application/openmetrics-text", body = String),
+))]
+async fn metrics(State(service): Shared) -> impl IntoResponse {
+    ([(CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], service.metrics_text())
 }
 
 /// Whether requests can be served. It needs no key.

@@ -6,16 +6,13 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::context::request_with_context;
-use super::size::SHOWN_TOKENS;
 use super::token::{ShownToken, TextOrIds};
 use super::usage::{Timings, Usage};
 use crate::error::{ApiError, Code};
+use crate::limits::{MAX_CONTINUATIONS, SHOWN_TOKENS};
 use crate::service::{Caller, Model, Service};
 
 const DEFAULT_TOP_N: usize = 5;
-
-/// Each takes a place in the queue.
-const MAX_CONTINUATIONS: usize = 64;
 
 request_with_context! {
     pub struct ScoreRequest {

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::context::request_with_context;
-use super::size::{BINARY_NUMBERS, JSON_NUMBERS, Limit};
 use super::usage::Usage;
 use crate::error::ApiError;
 use crate::http::Floats;
+use crate::limits::{BINARY_NUMBERS, JSON_NUMBERS, ReplyLimit};
 use crate::service::{Caller, Service};
 
 type Answer = Result<Reading<Vec<LayerStates>>, logitbox_engine::Error>;
@@ -78,7 +78,7 @@ impl StatesRequest {
     /// Also returns the answer's shape.
     fn queue(
         mut self,
-        limit: &Limit,
+        limit: &ReplyLimit,
         service: &Service,
         caller: &Caller,
     ) -> Result<(impl Future<Output = Answer> + use<>, [usize; 3]), ApiError> {

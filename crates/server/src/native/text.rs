@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::context::request_with_context;
-use super::size::SHOWN_TOKENS;
 use super::token::{Ids, ShownToken};
 use crate::error::ApiError;
+use crate::limits::SHOWN_TOKENS;
 use crate::service::{Caller, Service};
 
 request_with_context! {

@@ -1,27 +1,32 @@
 //! The models and plugins behind every route and command. It knows no wire format.
 
+mod caller;
 mod listing;
 mod model;
 mod pool;
+mod rules;
 mod samples;
+mod stages;
 
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use logitbox_engine::{NamedStage, Request};
+use logitbox_engine::Request;
+use logitbox_engine::limits::MAX_STAGES;
 use logitbox_models::Card;
-use logitbox_sandbox::Plugin;
-use serde_json::Value;
 
+pub use caller::Caller;
 pub use listing::Listing;
 pub use model::Model;
 use pool::{Pool, Refusal, Terms};
+pub use rules::Rules;
+use samples::Record;
 pub use samples::{Samples, Update};
+pub use stages::PluginCall;
 
-use crate::catalog::Catalog;
-use crate::config::Key;
 use crate::error::{ApiError, Code};
+use crate::metrics::{Metrics, label};
 
 /// Keeps a model loaded. A request takes one only, because a second could wait for the first.
 pub type Lease = pool::Lease<Model>;
@@ -29,77 +34,98 @@ pub type Lease = pool::Lease<Model>;
 pub struct Service {
     listings: Vec<Listing>,
     pool: Pool<Model>,
-    catalog: Catalog,
-}
-
-/// A plugin as a request names it.
-pub struct PluginCall {
-    pub name: String,
-    /// The name of its stage, if not the plugin's own.
-    pub id: Option<String>,
-    pub params: Value,
-}
-
-/// Who asks: the holder of a key, or anyone where no keys are configured.
-#[derive(Clone, Default)]
-pub struct Caller {
-    pub key: Option<Arc<Key>>,
-    /// Dead once a remote caller has left.
-    pub presence: Option<Weak<()>>,
-}
-
-impl Caller {
-    /// Owners take turns in the queue, and don't share stored prefixes.
-    pub fn owner(&self) -> Option<String> {
-        self.key.as_ref().map(|key| key.name.clone())
-    }
-
-    fn is_present(&self) -> bool {
-        self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
-    }
-
-    fn may_run(&self, plugin: &str) -> bool {
-        let listed = self.key.as_ref().and_then(|key| key.plugins.as_ref());
-        listed.is_none_or(|names| names.iter().any(|name| name == plugin))
-    }
+    rules: RwLock<Arc<Rules>>,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Service {
-    /// Fetches each model, and loads those that are to be ready. A model that fails fails only its
-    /// own requests, unless there is no other.
-    pub fn start(listings: Vec<Listing>, most_loaded: usize, catalog: Catalog) -> Result<Self> {
-        let terms = listings.iter().map(|Listing { config, options, .. }| Terms {
-            keep_alive: config.keep_alive(),
-            most_waiting: options.parallel.saturating_add(options.queue),
-        });
-        let service = Self { pool: Pool::new(terms, most_loaded)?, listings, catalog };
-        for (index, listing) in service.listings.iter().enumerate() {
-            match service.prepare(index) {
-                Err(error) if service.listings.len() == 1 => return Err(error),
-                Err(error) => tracing::error!(model = listing.name(), "{error:#}"),
-                Ok(()) => {}
-            }
-        }
+    pub fn new(listings: Vec<Listing>, most_loaded: usize, rules: Rules) -> Result<Self> {
+        let terms =
+            |listing: &Listing| Terms { keep_alive: listing.config.keep_alive(), most_waiting: 1 };
+        let pool = Pool::new(listings.iter().map(terms), most_loaded)?;
+        let service =
+            Self { listings, pool, rules: Arc::new(rules).into(), metrics: Arc::default() };
+        service.apply_limits(&service.rules());
         Ok(service)
     }
 
-    fn prepare(&self, index: usize) -> Result<()> {
-        let listing = &self.listings[index];
-        if listing.config.preloads() {
-            let load = || Model::load(listing, &self.catalog).map_err(|error| format!("{error:#}"));
-            if let Err(Refusal::Failed(reason)) = self.pool.lease(index, || true, load) {
-                return Err(anyhow!(reason));
+    /// Fetches each model, and loads those that are to be ready. A model that fails fails only its
+    /// own requests, unless there is no other.
+    pub fn start(self) -> Result<Self> {
+        for (index, listing) in self.listings.iter().enumerate() {
+            let loaded = listing.config.preloads().then(|| self.load(index)).transpose();
+            match loaded.and_then(|model| listing.find().map(|_| model)) {
+                Ok(Some(model)) => model.check(&self.rules())?,
+                Ok(None) => {}
+                Err(error) if self.listings.len() == 1 => return Err(error),
+                Err(error) => log_unavailable(listing, &format!("{error:#}")),
             }
         }
-        listing.find().map(drop)
+        Ok(self)
     }
 
-    /// The plugins that `caller` may run.
-    pub fn plugins<'a>(
-        &'a self,
-        caller: &Caller,
-    ) -> impl Iterator<Item = (&'a String, &'a Plugin)> {
-        self.catalog.plugins.iter().filter(|(name, _)| caller.may_run(name))
+    /// Loads one model after the other, and tries the plugins on each.
+    pub fn check(&self) -> Result<()> {
+        (0..self.listings.len()).try_for_each(|index| {
+            self.load(index)?.check(&self.rules())?;
+            self.pool.dismiss(index);
+            Ok(())
+        })
+    }
+
+    fn load(&self, index: usize) -> Result<Lease> {
+        self.lease(index, || true).map_err(|refusal| match refusal {
+            Refusal::Failed(reason) => anyhow!(reason),
+            other => anyhow!("{other:?}"),
+        })
+    }
+
+    fn lease(&self, index: usize, is_wanted: impl Fn() -> bool) -> Result<Lease, Refusal> {
+        let load = || Model::load(&self.listings[index]).map_err(|error| format!("{error:#}"));
+        let model = self.pool.lease(index, is_wanted, load)?;
+        model.engine().set_queue(self.rules().queue(model.name()));
+        Ok(model)
+    }
+
+    /// Puts `rules` in force for new requests, once their plugins are ready for every loaded model.
+    pub fn reload(&self, rules: Rules) -> Result<()> {
+        let rules = Arc::new(rules);
+        for model in (0..self.listings.len()).filter_map(|index| self.lease(index, || false).ok()) {
+            model.check(&rules)?;
+        }
+        self.apply_limits(&rules);
+        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules;
+        Ok(())
+    }
+
+    fn apply_limits(&self, rules: &Rules) {
+        rules.catalog.sandbox.limit_memory((rules.limits.plugin_memory_mb.get() as usize) << 20);
+        for (index, listing) in self.listings.iter().enumerate() {
+            let queue = rules.queue(listing.name());
+            self.pool.set_most_waiting(index, listing.options.parallel.saturating_add(queue));
+        }
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        Arc::clone(&self.rules.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// One who arrives now, without a key and without a limit on time.
+    pub fn caller(&self) -> Caller {
+        Caller { rules: self.rules(), key: None, arrived: Instant::now(), presence: None }
+    }
+
+    pub fn metrics_text(&self) -> String {
+        let metrics = &self.metrics;
+        for (index, listing) in self.listings.iter().enumerate() {
+            let model = label("model", listing.name());
+            let load = self.pool.peek(index, |model| model.engine().current_load());
+            metrics.loaded.get_or_create(&model).set(load.is_some().into());
+            metrics.running.get_or_create(&model).set(load.unwrap_or_default().running as i64);
+            metrics.waiting.get_or_create(&model).set(load.unwrap_or_default().waiting as i64);
+        }
+        metrics.plugin_memory.set(self.rules().catalog.sandbox.memory_taken() as i64);
+        metrics.text()
     }
 
     /// The first is the default. A loaded one comes with how long it stays if no request comes.
@@ -126,8 +152,7 @@ impl Service {
             // So that a missing or broken file doesn't push a working model out.
             self.describe(name)?;
         }
-        let load = || Model::load(listing, &self.catalog).map_err(|error| format!("{error:#}"));
-        self.pool.lease(index, || caller.is_present(), load).map_err(|refusal| match refusal {
+        self.lease(index, || caller.is_present()).map_err(|refusal| match refusal {
             Refusal::Failed(reason) => unavailable(listing, &reason),
             Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
             Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
@@ -164,48 +189,37 @@ impl Service {
         mut samples: Vec<Request>,
     ) -> Result<Samples, ApiError> {
         model.engine().check_generates()?;
+        // One past the limit is enough for the engine to refuse them.
+        let (calls, policy) = (&plugins[..plugins.len().min(MAX_STAGES + 1)], &caller.rules.policy);
         for sample in &mut samples {
-            // One past the limit is enough for the engine to refuse them.
-            for call in plugins.iter().take(logitbox_engine::limits::MAX_STAGES + 1) {
-                sample.stages.push(self.stage(caller, model, call)?);
+            for call in calls {
+                sample.stages.push(model.plugins(&caller.rules).for_client(
+                    caller,
+                    call,
+                    &self.metrics,
+                )?);
+            }
+            for call in policy {
+                sample.policy.push(model.plugins(&caller.rules).for_policy(call, &self.metrics)?);
             }
             sample.owner = caller.owner();
         }
-        let generations = model.engine().generate_samples(samples, || caller.is_present())?;
-        Ok(Samples::new(generations, model.clone()))
-    }
-
-    fn stage(
-        &self,
-        caller: &Caller,
-        model: &Model,
-        call: &PluginCall,
-    ) -> Result<NamedStage, ApiError> {
-        let Some(plugin) = model.plugins.get(&call.name) else {
-            let names = self.plugins(caller).map(|(name, _)| name);
-            return Err(
-                unknown(Code::UnknownPlugin, "plugin", &call.name, names).with_plugin(&call.name)
-            );
-        };
-        if !caller.may_run(&call.name) {
-            let message = format!("this key may not run the plugin `{}`", call.name);
-            return Err(ApiError::new(Code::PluginNotAllowed, message).with_plugin(&call.name));
-        }
-        let name = call.id.as_ref().unwrap_or(&call.name).clone();
-        let stage = plugin.stage(&call.params).map_err(|error| ApiError {
-            param: error.param,
-            ..ApiError::from(logitbox_engine::Error::InvalidParams {
-                stage: name.clone(),
-                message: error.message,
-            })
-        })?;
-        Ok(NamedStage { name, stage })
+        let names =
+            calls.iter().chain(policy).map(|call| (call.stage_name().into(), call.name.clone()));
+        let record = Record { metrics: Arc::clone(&self.metrics), plugins: names.collect() };
+        let generations = model.engine().generate_samples(samples, || caller.is_present());
+        let generations = generations.map_err(|error| record.failure(error))?;
+        Ok(Samples::new(generations, model.clone(), caller.clone(), record))
     }
 }
 
+fn log_unavailable(listing: &Listing, reason: &str) {
+    tracing::error!(model = listing.name(), reason, "a model is unavailable");
+}
+
 fn unavailable(listing: &Listing, reason: &str) -> ApiError {
+    log_unavailable(listing, reason);
     let (model, shown) = (listing.name(), listing.without_folders(reason));
-    tracing::error!(model, "{reason}");
     ApiError::new(Code::ModelUnavailable, format!("the model {model:?} is unavailable: {shown}"))
         .with_param("model")
 }
@@ -218,5 +232,5 @@ pub fn unknown<'a>(
 ) -> ApiError {
     let available: Vec<_> = available.map(String::as_str).collect();
     let available = if available.is_empty() { "none".into() } else { available.join(", ") };
-    ApiError::new(code, format!("there is no {kind} {name:?}; available: {available}"))
+    ApiError::new(code, format!("there is no {kind} {name:.200?}; available: {available}"))
 }

@@ -1,45 +1,58 @@
-//! A loaded model, with every plugin prepared for its vocabulary.
+//! A loaded model, and the plugins that are prepared for its vocabulary.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 use logitbox_engine::{Engine, Vocabulary};
-use logitbox_sandbox::PreparedPlugin;
 use sha2::{Digest, Sha256};
 
-use super::Listing;
-use crate::catalog::Catalog;
+use super::stages::Prepared;
+use super::{Listing, Rules};
 use crate::home;
+
+type Version = (Weak<Rules>, Arc<OnceLock<Arc<Prepared>>>);
 
 pub struct Model {
     name: String,
     engine: Engine,
     parallel: usize,
-    pub(super) plugins: BTreeMap<String, PreparedPlugin>,
+    /// For each version of the rules that a request may still hold.
+    plugins: Mutex<Vec<Version>>,
     /// The weights, open since the load in case the path is replaced, and their hash once asked for.
     file: Mutex<(File, Option<String>)>,
 }
 
 impl Model {
-    pub(super) fn load(listing: &Listing, catalog: &Catalog) -> Result<Self> {
+    pub(super) fn load(listing: &Listing) -> Result<Self> {
         let (name, parallel) = (listing.name().to_owned(), listing.options.parallel);
         let path = home::model_file(&listing.config.source()?)?;
         let engine = Engine::load(&path, &listing.options)?;
         let file = Mutex::new((File::open(&path)?, None));
-        let mut plugins = BTreeMap::new();
-        for (plugin_name, plugin) in &catalog.plugins {
-            if engine.check_generates().is_ok() {
-                let prepared = plugin.prepare(engine.tokenizer());
-                let context = || format!("cannot prepare the plugin `{plugin_name}` for {name}");
-                plugins.insert(plugin_name.clone(), prepared.with_context(context)?);
-            }
-        }
         let (context, exact) = (engine.window(), engine.is_exact());
         tracing::info!(model = name, context, parallel, exact, "loaded");
-        Ok(Self { name, engine, parallel, plugins, file })
+        Ok(Self { name, engine, parallel, plugins: Mutex::default(), file })
+    }
+
+    /// The first call for a version prepares them, which holds up no call for another.
+    pub(super) fn plugins(&self, rules: &Arc<Rules>) -> Arc<Prepared> {
+        let mut versions = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
+        versions.retain(|(version, _)| version.strong_count() > 0);
+        let version = Arc::downgrade(rules);
+        let place = versions.iter().position(|(known, _)| known.ptr_eq(&version));
+        let place = place.unwrap_or_else(|| {
+            versions.push((version, Arc::default()));
+            versions.len() - 1
+        });
+        let cell = Arc::clone(&versions[place].1);
+        drop(versions);
+        Arc::clone(cell.get_or_init(|| Arc::new(Prepared::new(rules, &self.engine))))
+    }
+
+    /// Whether all the plugins of these rules work with it.
+    pub fn check(&self, rules: &Arc<Rules>) -> Result<()> {
+        self.plugins(rules).check(rules).with_context(|| format!("for the model {:?}", self.name))
     }
 
     pub fn name(&self) -> &str {

@@ -137,6 +137,15 @@ impl<T: Send + Sync + 'static> Pool<T> {
         }
     }
 
+    pub fn set_most_waiting(&self, index: usize, most: usize) {
+        self.shared.lock().places[index].terms.most_waiting = most;
+    }
+
+    /// Takes a quick look at a loaded model, which doesn't count as a use.
+    pub fn peek<R>(&self, index: usize, look: impl FnOnce(&T) -> R) -> Option<R> {
+        self.shared.lock().places[index].value.as_deref().map(look)
+    }
+
     /// For a loaded model, how long it stays if no other request comes.
     pub fn time_left(&self, index: usize) -> Option<Duration> {
         let place = &self.shared.lock().places[index];

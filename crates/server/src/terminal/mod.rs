@@ -13,15 +13,23 @@ pub use escape::{print_json, printable, visible};
 pub use progress::ProgressBars;
 pub use table::{Table, bar, percent};
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object to a line.
+    Json,
+}
+
 /// Logs to stderr. `RUST_LOG` replaces `default`.
-pub fn start_logging(default: &str) -> Result<()> {
+pub fn start_logging(default: &str, format: LogFormat) -> Result<()> {
     let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
     let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(default)).context("RUST_LOG")?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(stderr)
-        .with_ansi(stderr().is_terminal())
-        .with_target(false)
-        .init();
+    // Reporting a failed write on stderr would panic, and a full disk must not stop the server.
+    let log = tracing_subscriber::fmt().log_internal_errors(false);
+    let log = log.with_env_filter(filter).with_writer(stderr);
+    match format {
+        LogFormat::Text => log.with_ansi(stderr().is_terminal()).with_target(false).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
     Ok(())
 }

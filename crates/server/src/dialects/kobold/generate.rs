@@ -35,7 +35,7 @@ pub(super) async fn answer(
 
 fn prepare(call: &Call) -> Result<(Job, Results), ApiError> {
     let (fields, model) = (&call.fields, call.model()?);
-    let mut options = Options::read(call.dialect, fields, fields, &model)?;
+    let mut options = Options::read(call.dialect, fields, &model)?;
     options.logprobs = fields.is_on("logprobs")?.then_some(ALTERNATIVES);
     let memory: String = fields.get("memory")?.unwrap_or_default();
     let prompt = json!(memory + &fields.required::<String>("prompt")?);

@@ -12,21 +12,15 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::{Router, input};
 use crate::error::{ApiError, Code};
-use crate::native::size::SHOWN_TOKENS;
+use crate::limits::SHOWN_TOKENS;
 
 /// The release whose features these routes have. SillyTavern chooses its fields by it.
 const VERSION: &str = "1.76";
 const KOBOLDAI_VERSION: &str = "1.2.5";
 
-pub(super) fn router(has_keys: bool) -> Router {
-    let version = json!({
-        "result": "KoboldCpp",
-        "version": VERSION,
-        "protected": has_keys,
-        "txt2img": false,
-        "vision": false,
-        "transcribe": false,
-    });
+pub const ABORT_ROUTE: &str = "/api/extra/abort";
+
+pub(super) fn router() -> Router {
     let window = get(|call: Call| call.answer(window));
     Router::new()
         .route("/api/v1/generate", post(|running, call| generate::answer(running, call, false)))
@@ -34,13 +28,13 @@ pub(super) fn router(has_keys: bool) -> Router {
             "/api/extra/generate/stream",
             post(|running, call| generate::answer(running, call, true)),
         )
-        .route("/api/extra/abort", post(abort::abort))
+        .route(ABORT_ROUTE, post(abort::abort))
         .route("/api/extra/tokencount", post(|call: Call| call.answer(count_tokens)))
         .route("/api/v1/model", get(|call: Call| call.answer(model)))
         .route("/api/v1/config/max_context_length", window.clone())
         .route("/api/extra/true_max_context_length", window)
         .route("/api/v1/info/version", get(Json(json!({"result": KOBOLDAI_VERSION}))))
-        .route("/api/extra/version", get(Json(version)))
+        .route("/api/extra/version", get(version))
         .layer(Extension(Arc::new(abort::Running::default())))
 }
 
@@ -53,6 +47,17 @@ pub(super) fn error_body(error: &ApiError) -> Value {
         _ => "bad_input",
     };
     json!({"detail": {"msg": error.message, "type": kind}, "error": error})
+}
+
+async fn version(call: Call) -> Json<Value> {
+    Json(json!({
+        "result": "KoboldCpp",
+        "version": VERSION,
+        "protected": call.caller.key.is_some(),
+        "txt2img": false,
+        "vision": false,
+        "transcribe": false,
+    }))
 }
 
 fn model(call: &Call) -> Result<Value, ApiError> {

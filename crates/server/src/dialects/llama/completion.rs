@@ -19,7 +19,7 @@ use crate::error::ApiError;
 
 pub(super) fn prepare(call: &Call) -> Result<(Job, Completion), ApiError> {
     let (fields, model) = (&call.fields, call.model()?);
-    let mut options = Options::read(call.dialect, fields, fields, &model)?;
+    let mut options = Options::read(call.dialect, fields, &model)?;
     let field = if fields.raw("n_probs").is_some() { "n_probs" } else { "logprobs" };
     options.logprobs = alternatives(fields, field)?.filter(|&count| count > 0);
     let prompts = input::prompts(fields, &model)?;

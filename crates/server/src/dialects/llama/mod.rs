@@ -14,14 +14,18 @@ use crate::error::ApiError;
 
 pub(super) fn router() -> Router {
     let complete = post(|call| generate(call, completion::prepare));
+    let tokenizer = Router::new()
+        .route("/tokenize", post(|call: Call| call.answer(text::tokenize)))
+        .route("/detokenize", post(|call: Call| call.answer(text::detokenize)))
+        .route("/tokenizer_info", get(|call: Call| call.answer(text::tokenizer_info)));
     Router::new()
         .route("/completion", complete.clone())
         .route("/completions", complete)
-        .route("/tokenize", post(|call: Call| call.answer(text::tokenize)))
-        .route("/detokenize", post(|call: Call| call.answer(text::detokenize)))
         .route("/apply-template", post(|call: Call| call.answer(text::apply_template)))
-        .route("/tokenizer_info", get(|call: Call| call.answer(text::tokenizer_info)))
         .route("/props", get(|call: Call| call.answer(settings::props)))
+        .merge(tokenizer.clone())
+        // lm-eval names no model to these, but keeps its URL's prefix.
+        .nest("/models/{model}", tokenizer)
 }
 
 pub(super) fn error_body(error: &ApiError) -> Value {

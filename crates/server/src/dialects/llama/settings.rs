@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 use crate::dialects::Dialect;
 use crate::dialects::call::Call;
 use crate::dialects::job::Job;
-use crate::dialects::options::{self, Samplers, llama_names};
+use crate::dialects::options::{self, Samplers, UNLIMITED, llama_names};
 use crate::error::ApiError;
 
 pub(super) fn of_job(job: &Job) -> Value {
     let options = &job.options;
     let mut settings = shown(&options.samplers, &options.chain);
-    let max_tokens = options.max_tokens.map_or(json!(-1), Value::from);
+    let max_tokens =
+        options.max_tokens.filter(|&most| most != UNLIMITED).map_or(json!(-1), Value::from);
     (settings["max_tokens"], settings["n_predict"]) = (max_tokens.clone(), max_tokens);
     let biases = options.sampling.logit_bias.iter();
     settings["logit_bias"] = biases.map(|(id, bias)| json!({"token": id, "bias": bias})).collect();

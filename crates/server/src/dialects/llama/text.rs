@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::dialects::call::Call;
 use crate::dialects::{input, unsupported};
 use crate::error::ApiError;
-use crate::native::size::SHOWN_TOKENS;
+use crate::limits::SHOWN_TOKENS;
 use crate::native::token::Ids;
 
 pub(super) fn tokenize(call: &Call) -> Result<Value, ApiError> {
@@ -65,6 +65,11 @@ pub(super) fn apply_template(call: &Call) -> Result<Value, ApiError> {
 }
 
 pub(super) fn tokenizer_info(call: &Call) -> Result<Value, ApiError> {
+    if call.model_name()?.is_none() && call.service.listings().count() > 1 {
+        // Or lm-eval would score one model on another's token ids.
+        let why = "there are several, so name one in the URL, as in /models/NAME/v1/completions";
+        return Err(ApiError::invalid("model", why));
+    }
     let (_, card) = call.describe()?;
     Ok(json!({
         "bos_token": card.bos_token,

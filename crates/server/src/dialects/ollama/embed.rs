@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Clock, load, shown_name};
+use super::{Clock, keep_alive, load, shown_name};
 use crate::dialects::call::Call;
 use crate::dialects::embedding::Batch;
 use crate::error::ApiError;
@@ -53,7 +53,10 @@ async fn read(call: Call, field: &'static str) -> Result<(Option<Batch>, Clock),
         let is_empty =
             call.fields.raw(field).is_none_or(|input| input == "" || *input == json!([]));
         let (cut, (model, clock)) = (call.fields.is_on("truncate")?, load(&call)?);
-        Ok(((!is_empty).then(|| Batch::read(&call, model, field, cut)).transpose()?, clock))
+        let batch =
+            (!is_empty).then(|| Batch::read(&call, model.clone(), field, cut)).transpose()?;
+        keep_alive(&call, &model)?;
+        Ok((batch, clock))
     })
     .await
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::reply::{Kind, Replies, without_output};
 use super::thinking::{Splitter, can_think};
-use super::{load, shown_name};
+use super::{keep_alive, load, shown_name};
 use crate::config::KeepAlive;
 use crate::dialects::call::Call;
 use crate::dialects::fields::Fields;
@@ -47,6 +47,7 @@ fn load_or_unload(call: &Call, kind: Kind) -> Result<impl serde::Serialize + use
     } else {
         let (model, _) = load(call)?;
         history(&call.fields, &model)?;
+        keep_alive(call, &model)?;
         "load"
     };
     Ok(without_output(shown_name(call)?, kind, reason))
@@ -54,10 +55,11 @@ fn load_or_unload(call: &Call, kind: Kind) -> Result<impl serde::Serialize + use
 
 fn prepare(call: &Call, kind: Kind) -> Result<(Job, Replies), ApiError> {
     let (fields, (_, card)) = (&call.fields, call.describe()?);
-    let thinking = thinking(fields, &card)?;
+    let with_options = fields.merged_with("options")?;
+    let thinking = thinking(&with_options, &card)?;
     let (model, clock) = load(call)?;
-    let mut options = Options::read(call.dialect, fields, &fields.object("options")?, &model)?;
-    options.logprobs = switched_logprobs(fields)?;
+    let mut options = Options::read(call.dialect, &with_options, &model)?;
+    options.logprobs = switched_logprobs(&with_options)?;
     let context = match kind {
         Kind::Chat => input::chat(fields, thinking, true)?,
         _ => turn(fields, kind, &card, history(fields, &model)?, thinking)?,
@@ -70,7 +72,9 @@ fn prepare(call: &Call, kind: Kind) -> Result<(Job, Replies), ApiError> {
     let splits = kind != Kind::Raw && thinking != Some(false) && can_think(&card);
     let splitter = splits.then(|| tokenizer.detokenize(&tokens).map(|text| Splitter::after(&text)));
     let replies = Replies::new(shown_name(call)?, kind, clock, tokenizer, splitter.transpose()?);
-    Ok((Job::new(call, model, options, vec![Prompted::new(tokens)])?, replies))
+    let job = Job::new(call, model, options, vec![Prompted::new(tokens)])?;
+    keep_alive(call, &job.model)?;
+    Ok((job, replies))
 }
 
 fn history(fields: &Fields, model: &Model) -> Result<Vec<Token>, ApiError> {

@@ -21,6 +21,9 @@ use crate::service::Lease;
 /// The release whose API this is. Clients choose their features by it.
 const VERSION: &str = "0.24.0";
 
+/// Clients look for a server at `/`, and some check these words.
+pub const GREETING: &str = "Ollama is running";
+
 pub(super) fn router() -> Router {
     Router::new()
         .route("/api/version", get(Json(json!({"version": VERSION}))))
@@ -34,11 +37,6 @@ pub(super) fn router() -> Router {
         .route("/api/embeddings", post(embed::embed_one))
 }
 
-/// Clients look for a server with this, and some check the words.
-pub fn open_router() -> Router {
-    Router::new().route("/", get("Ollama is running"))
-}
-
 pub(super) fn error_body(error: &ApiError) -> Value {
     json!({"error": error.message})
 }
@@ -50,14 +48,18 @@ struct Clock {
     loading: Duration,
 }
 
-/// Loads the model for as long as the request says. This blocks.
+/// This blocks.
 fn load(call: &Call) -> Result<(Lease, Clock), ApiError> {
-    let (began, keep_alive) = (Instant::now(), call.fields.get("keep_alive")?);
-    let model = call.model()?;
-    if let Some(KeepAlive(time)) = keep_alive {
+    let began = Instant::now();
+    Ok((call.model()?, Clock { began, loading: began.elapsed() }))
+}
+
+/// Keeps the model for as long as the request says, once that is known to be in order.
+fn keep_alive(call: &Call, model: &Lease) -> Result<(), ApiError> {
+    if let Some(KeepAlive(time)) = call.fields.get("keep_alive")? {
         model.keep_alive(time);
     }
-    Ok((model, Clock { began, loading: began.elapsed() }))
+    Ok(())
 }
 
 /// The name that the client used.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use logitbox_engine::Vocabulary;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::envelope::{Choices, Envelope};
 use crate::dialects::call::Call;
@@ -21,7 +22,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Chat>), ApiError> {
     }
     let context = input::chat(fields, input::thinking(fields)?, continues)?;
     let model = call.model()?;
-    let mut options = Options::read(call.dialect, fields, fields, &model)?;
+    let mut options = Options::read(call.dialect, fields, &model)?;
     options.logprobs = switched_logprobs(fields)?;
     let chat = Chat { vocabulary: options.logprobs.map(|_| Arc::clone(model.vocabulary())) };
     let prompt = Prompted::new(model.engine().tokenize(&context)?);
@@ -48,16 +49,8 @@ struct Choice {
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Body {
-    Message {
-        role: &'static str,
-        content: String,
-        refusal: (),
-    },
-    Delta {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        role: Option<&'static str>,
-        content: String,
-    },
+    Message { role: &'static str, content: String, refusal: () },
+    Delta { content: String },
 }
 
 #[derive(Serialize)]
@@ -71,12 +64,17 @@ impl Choices for Chat {
     const WHOLE: &str = "chat.completion";
     const CHUNK: &str = "chat.completion.chunk";
 
+    fn opening(index: usize) -> Option<Value> {
+        let delta = json!({"role": "assistant", "content": ""});
+        Some(json!({"index": index, "delta": delta, "logprobs": null, "finish_reason": null}))
+    }
+
     fn choice(&mut self, part: Part, is_streamed: bool) -> impl Serialize + use<> {
         let (role, content) = ("assistant", part.piece.text);
         Choice {
             index: part.index,
             body: match is_streamed {
-                true => Body::Delta { role: part.is_first.then_some(role), content },
+                true => Body::Delta { content },
                 false => Body::Message { role, content, refusal: () },
             },
             logprobs: self.vocabulary.as_ref().map(|vocabulary| ContentLogprobs {

@@ -18,7 +18,7 @@ const DEFAULT_MAX_TOKENS: usize = 16;
 
 pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Completions>), ApiError> {
     let (fields, model) = (&call.fields, call.model()?);
-    let mut options = Options::read(call.dialect, fields, fields, &model)?;
+    let mut options = Options::read(call.dialect, fields, &model)?;
     let max_tokens = *options.max_tokens.get_or_insert(DEFAULT_MAX_TOKENS);
     options.logprobs = match fields.raw("logprobs").and_then(|value| value.as_bool()) {
         Some(is_on) => is_on.then_some(0),
@@ -33,6 +33,9 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Completions>), ApiEr
     let (prompts, window) = (input::prompts(fields, &model)?, model.engine().window());
     let mut job = Job::new(call, model, options, prompts)?;
     job.scores_prompts = completions.echoes && completions.has_logprobs;
+    if job.scores_prompts {
+        call.caller.check_inside()?;
+    }
     // lm-eval drops the last entry as the generated one, so it would lose a token of the prompt.
     if job.scores_prompts && max_tokens > 0 && job.prompts.iter().any(|p| p.tokens.len() == window)
     {

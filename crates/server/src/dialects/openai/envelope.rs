@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::dialects::call::Call;
 use crate::dialects::delivery::{Events, Format};
@@ -16,6 +17,11 @@ pub(super) trait Choices: Send + 'static {
     const CHUNK: &str;
 
     fn choice(&mut self, part: Part, is_streamed: bool) -> impl Serialize + use<Self>;
+
+    /// A sample's first chunk, if it has one without text.
+    fn opening(_index: usize) -> Option<Value> {
+        None
+    }
 }
 
 pub(super) struct Envelope<C> {
@@ -105,6 +111,14 @@ impl<C: Choices> Format for Envelope<C> {
             choices,
             usage: self.streams_usage.then_some(None),
         });
+    }
+
+    /// OpenAI's own packages rely on meeting the samples in order, each without text at first.
+    fn open(&mut self, events: &mut Events) {
+        for opening in (0..self.samples).filter_map(C::opening) {
+            let usage = self.streams_usage.then_some(None);
+            events.send(&Reply { head: &self.head, choices: vec![opening], usage });
+        }
     }
 
     fn close(&mut self, events: &mut Events) {

@@ -14,11 +14,17 @@ use super::delivery::generate;
 use crate::error::{ApiError, Code};
 
 pub(super) fn router() -> Router {
+    let chat = post(|call| generate(call, chat::prepare));
+    let complete = post(|call| generate(call, completions::prepare));
     Router::new()
         .route("/v1/models", get(models::list))
         .route("/v1/models/{*name}", get(models::one))
-        .route("/v1/chat/completions", post(|call| generate(call, chat::prepare)))
-        .route("/v1/completions", post(|call| generate(call, completions::prepare)))
+        .route("/v1/chat/completions", chat.clone())
+        .route("/v1/completions", complete.clone())
+        .route("/models/{model}/v1/completions", complete)
+        // llama-server's clients can leave the prefix out.
+        .route("/models", get(models::list))
+        .route("/chat/completions", chat)
         .route("/v1/embeddings", post(embeddings::embed))
 }
 

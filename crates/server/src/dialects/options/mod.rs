@@ -5,6 +5,7 @@ mod bias;
 mod constraints;
 mod order;
 mod samplers;
+mod schema;
 
 use logitbox_engine::limits::MAX_LOGPROBS;
 use logitbox_engine::{Context, Prompt, Request, Sampling, Token};
@@ -18,7 +19,8 @@ use super::Dialect;
 use super::fields::{Fields, Texts};
 use super::unsupported;
 use crate::error::ApiError;
-use crate::native::generate::{MAX_SAMPLES, PluginEntry};
+use crate::limits::MAX_SAMPLES;
+use crate::native::generate::PluginEntry;
 use crate::service::{Model, PluginCall};
 
 const MAX_TOKENS: &[&str] = &[
@@ -32,6 +34,9 @@ const MAX_TOKENS: &[&str] = &[
 const IGNORE_END: &[&str] = &["ignore_eos", "ban_eos_token", "use_default_badwordsids"];
 const STOP: &[&str] = &["stop", "stop_sequence", "stopping_strings"];
 
+/// Until the window is full.
+pub(super) const UNLIMITED: usize = usize::MAX;
+
 /// llama.cpp's way to ask for a random seed, beside -1.
 const RANDOM_SEED: u32 = u32::MAX;
 
@@ -43,7 +48,6 @@ pub(super) struct Options {
     pub plugins: Vec<PluginCall>,
     pub seed: u64,
     pub samples: usize,
-    /// `None` is until the window is full.
     pub max_tokens: Option<usize>,
     pub stop: Vec<String>,
     pub logprobs: Option<usize>,
@@ -61,21 +65,14 @@ struct Implied {
 }
 
 impl Options {
-    /// Ollama keeps its `options` apart from the `request`; elsewhere the two are one object.
-    pub fn read(
-        dialect: Dialect,
-        request: &Fields,
-        options: &Fields,
-        model: &Model,
-    ) -> Result<Self, ApiError> {
-        unsupported::refuse(request)?;
-        unsupported::refuse(options)?;
-        let mut samplers = Samplers::read(dialect, options)?;
-        let chain = order::chain(dialect, options, samplers.mirostat != 0)?;
+    pub fn read(dialect: Dialect, fields: &Fields, model: &Model) -> Result<Self, ApiError> {
+        unsupported::refuse(fields)?;
+        let mut samplers = Samplers::read(dialect, fields)?;
+        let chain = order::chain(dialect, fields, samplers.mirostat != 0)?;
         samplers.keep_only(&chain);
         let mut sampling = samplers.native(dialect, model.engine().window());
-        bias::read(options, model, &mut sampling)?;
-        let ignores_end = options.any(IGNORE_END, false)?;
+        bias::read(fields, model, &mut sampling)?;
+        let ignores_end = fields.any(IGNORE_END, false)?;
         if ignores_end {
             sampling.banned.extend(model.vocabulary().end_tokens());
         }
@@ -85,16 +82,16 @@ impl Options {
             chain,
             sampling,
             plugins: Vec::new(),
-            seed: seed(options)?,
-            samples: samples(dialect, options)?,
-            max_tokens: max_tokens(dialect, options)?,
-            stop: options.any(STOP, Texts::default())?.0,
+            seed: seed(fields)?,
+            samples: samples(dialect, fields)?,
+            max_tokens: max_tokens(dialect, fields)?,
+            stop: fields.any(STOP, Texts::default())?.0,
             logprobs: None,
-            cache: options.any(&["cache_prompt"], true)?,
-            fields: samplers::native_fields(options),
+            cache: fields.any(&["cache_prompt"], true)?,
+            fields: samplers::native_fields(fields),
         };
-        read.fields.push(("stop".into(), options.path_of(STOP)));
-        read.arrange(dialect, request, options, model.engine().window())?;
+        read.fields.push(("stop".into(), fields.path_of(STOP)));
+        read.arrange(dialect, fields, model.engine().window())?;
         Ok(read)
     }
 
@@ -103,43 +100,40 @@ impl Options {
     fn arrange(
         &mut self,
         dialect: Dialect,
-        request: &Fields,
-        options: &Fields,
+        fields: &Fields,
         window: usize,
     ) -> Result<(), ApiError> {
-        let holder = |name| if request.raw(name).is_some() { request } else { options };
-        let listed: Vec<PluginEntry> = holder("plugins").get("plugins")?.unwrap_or_default();
-        let stage_name = |entry: &PluginEntry| entry.id.as_ref().unwrap_or(&entry.name).clone();
-        let listed_names: Vec<_> = listed.iter().map(stage_name).collect();
+        let listed: Vec<PluginEntry> = fields.get("plugins")?.unwrap_or_default();
         self.plugins.extend(listed.into_iter().map(PluginCall::from));
+        let listed_names: Vec<_> =
+            self.plugins.iter().map(|call| call.stage_name().into()).collect();
 
         let is_penalty = |stage: &&&str| ["penalties", "dry"].contains(stage);
         let penalties = self.chain.iter().take_while(is_penalty).count();
         let mut order = vec!["logit_bias".to_owned()];
         let (chain, mut late) = (self.chain.clone(), Vec::new());
         for (place, stage) in chain.into_iter().enumerate() {
-            let name = match self.samplers.plugin(stage, dialect, options, window) {
+            let name = match self.samplers.plugin(stage, dialect, fields, window) {
                 Some(implied) => self.add(implied),
                 None if logitbox_engine::NATIVE_STAGES.contains(&stage) => stage.to_owned(),
                 None => continue,
             };
             if place < penalties { &mut order } else { &mut late }.push(name);
         }
-        for implied in constraints::read(request, options)? {
+        for implied in constraints::read(fields)? {
             order.push(self.add(implied));
         }
         order.extend(listed_names);
         // Last of these, so that it sees what the others allow.
-        order.extend(constraints::phrases(options)?.map(|implied| self.add(implied)));
+        order.extend(constraints::phrases(fields)?.map(|implied| self.add(implied)));
         order.extend(late);
-        self.sampling.order = Some(holder("order").get("order")?.unwrap_or(order));
+        self.sampling.order = Some(fields.get("order")?.unwrap_or(order));
         Ok(())
     }
 
     /// Returns the stage's name: the plugin's, or the field's if that is taken.
     fn add(&mut self, Implied { plugin, params, field }: Implied) -> String {
-        let is_taken =
-            self.plugins.iter().any(|call| call.id.as_ref().unwrap_or(&call.name) == plugin);
+        let is_taken = self.plugins.iter().any(|call| call.stage_name() == plugin);
         let id = is_taken.then(|| format!("{plugin}:{field}"));
         let name = id.clone().unwrap_or_else(|| plugin.to_owned());
         self.plugins.push(PluginCall { name: plugin.to_owned(), id, params });
@@ -152,7 +146,7 @@ impl Options {
             let context = Context::new(Prompt::Tokens(prompt.to_vec()));
             let mut request = Request::new(context, self.seed.wrapping_add(sample));
             request.sampling = self.sampling.clone();
-            request.max_tokens = self.max_tokens.unwrap_or(usize::MAX);
+            request.max_tokens = self.max_tokens.unwrap_or(UNLIMITED);
             request.stop = self.stop.clone();
             (request.logprobs, request.cache) = (self.logprobs, self.cache);
             request
@@ -215,13 +209,14 @@ fn samples(dialect: Dialect, fields: &Fields) -> Result<usize, ApiError> {
     }
 }
 
+/// `None` if it isn't given.
 fn max_tokens(dialect: Dialect, fields: &Fields) -> Result<Option<usize>, ApiError> {
-    let count: Option<i64> = fields.any(MAX_TOKENS, None)?;
-    match count.map(usize::try_from) {
-        Some(Err(_)) if dialect == Dialect::OpenAi => {
-            Err(ApiError::invalid(&fields.path_of(MAX_TOKENS), "it is negative"))
-        }
-        None if dialect == Dialect::Kobold => Ok(Some(180)),
-        count => Ok(count.and_then(Result::ok)),
+    if MAX_TOKENS.iter().all(|name| fields.raw(name).is_none()) {
+        return Ok((dialect == Dialect::Kobold).then_some(180));
+    }
+    match (fields.any(MAX_TOKENS, -1_i64)?, dialect) {
+        (-2 | -1, _) | (0, Dialect::Ollama) => Ok(Some(UNLIMITED)),
+        (count @ 0.., _) => Ok(Some(count as usize)),
+        _ => Err(ApiError::invalid(&fields.path_of(MAX_TOKENS), "it is negative, and not -1")),
     }
 }

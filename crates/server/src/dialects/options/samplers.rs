@@ -103,6 +103,12 @@ impl Samplers {
             dry_multiplier, dry_base, dry_allowed_length, dry_penalty_last_n, mirostat as MIROSTAT,
             mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay
         );
+        let low = fields.any(&["dynatemp_low", "dynatemp_min"], 0.0)?;
+        let high = fields.any(&["dynatemp_high", "dynatemp_max"], 0.0)?;
+        if high > low && fields.any(&["dynamic_temperature"], true)? {
+            (samplers.temperature, samplers.dynatemp_range) =
+                ((high + low) / 2.0, (high - low) / 2.0);
+        }
         if let Some(breakers) = breakers(fields)? {
             samplers.dry_sequence_breakers = breakers;
         }

@@ -1,0 +1,74 @@
+//! Gives each request its id and its `Caller`, and logs and counts it when it ends.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderName, HeaderValue};
+use axum::middleware::Next;
+use axum::response::Response;
+use tracing::{Instrument, Span};
+
+use super::holding::until_sent;
+use crate::metrics::Metrics;
+use crate::service::{Caller, Service};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// nginx's status for a client that left before the reply began.
+const CLIENT_LEFT: u16 = 499;
+
+/// Monitors ask for these all day.
+const QUIET_ROUTES: [&str; 2] = ["/health", "/metrics"];
+
+struct Open {
+    metrics: Arc<Metrics>,
+    span: Span,
+    /// As the router has it: the path itself is the client's text.
+    route: String,
+    status: u16,
+    began: Instant,
+    presence: Arc<()>,
+}
+
+pub async fn observe(
+    State(service): State<Arc<Service>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let id = id_of(&request);
+    let span = tracing::info_span!("request", id, key = tracing::field::Empty);
+    let route = request.extensions().get().map_or("unknown", MatchedPath::as_str).to_owned();
+    let metrics = Arc::clone(&service.metrics);
+    metrics.open_requests.inc();
+    let (status, began, presence) = (CLIENT_LEFT, Instant::now(), Arc::new(()));
+    let mut open = Open { metrics, span: span.clone(), route, status, began, presence };
+    let presence = Some(Arc::downgrade(&open.presence));
+    request.extensions_mut().insert(Caller { presence, ..service.caller() });
+
+    let mut response = next.run(request).instrument(span.clone()).await;
+    open.status = response.status().as_u16();
+    response.headers_mut().extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
+    span.in_scope(|| until_sent(response, open))
+}
+
+/// A proxy's or a client's own, if it is fit for a log.
+fn id_of(request: &Request) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok());
+    let given = given.filter(|id| (1..=64).contains(&id.len()) && id.bytes().all(is_plain));
+    given.map_or_else(|| hex::encode(rand::random::<[u8; 8]>()), str::to_owned)
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        let (route, status) = (self.route.as_str(), self.status);
+        self.metrics.open_requests.dec();
+        let labels = vec![("route", route.to_owned()), ("status", status.to_string())];
+        self.metrics.requests.get_or_create(&labels).inc();
+        if !QUIET_ROUTES.contains(&route) {
+            let ms = self.began.elapsed().as_millis() as u64;
+            tracing::info!(parent: &self.span, route, status, ms, "ended");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Who asks, and under which rules.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use logitbox_sandbox::Plugin;
+
+use super::Rules;
+use crate::config::Key;
+use crate::error::{ApiError, Code};
+
+/// The holder of a key, or anyone where no keys are configured.
+#[derive(Clone)]
+pub struct Caller {
+    pub rules: Arc<Rules>,
+    pub key: Option<Arc<Key>>,
+    pub arrived: Instant,
+    /// For a remote caller. It is dead once that has left, or has had its whole reply.
+    pub presence: Option<Weak<()>>,
+}
+
+impl Caller {
+    /// Owners take turns in the queue, and don't share stored prefixes.
+    pub fn owner(&self) -> Option<String> {
+        self.key.as_ref().map(|key| key.name.clone())
+    }
+
+    /// The plugins that it may run.
+    pub fn plugins(&self) -> impl Iterator<Item = (&String, &Plugin)> {
+        self.rules.catalog.plugins.iter().filter(|(name, _)| self.may_run(name))
+    }
+
+    pub fn check_inside(&self) -> Result<(), ApiError> {
+        match self.key.as_ref().is_some_and(|key| key.inside == Some(false)) {
+            true => {
+                Err(ApiError::new(Code::InsideNotAllowed, "this key may not look inside the model"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// Gives up on `work` when a remote caller's request has had all its time.
+    pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, ApiError> {
+        if self.presence.is_none() {
+            return Ok(work.await);
+        }
+        let limit = self.rules.limits.request_s;
+        let late = || ApiError::new(Code::TimedOut, format!("it ran past request_s = {}", limit.0));
+        // A timeout alone would never stop work that is always ready.
+        let left = limit.duration().checked_sub(self.arrived.elapsed()).ok_or_else(late)?;
+        tokio::time::timeout(left, work).await.map_err(|_| late())
+    }
+
+    pub(super) fn is_present(&self) -> bool {
+        self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
+    }
+
+    pub(super) fn may_run(&self, plugin: &str) -> bool {
+        let listed = self.key.as_ref().and_then(|key| key.plugins.as_ref());
+        self.rules.allows(plugin) && listed.is_none_or(|names| names.iter().any(|n| n == plugin))
+    }
+}

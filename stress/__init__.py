@@ -1,0 +1,1 @@
+"""Checks of a running server that take too long, or too quiet a machine, for a test."""

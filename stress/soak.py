@@ -1,0 +1,137 @@
+"""Mixed traffic for a long time: nothing may crash, hang, change its output or leak."""
+
+import argparse
+import signal
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from random import Random
+
+from .server import Target
+from .traffic import FAULTS, STORY, generating, output, well_behaved
+
+CLIENTS = 6
+SETTINGS = """context = 256
+[[models]]
+name = 'spare'
+source = 'MODEL'
+context = 256
+keep_alive = '1s'
+[plugins.limits]
+start_ms = 30000
+step_ms = 10000
+[limits]
+write_s = 1
+"""
+RELOADS = [SETTINGS + "queue = 100", SETTINGS + "not a setting", SETTINGS + "body_kb = 100"]
+
+# The allocator keeps some of what a busy moment took.
+MEMORY_SLACK_MB = 50
+
+
+@dataclass(frozen=True)
+class Footprint:
+    memory_mb: float
+    threads: int
+    handles: int
+
+
+class Soak:
+    def __init__(self, server: Target) -> None:
+        self.server = server
+        self.requests = well_behaved()
+        self.alone = [output(self.ask(index)) for index in range(len(self.requests))]
+
+    def ask(self, index: int) -> str:
+        request = self.requests[index]
+        status, reply = self.server.ask(request.path, request.body)
+        if status != 200 or '"error"' in reply:
+            raise RuntimeError(f"{request} got {status}: {reply}")
+        return reply
+
+    def behave(self, random: Random) -> None:
+        index = random.randrange(len(self.requests))
+        if (found := output(self.ask(index))) != self.alone[index]:
+            raise RuntimeError(f"{self.requests[index]} gave {found}, not {self.alone[index]}")
+
+    def misbehave(self, random: Random) -> None:
+        plugins = [{"name": "min-tokens", "params": {"count": 9}}]
+        plugins.append({"name": "rogue", "params": random.choice(FAULTS)})
+        request = random.choice(generating(plugins, seed=0))
+        status, reply = self.server.ask(request.path, request.body)
+        if status not in (200, 422) or "`rogue`" not in reply:
+            raise RuntimeError(f"{request} got {status}: {reply}")
+
+    def cancel(self, random: Random) -> None:
+        request = random.choice(self.requests)
+        with self.server.open(request.path, request.body):
+            time.sleep(random.random() / 5)
+
+    def stall(self, random: Random) -> None:
+        # Each step is larger than the socket's buffers.
+        wide = STORY | {"stream": True, "limit": 49152, "max_tokens": 3}
+        with self.server.open("/v1/inspect", wide):
+            time.sleep(random.uniform(0.5, 3))
+
+    def reload(self, random: Random) -> None:
+        self.server.configure(random.choice(RELOADS))
+        self.server.process.send_signal(signal.SIGHUP)
+
+    def client(self, seed: int, until: float) -> Counter[str]:
+        random, done = Random(seed), Counter[str]()
+        # Only one client writes the config.
+        reloads = 15 if seed % CLIENTS == 0 else 0
+        weights = {self.behave: 68, self.misbehave: 20, self.cancel: 9, self.stall: 2}
+        weights[self.reload] = reloads
+        while time.monotonic() < until:
+            (action,) = random.choices(list(weights), list(weights.values()))
+            action(random)
+            done[action.__name__] += 1
+        return done
+
+    def at_rest(self) -> Footprint:
+        """Idle worker threads take 10 seconds to end."""
+        time.sleep(1)
+        # The plugins of the config before the last reload go with the next use of any.
+        self.server.ask("/v1/generate", STORY | {"max_tokens": 1, "plugins": [{"name": "xtc"}]})
+        time.sleep(12)
+        metrics = self.server.metrics()
+        busy = ("running_sequences", "queued_sequences", "plugin_memory", "open_requests")
+        # This request for the metrics is open.
+        if sum(value for name, value in metrics.items() if name.startswith(busy)) != 1:
+            raise RuntimeError(f"something hangs: {metrics}")
+        if any('status="5' in name for name in metrics):
+            raise RuntimeError(f"there was a 5xx: {metrics}")
+        time.sleep(0.2)
+        server = self.server
+        return Footprint(server.memory_mb("RssAnon"), server.count("task"), server.count("fd"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser.add_argument("--seconds", type=float, default=1200, help="of traffic")
+    parser.add_argument("--periods", type=int, default=10, help="with a rest after each")
+    options = parser.parse_args()
+
+    with Target(SETTINGS) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        soak, done, rests = Soak(server), Counter[str](), []
+        print("| Period | Memory (MB) | Threads | File handles |\n|---|---|---|---|")
+        for period in range(options.periods):
+            until = time.monotonic() + options.seconds / options.periods
+            seeds = range(period * CLIENTS, (period + 1) * CLIENTS)
+            done = sum(pool.map(soak.client, seeds, [until] * CLIENTS), done)
+            rests.append(rest := soak.at_rest())
+            print(
+                f"| {period + 1} | {rest.memory_mb:.0f} | {rest.threads} | {rest.handles} |",
+                flush=True,
+            )
+    print(dict(done))
+    first, last = rests[0], rests[-1]
+    has_grown = last.threads > first.threads or last.handles > first.handles
+    if has_grown or last.memory_mb > first.memory_mb + MEMORY_SLACK_MB:
+        sys.exit(f"It grew from {first} to {last}.")
+
+
+main()

@@ -1,0 +1,105 @@
+//! The limits under `[limits]`. `scripts/check-limits` times the refusals.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::dialects::route::ROUTES;
+use crate::support::*;
+
+/// All that the server sends before it closes the connection.
+fn answer_to(server: &Server, sent: &str) -> String {
+    let (mut connection, mut answer) = (TcpStream::connect(&server.address).unwrap(), Vec::new());
+    // It may close before all is written or read.
+    let _ = connection.write_all(sent.as_bytes());
+    let _ = connection.read_to_end(&mut answer);
+    String::from_utf8(answer).unwrap()
+}
+
+#[test]
+fn ten_times_a_bodys_limits_gets_a_clear_refusal() {
+    let server = Server::configured("[limits]\nitems = 1000");
+    for route in ROUTES {
+        route.refuses(&server, &json!({"prompt": "a".repeat(20 << 20)}), 413, &["2097152"]);
+        route.refuses(&server, &json!({"unknown": vec![0; 10_000]}), 413, &["items", "1000"]);
+    }
+    let commas = json!({"prompt": "\\\",[{".repeat(400), "max_tokens": 0});
+    server.generate(&commas);
+    let asking =
+        "POST /v1/generate HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 99999999\r\n\r\n";
+    assert!(answer_to(&server, asking).starts_with("HTTP/1.1 413"));
+    let long_head = format!("GET /health HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(640 << 10));
+    assert!(answer_to(&server, &long_head).starts_with("HTTP/1.1 431"));
+}
+
+#[test]
+fn a_chat_has_a_limit_on_its_messages() {
+    let (server, messages) = (Server::start(), vec![json!({"role": "user", "content": ""}); 4097]);
+    for route in ["generate", "tokenize", "chat/completions"] {
+        server.ask(route, &json!({"messages": messages})).error(
+            400,
+            "invalid_request",
+            &["4097", "4096"],
+        );
+    }
+}
+
+#[test]
+fn a_silent_client_is_dropped() {
+    let server = Server::configured("[limits]\nread_s = 1");
+    assert_eq!(answer_to(&server, ""), "");
+    assert_eq!(answer_to(&server, "POST /v1/gen"), "");
+    let half_a_body =
+        answer_to(&server, "POST /v1/generate HTTP/1.1\r\nContent-Length: 9\r\n\r\n{");
+    assert!(
+        half_a_body.starts_with("HTTP/1.1 408") && half_a_body.contains("read_s = 1"),
+        "{half_a_body}"
+    );
+    assert!(answer_to(&server, "GET /health HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 200"));
+    // A reply may take longer than that.
+    assert_eq!(
+        server.generate(&with(endless(), json!({"max_tokens": 150})))["finish_reason"],
+        "length"
+    );
+}
+
+#[test]
+fn a_client_that_stops_reading_is_dropped() {
+    let server = Server::configured("[limits]\nwrite_s = 1");
+    let wide = with(endless(), json!({"stream": true, "logprobs": 100, "n": 4, "plugins": []}));
+    let _stalled = server.open(&wide);
+    let log = server.log_with("ended", 1);
+    assert!(!log.contains("generated"), "{log}");
+    eventually(|| (server.metric(r#"running_sequences{model="test"}"#) == 0.0).then_some(()));
+}
+
+#[test]
+fn a_request_has_a_limit_on_its_whole_time() {
+    let server = Server::configured("[limits]\nrequest_s = 2");
+    server.post(&endless()).error(408, "timed_out", &["request_s = 2"]);
+    assert_eq!(server.stream(&endless()).last().unwrap()["error"]["code"], "timed_out");
+    let scoring = json!({"prompt": "a", "continuations": vec![vec![9; 4000]; 8], "top_n": 0});
+    server.ask("score", &scoring).error(408, "timed_out", &[]);
+    eventually(|| (server.metric(r#"running_sequences{model="test"}"#) == 0.0).then_some(()));
+}
+
+#[test]
+fn a_connection_too_many_is_told_so() {
+    let server = Server::configured("[limits]\nconnections = 3");
+    let held = [(); 3].map(|()| TcpStream::connect(&server.address).unwrap());
+    server.send("GET", "/health", None, b"").error(429, "busy", &["connections = 3"]);
+    drop(held);
+    eventually(|| (server.send("GET", "/health", None, b"").status == 200).then_some(()));
+}
+
+#[test]
+fn all_plugins_share_a_bound_on_memory() {
+    let server = Server::configured("[limits]\nplugin_memory_mb = 100");
+    let greedy =
+        json!({"prompt": "a", "plugins": [plugin("rogue", json!({"fault": "eat-memory"}))]});
+    server.post(&greedy).error(422, "plugin_failed", &["plugin_memory_mb"]);
+    let modest =
+        |n| json!({"prompt": "a", "max_tokens": 1, "n": n, "plugins": [{"name": "min-tokens"}]});
+    server.post(&modest(8)).error(429, "busy", &["plugin_memory_mb"]);
+    eventually(|| (server.metric("plugin_memory_bytes") == 0.0).then_some(()));
+    server.generate(&modest(4));
+}

@@ -1,0 +1,107 @@
+//! SIGHUP and SIGTERM.
+
+use std::io::Read;
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::support::*;
+
+fn ban(phrase: &str) -> String {
+    format!("[[policy]]\nplugin = 'ban-phrases'\nparams = {{phrases = ['{phrase}']}}\n")
+}
+
+#[test]
+fn plugins_keys_and_limits_change_together() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("mine.wasm");
+    let install = |name| std::fs::copy(built_plugin(name), &file).unwrap();
+    let plugins =
+        format!("[plugins]\nallow = ['mine']\n[plugins.mine]\npath = '{}'\n", file.display());
+    install("min-tokens");
+    let server = Server::configured(&(plugins.clone() + &key("old", "")));
+    let send = |key, request: Value| {
+        server.send("POST", "/v1/generate", Some(key), request.to_string().as_bytes())
+    };
+    let banning = json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1, "plugins": [plugin("mine", json!({"phrases": ["Paris"]}))]});
+    send("old", banning.clone()).error(400, "invalid_params", &["phrases"]);
+
+    install("ban-phrases");
+    let line =
+        server.reload(&format!("{plugins}{}[limits]\nbody_kb = 1\nqueue = 1", key("new", "")));
+    assert!(line.ends_with("reloaded"), "{line}");
+    send("old", banning.clone()).error(401, "unauthorized", &[]);
+    assert_ne!(send("new", banning).ok()["text"], " Paris");
+    send("new", json!({"prompt": "a".repeat(2000)})).error(413, "too_large", &["1024"]);
+    send("new", json!({"prompt": "a", "n": 6})).error(400, "invalid_request", &["the 5 that"]);
+}
+
+#[test]
+fn a_bad_file_changes_nothing_and_says_why() {
+    let server = Server::configured(&ban("Paris"));
+    for (config, reason) in [
+        ("[limits]\nqueu = 1", "queu"),
+        ("[plugins.mine]\npath = 'missing.wasm'", "missing.wasm"),
+        ("[plugins.json]\nmemory_mb = 1", "memory_mb"),
+        ("[[policy]]\nplugin = 'grammar'\nparams = {regex = '('}", "can't start"),
+        (&key("a", "plugins = ['nope']"), "nope"),
+    ] {
+        let line = server.reload(config);
+        assert!(line.contains("refused") && line.contains(reason), "{line}");
+        assert_ne!(
+            server.generate(&json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1}))["text"],
+            " Paris"
+        );
+    }
+    assert!(server.reload("context = 100").contains("need a restart"));
+    server.assert_still_works();
+    assert_eq!(server.metric(r#"reloads_total{outcome="refused"}"#), 5.0);
+}
+
+#[test]
+fn no_request_is_dropped_and_each_keeps_the_version_that_it_began_with() {
+    let (server, is_over) = (Server::configured(&ban("x")), AtomicBool::new(false));
+    // Each prompt of a batch starts its plugins only when its turn comes.
+    let request =
+        json!({"prompt": vec!["a"; 12], "max_tokens": 3, "plugins": [scripted(&["x|y"; 3])]});
+    let texts = || column(&server.ask("completions", &request).ok()["choices"], "text");
+    std::thread::scope(|scope| {
+        let client = || {
+            while !is_over.load(Relaxed) {
+                let texts = texts();
+                assert!(texts == ["xxx"; 12] || texts == ["yyy"; 12], "{texts:?}");
+            }
+        };
+        let _ = [scope.spawn(client), scope.spawn(client)];
+        for phrase in ["y", "x", "y", "x", "y"] {
+            server.reload(&ban(phrase));
+        }
+        is_over.store(true, Relaxed);
+    });
+    assert_eq!(texts(), ["xxx"; 12]);
+}
+
+#[test]
+fn sigterm_lets_running_requests_end_and_takes_no_more() {
+    let mut server = Server::start();
+    let _idle = TcpStream::connect(&server.address).unwrap();
+    let mut running = server.open(&with(endless(), json!({"stream": true, "max_tokens": 60})));
+    running.read_exact(&mut [0]).unwrap();
+    server.signal("TERM");
+    server.log_with("draining", 1);
+    assert!(TcpStream::connect(&server.address).is_err());
+    let mut reply = String::new();
+    running.read_to_string(&mut reply).unwrap();
+    assert!(reply.contains(r#""generated_tokens":60"#), "{reply}");
+    assert!(server.exit_status().success());
+    server.log_with("drained", 1);
+}
+
+#[test]
+fn a_drain_has_a_limit() {
+    let mut server = Server::configured("[limits]\ndrain_s = 1");
+    let mut running = server.open(&with(endless(), json!({"stream": true})));
+    running.read_exact(&mut [0]).unwrap();
+    server.signal("TERM");
+    assert!(server.exit_status().success());
+    server.log_with("drain_s = 1", 1);
+}

@@ -101,9 +101,9 @@ def test_each_error_raises_its_exception(api, guarded_url):
         assert raised.value.code == code
 
     endless = CHAT | {"max_completion_tokens": 4000, "extra_body": plugin("min-tokens", count=4000)}
-    with keyed.chat.completions.create(**endless, stream=True):
-        with pytest.raises(openai.RateLimitError):
-            keyed.chat.completions.create(**CHAT)
+    running = keyed.chat.completions.create(**endless, stream=True)
+    with running, pytest.raises(openai.RateLimitError):
+        keyed.chat.completions.create(**CHAT)
 
 
 def test_an_error_in_mid_stream_is_raised(api):

@@ -1,6 +1,7 @@
 """Under a cap on memory: input far past each limit, and large input within them."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from .server import Target
 MEMORY_CAP_MB = 2048
 QUEUE, CONNECTIONS = 4, 20
 SETTINGS = f"parallel = 1\nqueue = {QUEUE}\n"
+NAMES_A_LIMIT = r"limit|window holds|1 to \d|queue is full|memory_mb|deep|longer than|at most"
 ONE: Json = {"prompt": "a", "max_tokens": 1}
 
 
@@ -66,7 +68,9 @@ def measure(server: Target, path: str, body: Json | str) -> tuple[int, float, fl
     text = body if isinstance(body, str) else json.dumps(body)
     server.reset_peak_memory()
     before, began = server.memory_mb("VmRSS"), time.perf_counter()
-    status, _ = server.ask(path, text)
+    status, reply = server.ask(path, text)
+    if status != 200 and not re.search(NAMES_A_LIMIT, reply):
+        raise RuntimeError(f"{path} was refused for another reason: {reply[:300]}")
     return status, time.perf_counter() - began, max(server.memory_mb("VmHWM") - before, 0)
 
 
@@ -75,7 +79,8 @@ def refusals(server: Target) -> bool:
     results = {name: measure(server, *request) for name, request in TEN_TIMES.items()}
     endless = {"prompt": "a", "max_tokens": 4000, "logit_bias": {500: 100}}
     for name, held, count in (
-        ("Queue", 1 + QUEUE, QUEUE),
+        # A key can fill three quarters of it.
+        ("Queue", QUEUE, QUEUE),
         ("Connections", CONNECTIONS, CONNECTIONS),
     ):
         clients = [server.open("/v1/generate", endless) for _ in range(held)]

@@ -3,11 +3,14 @@
 import json
 import socket
 import subprocess
+from hashlib import sha256
 from pathlib import Path
 
 from bench.servers import GUESTS, LOGITBOX, Json, Logitbox
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEY = "stress"
+AUTHORIZATION = {"Authorization": f"Bearer {KEY}"}
 
 
 class Target(Logitbox):
@@ -23,6 +26,7 @@ class Target(Logitbox):
         draft.write_text(
             f"[server]\nlisten = '127.0.0.1:{self.port}'\nthreads = 1\n"
             f"[plugins.rogue]\npath = '{GUESTS.resolve()}/rogue.wasm'\nstep_ms = 100\n"
+            f"[[keys]]\nname = 'stress'\nsha256 = '{sha256(KEY.encode()).hexdigest()}'\n"
             f"[[models]]\nname = 'main'\nsource = '{self.model}'\npreload = true\n"
             + settings.replace("MODEL", self.model)
         )
@@ -33,11 +37,11 @@ class Target(Logitbox):
         cap = f"ulimit -d {self.memory_cap_mb * 1024}; " if self.memory_cap_mb else ""
         return ["sh", "-c", f'{cap}exec "$@"', "sh", *super().command()]
 
-    def ask(self, path: str, body: Json | str, headers: Json | None = None) -> tuple[int, str]:
+    def ask(self, path: str, body: Json | str) -> tuple[int, str]:
         connection = self.connect()
         try:
             text = body if isinstance(body, str) else json.dumps(body)
-            connection.request("POST" if text else "GET", path, text, headers or {})
+            connection.request("POST" if text else "GET", path, text, AUTHORIZATION)
             response = connection.getresponse()
             return response.status, response.read().decode()
         finally:
@@ -48,7 +52,7 @@ class Target(Logitbox):
         text, client = json.dumps(body), socket.socket()
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect(("127.0.0.1", self.port))
-        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(text)}"
+        head = f"POST {path} HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {len(text)}"
         client.sendall(f"{head}\r\n\r\n{text}".encode())
         return client
 

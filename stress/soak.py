@@ -22,10 +22,19 @@ keep_alive = '1s'
 [plugins.limits]
 start_ms = 30000
 step_ms = 10000
+[[policy]]
+plugin = 'ban-phrases'
+params = {phrases = ['young']}
 [limits]
 write_s = 1
 """
-RELOADS = [SETTINGS + "queue = 100", SETTINGS + "not a setting", SETTINGS + "body_kb = 100"]
+RELOADS = [
+    SETTINGS + "queue = 100",
+    SETTINGS + "not a setting",
+]
+RELOADS.append(
+    SETTINGS + f"[[keys]]\nname = 'more'\nsha256 = '{'0' * 64}'\n[plugins.dry]\nlog_kb = 1"
+)
 
 # The allocator keeps some of what a busy moment took.
 MEMORY_SLACK_MB = 50
@@ -85,6 +94,9 @@ class Soak:
         reloads = 15 if seed % CLIENTS == 0 else 0
         weights = {self.behave: 68, self.misbehave: 20, self.cancel: 9, self.stall: 2}
         weights[self.reload] = reloads
+        if reloads:
+            self.server.configure(RELOADS[-1])
+            self.server.process.send_signal(signal.SIGHUP)
         while time.monotonic() < until:
             (action,) = random.choices(list(weights), list(weights.values()))
             action(random)
@@ -127,11 +139,15 @@ def main() -> None:
                 f"| {period + 1} | {rest.memory_mb:.0f} | {rest.threads} | {rest.handles} |",
                 flush=True,
             )
-    print(dict(done))
-    first, last = rests[0], rests[-1]
-    has_grown = last.threads > first.threads or last.handles > first.handles
-    if has_grown or last.memory_mb > first.memory_mb + MEMORY_SLACK_MB:
-        sys.exit(f"It grew from {first} to {last}.")
+        reloads = {name: count for name, count in server.metrics().items() if "reloads" in name}
+    print(dict(done), reloads)
+    if not any("applied" in name for name in reloads):
+        sys.exit("No reload was applied.")
+    first = rests[0]
+    for later in rests:
+        has_grown = later.threads > first.threads or later.handles > first.handles
+        if has_grown or later.memory_mb > first.memory_mb + MEMORY_SLACK_MB:
+            sys.exit(f"It grew from {first} to {later}.")
 
 
 main()

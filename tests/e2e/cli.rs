@@ -1,4 +1,4 @@
-//! The commands, and the README's example.
+//! The commands.
 
 use std::process::Command;
 
@@ -122,23 +122,6 @@ fn plugin_list_shows_each_plugin_with_its_params() {
     {
         assert!(listed.contains(expected), "{listed}");
     }
-}
-
-#[test]
-fn the_example_config_serves_the_readmes_curl_example() {
-    model_file();
-    let config = repository().join("config.example.toml");
-    let server = Server::spawn(logitbox().args(["serve", "--config"]).arg(config));
-    let readme = include_str!("../../README.md");
-    let example = &readme[readme.find("curl ").unwrap()..];
-    let example = &example[..example.find("```").unwrap()];
-    let command = example.replace("127.0.0.1:8470", &server.address);
-    let printed = succeeds(Command::new("sh").args(["-c", &command]).env("NO_PROXY", "127.0.0.1"));
-
-    let request: Value = serde_json::from_str(example.split('\'').nth(1).unwrap()).unwrap();
-    let response: Value = serde_json::from_str(&printed).unwrap();
-    let value = serde_json::from_str(response["text"].as_str().unwrap()).unwrap();
-    assert!(jsonschema::is_valid(&request["plugins"][0]["params"]["schema"], &value), "{value}");
 }
 
 #[test]

@@ -4,13 +4,14 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// Gives the tests an open server, and a small one with the key `secret` and a model that is missing.
+/// Gives the tests an open server, and a small one with keys, a policy and a model that is missing.
 fn run(context: usize, tests: &mut Command) {
     let open = Server::configured(&format!("context = {context}"));
-    let key = key("secret", "plugins = ['min-tokens']");
+    let keys = key("secret", "plugins = ['min-tokens']") + &key("outer", "inside = false");
+    let policy = "[[policy]]\nplugin = 'ban-phrases'\nparams = {phrases = ['Lisbon']}";
     let guarded = Server::configured(&format!(
         "parallel = 1\nqueue = 0\n[[models]]\nname = 'missing'\nsource = './missing.gguf'\n\
-         [plugins]\nallow = ['json', 'min-tokens']{key}"
+         [plugins]\nallow = ['json', 'min-tokens']{keys}{policy}"
     ));
     tests.current_dir(repository()).env("LOGITBOX_URL", format!("http://{}", open.address));
     tests.env("GUARDED_URL", format!("http://{}", guarded.address));

@@ -1,8 +1,5 @@
 //! What a key opens, and what it doesn't.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use crate::dialects::route::ROUTES;
 use crate::support::tiny_model::{self, Kind};
 use crate::support::*;
@@ -45,6 +42,7 @@ fn a_key_can_be_kept_from_looking_inside() {
         ("states", &plain),
         ("score", &json!({"prompt": "a", "continuation": "b"})),
         ("completions", &echo),
+        ("generate", &json!({"prompt": "a", "forced": [9], "logprobs": 0, "max_tokens": 1})),
     ] {
         let send = |key| {
             server.send("POST", &format!("/v1/{route}"), Some(key), request.to_string().as_bytes())
@@ -65,11 +63,16 @@ fn a_stream_counts_toward_a_keys_requests_until_it_ends() {
     for _ in 0..20 {
         quick("one").ok();
     }
-    let body = with(endless(), json!({"stream": true})).to_string();
-    let mut running = TcpStream::connect(&server.address).unwrap();
-    let head = "POST /v1/generate HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer one";
-    write!(running, "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
-    running.read_exact(&mut [0]).unwrap();
+    let send =
+        |route, body: Value| server.send("POST", route, Some("one"), body.to_string().as_bytes());
+    send("/v1/generate", json!({"prompt": "a", "n": 2})).error(
+        400,
+        "invalid_request",
+        &["the 1 that"],
+    );
+    send("/v1/completions", json!({"prompt": ["a", "b"], "max_tokens": 1})).ok();
+    send("/v1/embeddings", json!({"input": ["a", "b"]})).ok();
+    let running = server.begin_stream("one", &endless());
     server.reload(&config);
     quick("one").error(429, "busy", &["max_requests = 1"]);
     quick("other").ok();

@@ -27,6 +27,21 @@ fn ten_times_a_bodys_limits_gets_a_clear_refusal() {
     let asking =
         "POST /v1/generate HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 99999999\r\n\r\n";
     assert!(answer_to(&server, asking).starts_with("HTTP/1.1 413"));
+    let stated = asking.replace("Expect: 100-continue\r\n", "") + "{";
+    assert!(answer_to(&server, &stated).starts_with("HTTP/1.1 413"));
+    let nested = |depth| {
+        format!(
+            r#"{{"prompt": "a", "max_tokens": 0, "a": {}{}}}"#,
+            "[".repeat(depth),
+            "]".repeat(depth)
+        )
+    };
+    server.send("POST", "/v1/completions", None, nested(126).as_bytes()).ok();
+    server.send("POST", "/v1/completions", None, nested(127).as_bytes()).error(
+        400,
+        "invalid_request",
+        &["127 levels"],
+    );
     let long_head = format!("GET /health HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(640 << 10));
     assert!(answer_to(&server, &long_head).starts_with("HTTP/1.1 431"));
 }
@@ -93,13 +108,31 @@ fn a_connection_too_many_is_told_so() {
 
 #[test]
 fn all_plugins_share_a_bound_on_memory() {
-    let server = Server::configured("[limits]\nplugin_memory_mb = 100");
+    let keys = ["a", "b", "c"].map(|name| key(name, "")).concat();
+    let server =
+        Server::configured(&format!("parallel = 16\n[limits]\nplugin_memory_mb = 150{keys}"));
+    let send = |key, request: Value| {
+        server.send("POST", "/v1/generate", Some(key), request.to_string().as_bytes())
+    };
     let greedy =
         json!({"prompt": "a", "plugins": [plugin("rogue", json!({"fault": "eat-memory"}))]});
-    server.post(&greedy).error(422, "plugin_failed", &["plugin_memory_mb"]);
+    send("a", greedy).error(422, "plugin_failed", &["plugin_memory_mb"]);
+    // An instance of either plugin starts with a little over 16 MB.
     let modest =
         |n| json!({"prompt": "a", "max_tokens": 1, "n": n, "plugins": [{"name": "min-tokens"}]});
-    server.post(&modest(8)).error(429, "busy", &["plugin_memory_mb"]);
-    eventually(|| (server.metric("plugin_memory_bytes") == 0.0).then_some(()));
-    server.generate(&modest(4));
+    send("a", modest(5)).error(413, "too_large", &["plugin_memory_mb = 150"]);
+    let hold = |key| server.begin_stream(key, &with(endless(), json!({"n": 4})));
+    eventually(|| {
+        server
+            .send("GET", "/metrics", Some("a"), b"")
+            .body
+            .contains("memory_bytes 0\n")
+            .then_some(())
+    });
+    let first = hold("a");
+    send("a", modest(1)).error(429, "busy", &["plugin_memory_mb"]);
+    let _second = hold("b");
+    send("c", modest(1)).error(429, "busy", &["plugin_memory_mb"]);
+    drop(first);
+    eventually(|| (send("c", modest(4)).status == 200).then_some(()));
 }

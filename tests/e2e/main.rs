@@ -21,6 +21,7 @@ mod keys;
 mod limits;
 mod loading;
 mod logits;
+mod manual;
 mod misbehaving;
 mod model_kinds;
 mod models;

@@ -33,6 +33,8 @@ fn plugins_keys_and_limits_change_together() {
     assert_ne!(send("new", banning).ok()["text"], " Paris");
     send("new", json!({"prompt": "a".repeat(2000)})).error(413, "too_large", &["1024"]);
     send("new", json!({"prompt": "a", "n": 6})).error(400, "invalid_request", &["the 5 that"]);
+    assert!(server.reload(&plugins).contains("removing the last key"));
+    server.post(&json!({"prompt": "a"})).error(401, "unauthorized", &[]);
 }
 
 #[test]
@@ -40,13 +42,18 @@ fn a_bad_file_changes_nothing_and_says_why() {
     let server = Server::configured(&ban("Paris"));
     for (config, reason) in [
         ("[limits]\nqueu = 1", "queu"),
+        ("[[keys]]\nname = 'a'\nsha256 = 'a-secret'", "line 6"),
+        ("[limits]\nplugin_memory_mb = 8\n[[policy]]\nplugin = 'xtc'", "plugin_memory_mb"),
         ("[plugins.mine]\npath = 'missing.wasm'", "missing.wasm"),
         ("[plugins.json]\nmemory_mb = 1", "memory_mb"),
         ("[[policy]]\nplugin = 'grammar'\nparams = {regex = '('}", "can't start"),
         (&key("a", "plugins = ['nope']"), "nope"),
     ] {
         let line = server.reload(config);
-        assert!(line.contains("refused") && line.contains(reason), "{line}");
+        assert!(
+            line.contains("refused") && line.contains(reason) && !line.contains("secret"),
+            "{line}"
+        );
         assert_ne!(
             server.generate(&json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1}))["text"],
             " Paris"
@@ -54,7 +61,7 @@ fn a_bad_file_changes_nothing_and_says_why() {
     }
     assert!(server.reload("context = 100").contains("need a restart"));
     server.assert_still_works();
-    assert_eq!(server.metric(r#"reloads_total{outcome="refused"}"#), 5.0);
+    assert_eq!(server.metric(r#"reloads_total{outcome="refused"}"#), 7.0);
 }
 
 #[test]

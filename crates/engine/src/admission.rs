@@ -21,6 +21,8 @@ struct Counts {
     queue: usize,
     taken: usize,
     by_owner: HashMap<String, usize>,
+    /// For the owners that have a limit of their own.
+    most_by_owner: HashMap<String, usize>,
 }
 
 /// Places that are given back when this is dropped.
@@ -32,11 +34,21 @@ pub(crate) struct Places {
 
 impl Admissions {
     pub fn new(slots: usize, queue: usize) -> Self {
-        Self(Arc::new(Mutex::new(Counts { slots, queue, taken: 0, by_owner: HashMap::new() })))
+        Self(Arc::new(Mutex::new(Counts {
+            slots,
+            queue,
+            taken: 0,
+            by_owner: HashMap::new(),
+            most_by_owner: HashMap::new(),
+        })))
     }
 
     pub fn set_queue(&self, queue: usize) {
         self.counts().queue = queue;
+    }
+
+    pub fn limit_owner(&self, owner: &str, most: usize) {
+        self.counts().most_by_owner.insert(owner.to_owned(), most);
     }
 
     pub fn load(&self) -> Load {
@@ -55,6 +67,8 @@ impl Admissions {
         let all = counts.slots.saturating_add(counts.queue);
         // Less than all, so that one owner can't keep the others out of the queue.
         let share = if owner.is_some() { all - counts.queue / 4 } else { all };
+        let own_limit = owner.and_then(|owner| counts.most_by_owner.get(owner));
+        let share = own_limit.map_or(share, |&most| most.min(share));
         if count > share {
             let message = format!("{count} are more than the {share} that can run or wait");
             return Err(Error::invalid(param, message));

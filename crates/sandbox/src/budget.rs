@@ -1,12 +1,17 @@
 //! The memory of all running plugins together.
 //!
 //! An instance starts only if its snapshot and some headroom fit, so one that stays within those
-//! never fails for another's sake. Growth past them shares half of the whole, which leaves the other
-//! half for new requests however greedy the running ones are.
+//! never fails for another's sake. One account may take half of the whole, and so may all growth
+//! past the headroom, which leaves room for others however greedy a client or a plugin is.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-const HEADROOM: usize = 16 << 20;
+pub(crate) const HEADROOM: usize = 16 << 20;
+
+/// What the instances of one client have taken together.
+#[derive(Clone, Default)]
+pub struct Account(Arc<AtomicUsize>);
 
 pub(crate) struct Budget(Mutex<Totals>);
 
@@ -20,6 +25,7 @@ struct Totals {
 /// One instance's part, which goes back when this is dropped.
 pub(crate) struct Share {
     budget: Arc<Budget>,
+    account: Account,
     assured: usize,
     growth: usize,
 }
@@ -27,6 +33,18 @@ pub(crate) struct Share {
 impl Default for Budget {
     fn default() -> Self {
         Self(Mutex::new(Totals { most: usize::MAX, taken: 0, growth: 0 }))
+    }
+}
+
+impl Totals {
+    fn take(&mut self, bytes: usize, account: &Account) -> bool {
+        let fits =
+            self.taken + bytes <= self.most && account.0.load(Relaxed) + bytes <= self.most / 2;
+        if fits {
+            self.taken += bytes;
+            account.0.fetch_add(bytes, Relaxed);
+        }
+        fits
     }
 }
 
@@ -39,11 +57,10 @@ impl Budget {
         self.totals().taken
     }
 
-    /// For an instance that starts with `snapshot` bytes, and may have `most`.
-    pub fn share(self: &Arc<Self>, snapshot: usize, most: usize) -> Option<Share> {
-        let (assured, mut totals) = (most.min(snapshot + HEADROOM), self.totals());
-        totals.taken = Some(totals.taken + assured).filter(|&taken| taken <= totals.most)?;
-        Some(Share { budget: Arc::clone(self), assured, growth: 0 })
+    pub fn share(self: &Arc<Self>, assured: usize, account: &Account) -> Option<Share> {
+        let share =
+            || Share { budget: Arc::clone(self), account: account.clone(), assured, growth: 0 };
+        self.totals().take(assured, account).then(share)
     }
 
     fn totals(&self) -> MutexGuard<'_, Totals> {
@@ -55,12 +72,11 @@ impl Share {
     /// Whether the instance may have this many bytes in all.
     pub fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.assured + self.growth);
-        let totals = &mut *self.budget.totals();
-        let fits = totals.taken + more <= totals.most && totals.growth + more <= totals.most / 2;
+        let mut totals = self.budget.totals();
+        let fits = totals.growth + more <= totals.most / 2 && totals.take(more, &self.account);
         if fits {
-            for count in [&mut totals.taken, &mut totals.growth, &mut self.growth] {
-                *count += more;
-            }
+            totals.growth += more;
+            self.growth += more;
         }
         fits || more == 0
     }
@@ -71,20 +87,22 @@ impl Drop for Share {
         let mut totals = self.budget.totals();
         totals.taken -= self.assured + self.growth;
         totals.growth -= self.growth;
+        self.account.0.fetch_sub(self.assured + self.growth, Relaxed);
     }
 }
 
 #[test]
-fn a_greedy_instance_leaves_room_for_modest_ones() {
-    const MB: usize = 1 << 20;
-    let budget = Arc::new(Budget::default());
-    budget.limit(100 * MB);
-    let mut greedy = budget.share(4 * MB, 256 * MB).unwrap();
-    assert!(greedy.grow_to(70 * MB) && !greedy.grow_to(71 * MB));
-    let mut modest = budget.share(4 * MB, 256 * MB).unwrap();
-    assert!(budget.share(4 * MB, 256 * MB).is_none());
-    budget.limit(MB);
-    assert!(modest.grow_to(20 * MB) && !modest.grow_to(21 * MB));
-    drop((greedy, modest));
-    assert_eq!(budget.taken(), 0);
+fn the_greedy_leave_room_for_the_modest() {
+    let (budget, [a, b, c]) = (Arc::new(Budget::default()), [(); 3].map(|()| Account::default()));
+    budget.limit(100);
+    let mut first = budget.share(10, &a).unwrap();
+    assert!(first.grow_to(50) && !first.grow_to(51) && budget.share(1, &a).is_none());
+    let mut second = budget.share(10, &b).unwrap();
+    assert!(second.grow_to(20) && !second.grow_to(21));
+    let mut modest = budget.share(30, &c).unwrap();
+    assert!(budget.share(1, &c).is_none());
+    budget.limit(1);
+    assert!(modest.grow_to(30) && !modest.grow_to(31));
+    drop((first, second, modest));
+    assert_eq!((budget.taken(), a.0.load(Relaxed)), (0, 0));
 }

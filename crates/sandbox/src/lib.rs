@@ -21,6 +21,7 @@ mod snapshot;
 mod stage;
 mod trial;
 
+pub use budget::Account;
 pub use contract::{Breach, Rule, check_contract};
 pub use error::{LoadError, ParamsError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};

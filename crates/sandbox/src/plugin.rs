@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::bindings::PluginPre;
-use crate::budget::Share;
+use crate::budget::{Account, HEADROOM, Share};
 use crate::fixed::FixedParams;
 use crate::host::{Call, Host};
 use crate::instance::{Instance, explained, flatten};
@@ -143,7 +143,23 @@ pub struct PreparedPlugin {
 impl PreparedPlugin {
     /// Checks `params` against the plugin's schema. The instance is made when the stage starts.
     pub fn stage(&self, params: &Value) -> Result<Box<dyn Stage>, ParamsError> {
-        Ok(Box::new(self.plugin_stage(params)?))
+        self.stage_on(&Account::default(), params)
+    }
+
+    /// Like `stage`, with the instance's memory on a client's account.
+    pub fn stage_on(
+        &self,
+        account: &Account,
+        params: &Value,
+    ) -> Result<Box<dyn Stage>, ParamsError> {
+        let mut stage = self.plugin_stage(params)?;
+        stage.account = account.clone();
+        Ok(Box::new(stage))
+    }
+
+    /// What an instance takes of the memory of all plugins, as it starts.
+    pub fn starting_bytes(&self) -> usize {
+        (self.snapshot_bytes + HEADROOM).min((self.limits.memory_mb.get() as usize) << 20)
     }
 
     pub(crate) fn plugin_stage(&self, params: &Value) -> Result<PluginStage, ParamsError> {
@@ -153,8 +169,8 @@ impl PreparedPlugin {
     }
 
     /// `None` if the running plugins leave no room for one more.
-    pub(crate) fn share(&self) -> Option<Share> {
-        self.runtime.budget.share(self.snapshot_bytes, (self.limits.memory_mb.get() as usize) << 20)
+    pub(crate) fn share(&self, account: &Account) -> Option<Share> {
+        self.runtime.budget.share(self.starting_bytes(), account)
     }
 
     pub(crate) async fn instantiate(&self, share: Option<Share>) -> Result<Instance, String> {

@@ -39,7 +39,7 @@ impl Sandbox {
         Ok(Self { runtime: Arc::new(runtime) })
     }
 
-    /// Bounds the linear memory of all running plugins together. Without this, there is no bound.
+    /// Bounds the linear memory of all running plugins together, and of each account to half of that.
     pub fn limit_memory(&self, bytes: usize) {
         self.runtime.budget.limit(bytes);
     }

@@ -4,23 +4,31 @@ use logitbox_engine::{
     BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
 };
 
-use crate::PreparedPlugin;
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
 use crate::host::Call;
 use crate::instance::{Instance, explained, flatten};
+use crate::{Account, PreparedPlugin};
 
 pub(crate) struct PluginStage {
     plugin: PreparedPlugin,
     params: String,
     pub instance: Option<Instance>,
+    pub account: Account,
     generated: usize,
     rewound: usize,
 }
 
 impl PluginStage {
     pub fn new(plugin: PreparedPlugin, params: String) -> Self {
-        Self { plugin, params, instance: None, generated: 0, rewound: 0 }
+        Self {
+            plugin,
+            params,
+            instance: None,
+            account: Account::default(),
+            generated: 0,
+            rewound: 0,
+        }
     }
 
     fn instance(&mut self) -> Result<&mut Instance, String> {
@@ -58,9 +66,13 @@ fn work<'a, T>(call: impl Future<Output = Result<T, String>> + Send + 'a) -> Wor
 impl Stage for PluginStage {
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async move {
-            let full = || StageError::NoRoom("plugin_memory_mb is used up".into());
-            let instance =
-                self.plugin.instantiate(Some(self.plugin.share().ok_or_else(full)?)).await;
+            let full = || {
+                StageError::NoRoom("plugin_memory_mb is used up, or this key's half of it".into())
+            };
+            let instance = self
+                .plugin
+                .instantiate(Some(self.plugin.share(&self.account).ok_or_else(full)?))
+                .await;
             let instance = self.instance.insert(instance.map_err(StageError::Failed)?);
             let (plugin, store) = instance.enter(Call::Start);
             store.data_mut().random = Some(start.random);

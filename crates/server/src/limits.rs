@@ -58,6 +58,9 @@ impl Default for Limits {
 /// A request's line and headers.
 pub const MAX_HEAD_BYTES: usize = 64 << 10;
 
+/// Of lists and objects in a body. The JSON parser sets it.
+pub const MAX_NESTING: usize = 127;
+
 /// Parsing and tokenizing a body this large takes many times its size, so only a few do at a time.
 pub const LARGE_BODY_BYTES: usize = 64 << 10;
 pub const LARGE_BODIES_AT_ONCE: usize = 4;

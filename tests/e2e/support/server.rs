@@ -211,10 +211,24 @@ impl Server {
     }
 
     pub fn open_at(&self, path: &str, request: &Value) -> TcpStream {
-        let body = request.to_string();
-        let mut connection = TcpStream::connect(&self.address).unwrap();
-        let head =
-            format!("POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}", body.len());
+        self.open_with(path, "Host: localhost", request)
+    }
+
+    /// Streams a generation with a key, and waits for the reply to begin.
+    pub fn begin_stream(&self, key: &str, request: &Value) -> TcpStream {
+        let request = with(request.clone(), json!({"stream": true}));
+        let mut connection =
+            self.open_with("/v1/generate", &format!("Authorization: Bearer {key}"), &request);
+        let mut status = [0; 12];
+        connection.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        connection
+    }
+
+    fn open_with(&self, path: &str, header: &str, request: &Value) -> TcpStream {
+        let (body, mut connection) =
+            (request.to_string(), TcpStream::connect(&self.address).unwrap());
+        let head = format!("POST {path} HTTP/1.1\r\n{header}\r\nContent-Length: {}", body.len());
         connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
         connection
     }

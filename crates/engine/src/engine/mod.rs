@@ -179,6 +179,11 @@ impl Engine {
         self.admissions.set_queue(queue);
     }
 
+    /// Bounds the sequences that one owner may have running or waiting.
+    pub fn limit_owner(&self, owner: &str, most: usize) {
+        self.admissions.limit_owner(owner, most);
+    }
+
     /// Refuses a model that only makes embeddings.
     pub fn check_generates(&self) -> Result<(), Error> {
         match self.is_encoder {

@@ -58,7 +58,13 @@ impl Command {
             Self::Logits(command) => report(command.model.json, command.run()),
             Self::Score(command) => report(command.model.json, command.run()),
             Self::Inspect(command) => report(command.flags.model.json, command.run()),
-            Self::Serve(command) => command.run(),
+            Self::Serve(command) => match (command.log_format, command.run()) {
+                (LogFormat::Json, Err(error)) => {
+                    tracing::error!(reason = format!("{error:#}"), "cannot serve");
+                    std::process::exit(1)
+                }
+                (_, outcome) => outcome,
+            },
             Self::Pull { model } => pull(&model),
             Self::Plugin(command) => command.run(),
             Self::Key(command) => command.run(),

@@ -84,6 +84,7 @@ impl Fixed {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
+        heap::bound_what_is_kept();
         let runtime = tokio::runtime::Runtime::new()?;
         let inside_runtime = runtime.enter();
         // From the start, or one during a long load would end the process.
@@ -124,6 +125,12 @@ impl Serve {
         while hangups.recv().await.is_some() {
             let reloaded = tokio::task::block_in_place(|| {
                 let config = self.read_config()?;
+                // A tunnel arrives on loopback too, and an empty file is a valid config.
+                let drops_keys = config.keys.is_empty() && !service.rules().keys.is_empty();
+                ensure!(
+                    !drops_keys || config.server.allow_keyless,
+                    "removing the last key needs `allow_keyless`"
+                );
                 service.reload(self.load_rules(&config, address)?)?;
                 anyhow::Ok(Fixed::of(&config))
             });

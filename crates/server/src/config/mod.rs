@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Deserializer};
 
 pub use keep_alive::KeepAlive;
@@ -103,7 +103,11 @@ impl Config {
     }
 
     fn parse(text: &str, base: &Path) -> Result<Self> {
-        let mut file: File = toml::from_str(text)?;
+        let mut file: File = toml::from_str(text).map_err(|error| {
+            // Without the line itself, which can hold a secret and goes to the log.
+            let line = error.span().map(|span| format!("line {}: ", line_at(text, span.start)));
+            anyhow!("{}{}", line.unwrap_or_default(), error.message())
+        })?;
         for model in &mut file.models {
             model.base = base.to_owned();
         }
@@ -143,6 +147,10 @@ impl Config {
         self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];
         self.models[0].stand_alone();
     }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 fn duplicate<T: Eq + std::hash::Hash + Copy>(mut items: impl Iterator<Item = T>) -> Option<T> {

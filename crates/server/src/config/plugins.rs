@@ -59,10 +59,7 @@ struct Settings(Vec<(Name, Value)>);
 
 impl Section {
     pub fn resolve(self, policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
-        let line = |at: &Name| {
-            let newlines = text[..at.span().start].matches('\n').count();
-            format!("line {}, `{at}`", newlines + 1)
-        };
+        let line = |at: &Name| format!("line {}, `{at}`", super::line_at(text, at.span().start));
         let is_allowed = |name: &String| {
             self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };

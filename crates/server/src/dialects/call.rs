@@ -10,8 +10,7 @@ use serde_json::Map;
 use super::Dialect;
 use super::fields::Fields;
 use crate::error::{ApiError, Code};
-use crate::http::{JsonBytes, blocking, large_json};
-use crate::native::routes::Outcome;
+use crate::http::{JsonBytes, Outcome, blocking, large_json};
 use crate::service::{Caller, Lease, Listing, Service};
 
 pub(super) struct Call {

@@ -15,9 +15,8 @@ use super::Dialect;
 use super::call::Call;
 use super::job::{Job, Part, Parts};
 use crate::error::ApiError;
-use crate::http::{blocking, log_failure};
+use crate::http::{Outcome, blocking, log_failure};
 use crate::limits::SHOWN_TOKENS;
-use crate::native::routes::Outcome;
 
 /// How a route shows its output.
 pub(super) trait Format: Send + 'static {

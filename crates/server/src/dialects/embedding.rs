@@ -9,13 +9,13 @@ use super::{Dialect, input};
 use crate::error::ApiError;
 use crate::limits::JSON_NUMBERS;
 use crate::native::token::Ids;
-use crate::service::Lease;
+use crate::service::{Caller, Lease};
 
 pub(super) struct Batch {
     pub model: Lease,
     inputs: Vec<Vec<Token>>,
     dimensions: usize,
-    owner: Option<String>,
+    caller: Caller,
 }
 
 impl Batch {
@@ -50,7 +50,7 @@ impl Batch {
         };
         let inputs: Result<_, ApiError> = entries.iter().map(tokenize).collect();
         let inputs = inputs.map_err(|error| error.renamed("prompt", field))?;
-        Ok(Self { model, inputs, dimensions, owner: call.caller.owner() })
+        Ok(Self { model, inputs, dimensions, caller: call.caller.clone() })
     }
 
     pub fn tokens(&self) -> usize {
@@ -61,14 +61,14 @@ impl Batch {
     pub async fn embed(&self) -> Result<Vec<Vec<f32>>, ApiError> {
         let embed = |index: usize| async move {
             let mut query = Query::new(self.inputs[index].clone());
-            query.owner = self.owner.clone();
+            query.owner = self.caller.owner();
             let mut vector = self.model.engine().embed(&query)?.await?.value;
             vector.truncate(self.dimensions);
             Ok(vector)
         };
         stream::iter(0..self.inputs.len())
             .map(embed)
-            .buffered(self.model.parallel())
+            .buffered(self.model.parallel().min(self.caller.most_sequences()))
             .try_collect()
             .await
     }

@@ -79,7 +79,8 @@ impl Job {
 
     /// A batch takes only as many places as there are slots, so that it can't fill the queue.
     pub fn run(mut self) -> Parts {
-        let at_once = (self.model.parallel() / self.options.samples).max(1);
+        let at_once =
+            (self.model.parallel().min(self.caller.most_sequences()) / self.options.samples).max(1);
         let prompts = std::mem::take(&mut self.prompts);
         let job = Arc::new(self);
         let each = stream::iter(prompts).enumerate().map(move |(number, prompt)| {

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::error::{ApiError, Code};
-use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits};
+use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits, MAX_NESTING};
 use crate::service::Caller;
 
 /// Most clients read nothing until they have sent all, and would miss an earlier refusal.
@@ -48,18 +48,12 @@ impl<S: Send + Sync> FromRequest<S> for JsonBytes {
 /// A client that `asks_first` sends nothing until the body is read.
 async fn read(mut body: Body, limits: &Limits, asks_first: bool) -> Result<Bytes, ApiError> {
     let most = limits.body_kb.get() as usize * 1024;
-    let too_large =
-        ApiError::new(Code::TooLarge, format!("the body is over the limit of {most} bytes"));
-    if asks_first && body.size_hint().lower() > most as u64 {
-        return Err(too_large);
+    if body.size_hint().lower() > most as u64 {
+        return Err(too_large(if asks_first { Body::empty() } else { body }, most).await);
     }
     match timeout(limits.read_s.duration(), Limited::new(&mut body, most).collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            let discard = async { while let Some(Ok(_)) = body.frame().await {} };
-            let _ = timeout(DISCARD_TIME, discard).await;
-            Err(too_large)
-        }
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(body, most).await),
         Ok(Err(error)) => {
             Err(ApiError::new(Code::InvalidRequest, format!("the body broke off: {error}")))
         }
@@ -68,6 +62,12 @@ async fn read(mut body: Body, limits: &Limits, asks_first: bool) -> Result<Bytes
             Err(ApiError::new(Code::TimedOut, message))
         }
     }
+}
+
+async fn too_large(mut rest: Body, most: usize) -> ApiError {
+    let discard = async { while let Some(Ok(_)) = rest.frame().await {} };
+    let _ = timeout(DISCARD_TIME, discard).await;
+    ApiError::new(Code::TooLarge, format!("the body is over the limit of {most} bytes"))
 }
 
 /// The entries of all lists and objects, where an empty one counts as one.
@@ -110,6 +110,9 @@ impl JsonBytes {
         }
         let mut json = serde_json::Deserializer::from_str(text);
         let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            if error.path().iter().len() >= MAX_NESTING {
+                return bad_body(&format!("it passes the recursion limit of {MAX_NESTING} levels"));
+            }
             let is_known = |part: &Segment| !matches!(part, Segment::Unknown);
             match error.path().iter().next_back().is_some_and(is_known) {
                 true => {

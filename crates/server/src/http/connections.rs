@@ -61,7 +61,7 @@ fn attend(stream: TcpStream, router: &Router, limits: &Limits, open: &GracefulSh
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.read_s.duration())
-        .max_buf_size(MAX_HEAD_BYTES)
+        .max_header_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router.clone()));
     tokio::spawn(open.watch(connection));
 }

@@ -11,6 +11,7 @@ mod page;
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
@@ -28,6 +29,9 @@ use crate::dialects;
 use crate::error::{ApiError, Code, ErrorBody};
 use crate::native::routes;
 use crate::service::Service;
+
+pub type Shared = State<Arc<Service>>;
+pub type Outcome = Result<Response, ApiError>;
 
 /// A request meets the layers from the last to the first.
 fn router(service: &Arc<Service>) -> Router {

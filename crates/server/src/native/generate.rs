@@ -106,6 +106,10 @@ impl GenerateRequest {
         service: &Service,
         caller: &Caller,
     ) -> Result<Reply, ApiError> {
+        if self.logprobs.is_some() && self.forced.as_ref().is_some_and(|ids| ids.len() > 0) {
+            // Together they score a text.
+            caller.check_inside()?;
+        }
         let (model, context) = self.take_context().resolve(service, caller)?;
         let vocabulary = model.vocabulary();
         let (seeds, sampling) = (self.seeds()?, self.sampling()?);

@@ -1,6 +1,7 @@
 //! The native API's wire format, and its routes. Its doc comments become `/openapi.json`.
 
 pub mod context;
+mod delivery;
 pub mod generate;
 pub mod inspect;
 pub mod logits;

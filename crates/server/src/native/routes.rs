@@ -4,15 +4,14 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn;
-use axum::response::sse::{Event, KeepAlive, Sse};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Extension, Json, Router};
-use futures_lite::{StreamExt, stream};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use super::delivery::deliver;
 use super::generate::GenerateRequest;
 use super::logits::{LogitsRequest, LogitsResponse};
 use super::openapi;
@@ -24,14 +23,11 @@ use super::text::{
     DetokenizeRequest, DetokenizeResponse, TokenizeRequest, TokenizeResponse, VocabularyRequest,
     VocabularyResponse,
 };
-use crate::error::{ApiError, Code, ErrorBody};
+use crate::error::{ApiError, Code};
 use crate::http::{
-    Floats, JsonBytes, WantsBinary, blocking, large_json, log_failure, require_inside,
+    Floats, JsonBytes, Outcome, Shared, WantsBinary, blocking, large_json, require_inside,
 };
 use crate::service::{Caller, Service};
-
-pub type Shared = State<Arc<Service>>;
-pub type Outcome = Result<Response, ApiError>;
 
 /// The routes that need a key where there are keys, and those that never do.
 pub fn routers() -> (Router<Arc<Service>>, Router<Arc<Service>>) {
@@ -100,26 +96,6 @@ async fn inspect(
         Begun::Answered(response) => large_json(response).await,
         Begun::Running(reply, streamed) => deliver(reply, streamed).await,
     }
-}
-
-async fn deliver(mut reply: Reply, streamed: bool) -> Outcome {
-    if !streamed {
-        return large_json(reply.whole().await?).await;
-    }
-    // Until something is sent, a failure can still have its proper status.
-    let first = reply.next().await?;
-    let rest = stream::unfold(reply, async |mut reply| match reply.is_finished() {
-        true => None,
-        false => Some((reply.next().await, reply)),
-    });
-    let events = stream::once(Ok(first)).chain(rest).map(|next| match next {
-        Ok(output) => Event::default().json_data(output),
-        Err(error) => {
-            log_failure(&error);
-            Event::default().json_data(ErrorBody { error })
-        }
-    });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
 /// The next token's distribution, before any sampling.

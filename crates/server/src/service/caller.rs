@@ -1,11 +1,12 @@
 //! Who asks, and under which rules.
 
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use logitbox_sandbox::Plugin;
 
-use super::Rules;
+use super::{Rules, unknown};
 use crate::config::Key;
 use crate::error::{ApiError, Code};
 
@@ -23,6 +24,11 @@ impl Caller {
     /// Owners take turns in the queue, and don't share stored prefixes.
     pub fn owner(&self) -> Option<String> {
         self.key.as_ref().map(|key| key.name.clone())
+    }
+
+    /// The sequences that it may have running or queued for one model.
+    pub fn most_sequences(&self) -> usize {
+        self.key.as_ref().and_then(|key| key.max_requests).map_or(usize::MAX, NonZeroUsize::get)
     }
 
     /// The plugins that it may run.
@@ -55,7 +61,19 @@ impl Caller {
         self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
     }
 
-    pub(super) fn may_run(&self, plugin: &str) -> bool {
+    pub(super) fn check_plugin(&self, name: &str) -> Result<(), ApiError> {
+        if !self.rules.allows(name) {
+            let names = self.plugins().map(|(name, _)| name);
+            return Err(unknown(Code::UnknownPlugin, "plugin", name, names).with_plugin(name));
+        }
+        let message = || format!("this key may not run the plugin `{name}`");
+        match self.may_run(name) {
+            true => Ok(()),
+            false => Err(ApiError::new(Code::PluginNotAllowed, message()).with_plugin(name)),
+        }
+    }
+
+    fn may_run(&self, plugin: &str) -> bool {
         let listed = self.key.as_ref().and_then(|key| key.plugins.as_ref());
         self.rules.allows(plugin) && listed.is_none_or(|names| names.iter().any(|n| n == plugin))
     }

@@ -1,6 +1,7 @@
 //! The models and plugins behind every route and command. It knows no wire format.
 
 mod caller;
+mod generation;
 mod listing;
 mod model;
 mod pool;
@@ -8,20 +9,19 @@ mod rules;
 mod samples;
 mod stages;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use logitbox_engine::Request;
-use logitbox_engine::limits::MAX_STAGES;
 use logitbox_models::Card;
+use logitbox_sandbox::Account;
 
 pub use caller::Caller;
 pub use listing::Listing;
 pub use model::Model;
 use pool::{Pool, Refusal, Terms};
 pub use rules::Rules;
-use samples::Record;
 pub use samples::{Samples, Update};
 pub use stages::PluginCall;
 
@@ -35,6 +35,8 @@ pub struct Service {
     listings: Vec<Listing>,
     pool: Pool<Model>,
     rules: RwLock<Arc<Rules>>,
+    /// By a key's name, which outlasts a reload.
+    accounts: Mutex<HashMap<String, Account>>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -43,8 +45,13 @@ impl Service {
         let terms =
             |listing: &Listing| Terms { keep_alive: listing.config.keep_alive(), most_waiting: 1 };
         let pool = Pool::new(listings.iter().map(terms), most_loaded)?;
-        let service =
-            Self { listings, pool, rules: Arc::new(rules).into(), metrics: Arc::default() };
+        let service = Self {
+            listings,
+            pool,
+            rules: Arc::new(rules).into(),
+            accounts: Mutex::default(),
+            metrics: Arc::default(),
+        };
         service.apply_limits(&service.rules());
         Ok(service)
     }
@@ -152,14 +159,18 @@ impl Service {
             // So that a missing or broken file doesn't push a working model out.
             self.describe(name)?;
         }
-        self.lease(index, || caller.is_present()).map_err(|refusal| match refusal {
+        let model = self.lease(index, || caller.is_present()).map_err(|refusal| match refusal {
             Refusal::Failed(reason) => unavailable(listing, &reason),
             Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
             Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
             Refusal::NoRoom => {
                 ApiError::new(Code::Busy, "as many models as may be loaded are still in use")
             }
-        })
+        })?;
+        if let Some(key) = &caller.key {
+            model.engine().limit_owner(&key.name, caller.most_sequences());
+        }
+        Ok(model)
     }
 
     /// Unloads the model now, or once it is no longer in use. This blocks.
@@ -177,39 +188,6 @@ impl Service {
             let names = self.listings.iter().map(|listing| &listing.config.name);
             unknown(Code::UnknownModel, "model", name, names).with_param("model")
         })
-    }
-
-    /// Starts the plugins for each sample of a request, and queues all or none. This blocks, so
-    /// keep it off the async threads.
-    pub fn generate(
-        &self,
-        caller: &Caller,
-        model: &Lease,
-        plugins: &[PluginCall],
-        mut samples: Vec<Request>,
-    ) -> Result<Samples, ApiError> {
-        model.engine().check_generates()?;
-        // One past the limit is enough for the engine to refuse them.
-        let (calls, policy) = (&plugins[..plugins.len().min(MAX_STAGES + 1)], &caller.rules.policy);
-        for sample in &mut samples {
-            for call in calls {
-                sample.stages.push(model.plugins(&caller.rules).for_client(
-                    caller,
-                    call,
-                    &self.metrics,
-                )?);
-            }
-            for call in policy {
-                sample.policy.push(model.plugins(&caller.rules).for_policy(call, &self.metrics)?);
-            }
-            sample.owner = caller.owner();
-        }
-        let names =
-            calls.iter().chain(policy).map(|call| (call.stage_name().into(), call.name.clone()));
-        let record = Record { metrics: Arc::clone(&self.metrics), plugins: names.collect() };
-        let generations = model.engine().generate_samples(samples, || caller.is_present());
-        let generations = generations.map_err(|error| record.failure(error))?;
-        Ok(Samples::new(generations, model.clone(), caller.clone(), record))
     }
 }
 

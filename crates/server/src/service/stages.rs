@@ -7,10 +7,10 @@ use anyhow::{Context, Result, anyhow};
 use logitbox_engine::{
     Engine, FinishReason, Logits, NamedStage, Stage, StageError, Start, Token, Verdict, Work,
 };
-use logitbox_sandbox::{PreparedPlugin, Trial};
+use logitbox_sandbox::{Account, PreparedPlugin, Trial};
 use serde_json::Value;
 
-use super::{Caller, Rules, unknown};
+use super::Rules;
 use crate::error::{ApiError, Code};
 use crate::metrics::{Metrics, SecondsCounter, label};
 
@@ -54,35 +54,32 @@ impl Prepared {
                 }
             }
         }
-        Ok(())
+        Ok(self.check_size(rules, &[], 1)?)
     }
 
-    pub fn for_client(
+    /// Refuses plugins that couldn't all start, with the policy, even on an idle server.
+    pub fn check_size(
         &self,
-        caller: &Caller,
-        call: &PluginCall,
-        metrics: &Metrics,
-    ) -> Result<NamedStage, ApiError> {
-        let name = &call.name;
-        if !caller.rules.allows(name) {
-            let names = caller.plugins().map(|(name, _)| name);
-            return Err(unknown(Code::UnknownPlugin, "plugin", name, names).with_plugin(name));
+        rules: &Rules,
+        calls: &[PluginCall],
+        samples: usize,
+    ) -> Result<(), ApiError> {
+        let plugins = calls.iter().chain(&rules.policy).filter_map(|call| self.0.get(&call.name));
+        let bytes = samples * plugins.flatten().map(PreparedPlugin::starting_bytes).sum::<usize>();
+        let (needed, limit) = (bytes.div_ceil(1 << 20), rules.limits.plugin_memory_mb);
+        if needed <= limit.get() as usize / 2 {
+            return Ok(());
         }
-        if !caller.may_run(name) {
-            let message = format!("this key may not run the plugin `{name}`");
-            return Err(ApiError::new(Code::PluginNotAllowed, message).with_plugin(name));
-        }
-        self.stage(call, false, metrics)
+        let message =
+            format!("its plugins need {needed} MB, over half of plugin_memory_mb = {limit}");
+        Err(ApiError::new(Code::TooLarge, message))
     }
 
-    pub fn for_policy(&self, call: &PluginCall, metrics: &Metrics) -> Result<NamedStage, ApiError> {
-        self.stage(call, true, metrics)
-    }
-
-    fn stage(
+    pub fn stage(
         &self,
         call: &PluginCall,
         is_policy: bool,
+        account: &Account,
         metrics: &Metrics,
     ) -> Result<NamedStage, ApiError> {
         use logitbox_engine::Error::{InvalidParams, StageFailed};
@@ -90,7 +87,7 @@ impl Prepared {
         let plugin = self.0[&call.name].as_ref();
         let plugin =
             plugin.map_err(|why| StageFailed { stage: name.clone(), message: why.clone() })?;
-        let inner = plugin.stage(&call.params).map_err(|error| ApiError {
+        let inner = plugin.stage_on(account, &call.params).map_err(|error| ApiError {
             param: error.param,
             ..ApiError::from(InvalidParams { stage: name.clone(), message: error.message })
         })?;

@@ -16,8 +16,7 @@ use crate::dialects::job::{Job, Part, Prompted};
 use crate::dialects::options::Options;
 use crate::dialects::shown::{Emissions, Logprobs, finish_reason};
 use crate::error::ApiError;
-use crate::http::blocking;
-use crate::native::routes::Outcome;
+use crate::http::{Outcome, blocking};
 
 /// KoboldCpp's `logprobs` is a switch, with this many alternatives.
 const ALTERNATIVES: usize = 5;

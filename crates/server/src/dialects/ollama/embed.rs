@@ -7,8 +7,7 @@ use super::{Clock, keep_alive, load, shown_name};
 use crate::dialects::call::Call;
 use crate::dialects::embedding::Batch;
 use crate::error::ApiError;
-use crate::http::{blocking, large_json};
-use crate::native::routes::Outcome;
+use crate::http::{Outcome, blocking, large_json};
 
 #[derive(Serialize)]
 struct Embeddings {

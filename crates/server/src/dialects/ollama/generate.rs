@@ -16,7 +16,7 @@ use crate::dialects::job::{Job, Prompted};
 use crate::dialects::options::{self, Options, switched_logprobs};
 use crate::dialects::{delivery, input, unsupported};
 use crate::error::ApiError;
-use crate::native::routes::Outcome;
+use crate::http::Outcome;
 use crate::native::token::Ids;
 use crate::service::Model;
 

@@ -13,7 +13,7 @@ use super::thinking::can_think;
 use super::timestamp;
 use crate::dialects::call::Call;
 use crate::error::ApiError;
-use crate::native::routes::Shared;
+use crate::http::Shared;
 use crate::service::Listing;
 
 /// `ollama ps` shows anything this far off as "Forever".

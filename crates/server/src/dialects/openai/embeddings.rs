@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::dialects::call::Call;
 use crate::dialects::embedding::Batch;
-use crate::http::{blocking, large_json};
-use crate::native::routes::Outcome;
+use crate::http::{Outcome, blocking, large_json};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::dialects::shown::unix_seconds;
 use crate::error::ApiError;
-use crate::native::routes::Shared;
+use crate::http::Shared;
 use crate::service::Listing;
 
 /// In the order of llama.cpp's numbers for them.

@@ -1,0 +1,135 @@
+//! The examples and links of the README and `docs`. `authoring.rs` follows the tutorial.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::*;
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(repository().join(page)).unwrap();
+    let fenced = text.split("```").skip(1).step_by(2);
+    let found: Vec<_> = fenced
+        .filter_map(|block| block.strip_prefix(&format!("{language}\n")))
+        .map(str::to_owned)
+        .collect();
+    assert!(!found.is_empty(), "{page} has no {language}");
+    found
+}
+
+/// In a shell where `logitbox` is the built binary, and its commands take the tests' model.
+fn shell(script: &str) -> Command {
+    let binary = env!("CARGO_BIN_EXE_logitbox");
+    let define = format!(
+        "logitbox() {{ case \"$*\" in key*|*--logits*) '{binary}' \"$@\";; *) '{binary}' \"$@\" --threads 1 --model '{}';; esac; }}",
+        model_file().display()
+    );
+    let mut command = Command::new("sh");
+    command.args(["-ec", &format!("{define}\n{script}")]).env("LOGITBOX_HOME", home());
+    command
+}
+
+#[test]
+fn the_example_config_serves_the_readmes_curl_example() {
+    model_file();
+    let config = repository().join("config.example.toml");
+    let server = Server::spawn(logitbox().args(["serve", "--config"]).arg(config));
+    let readme = include_str!("../../README.md");
+    let example = &readme[readme.find("curl ").unwrap()..];
+    let example = &example[..example.find("```").unwrap()];
+    let command = example.replace("127.0.0.1:8470", &server.address);
+    let printed = succeeds(Command::new("sh").args(["-c", &command]).env("NO_PROXY", "127.0.0.1"));
+
+    let request: Value = serde_json::from_str(example.split('\'').nth(1).unwrap()).unwrap();
+    let response: Value = serde_json::from_str(&printed).unwrap();
+    let value = serde_json::from_str(response["text"].as_str().unwrap()).unwrap();
+    assert!(jsonschema::is_valid(&request["plugins"][0]["params"]["schema"], &value), "{value}");
+}
+
+#[test]
+fn the_readmes_commands_run() {
+    let scripts = blocks("README.md", "sh").concat();
+    let commands = scripts
+        .lines()
+        .filter_map(|line| line.strip_prefix("scripts/run "))
+        .filter(|rest| !rest.starts_with(' '));
+    let printed: Vec<_> =
+        commands.map(|rest| succeeds(&mut shell(&format!("logitbox {rest}")))).collect();
+    let [banned, scored, inspected] = &printed[..] else { panic!("{printed:?}") };
+    assert!(!banned.contains("Paris") && scored.contains("␣Lyon") && inspected.contains("top_p"));
+}
+
+#[test]
+fn the_transcripts_show_what_the_commands_print() {
+    let is_bar = |word: &str| word.chars().all(|letter| ('█'..='▏').contains(&letter));
+    let words = |text: &str| {
+        Vec::from_iter(text.split_whitespace().filter(|word| !is_bar(word)).map(str::to_owned))
+    };
+    for block in blocks("docs/inside.md", "console") {
+        let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+        let (shown, printed) = (words(shown), words(&succeeds(&mut shell(command))));
+        assert_eq!(shown.len(), printed.len(), "{command}");
+        for (shown, printed) in shown.iter().zip(&printed) {
+            match [shown, printed].map(|word| word.trim_end_matches('%').parse::<f64>()) {
+                // Another kind of processor rounds otherwise.
+                [Ok(shown), Ok(printed)] => {
+                    assert_near(&[printed], &[shown], 0.1 + shown.abs() / 10.0)
+                }
+                _ => assert_eq!(shown, printed),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_openai_example_bans_its_phrase() {
+    let server = Server::configured("context = 64");
+    let code = blocks("docs/dialects.md", "python")[0].replace("127.0.0.1:8470", &server.address);
+    let printed =
+        succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]));
+    assert!(printed.len() > 5 && !printed.contains("Paris"), "{printed}");
+}
+
+#[test]
+fn the_operators_examples_make_a_config_that_passes_its_check() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("config.toml");
+    std::fs::write(&file, blocks("docs/operating.md", "toml").concat()).unwrap();
+    let keys =
+        blocks("docs/operating.md", "sh").into_iter().find(|block| block.contains("key new"));
+    succeeds(
+        shell(&(keys.unwrap() + "logitbox serve --config config.toml --check"))
+            .current_dir(&folder),
+    );
+    assert!(std::fs::read_to_string(file).unwrap().contains("max_requests = 4"));
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let anchors = |page: &Path| {
+        let text = std::fs::read_to_string(page).unwrap().to_lowercase();
+        let headings = text
+            .lines()
+            .filter(|line| line.starts_with('#'))
+            .filter_map(|line| line.split_once(' '));
+        let plain = |(_, heading): (_, &str)| {
+            heading.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "")
+        };
+        Vec::from_iter(headings.map(plain).map(|heading| heading.replace(' ', "-")))
+    };
+    let docs =
+        std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in docs
+        .filter(|path| path.extension().unwrap() == "md")
+        .chain([repository().join("README.md")])
+    {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
+            let is_there =
+                target.exists() && (anchor.is_empty() || anchors(&target).contains(&anchor.into()));
+            assert!(is_there, "{}: {link}", page.display());
+        }
+    }
+}

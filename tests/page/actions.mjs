@@ -15,6 +15,11 @@ export async function fill(scope, values) {
   for (const [name, value] of Object.entries(values)) await field(scope, name).fill(String(value));
 }
 
+export async function enterKey(page, key) {
+  await page.getByLabel("API key").fill(key);
+  await page.keyboard.press("Enter");
+}
+
 export async function setPrompt(page, prompt, values = {}) {
   await page.getByRole("radio", { name: "Raw prompt" }).check();
   await fill(page, { Prompt: prompt, ...values });

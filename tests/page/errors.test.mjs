@@ -3,26 +3,20 @@ import {
   addStage,
   button,
   copy,
+  enterKey,
   errorOf,
   FRANCE,
   field,
   fill,
-  outputText,
   region,
   run,
-  SAMPLING,
   setPrompt,
   stageCard,
   tokens,
 } from "./actions.mjs";
-import { api, GUARDED, pageTest } from "./browser.mjs";
+import { GUARDED, pageTest } from "./browser.mjs";
 
 const submit = (page) => button(page, "Generate").click();
-
-async function enterKey(page, key) {
-  await page.getByLabel("API key").fill(key);
-  await page.keyboard.press("Enter");
-}
 
 pageTest("an error is shown on the field or the stage at fault", async (page) => {
   const refusal = async (name, wrong, right) => {
@@ -64,6 +58,7 @@ pageTest(
     await enterKey(page, "wrong");
     assert.match(await errorOf(page.getByLabel("API key")), /didn't accept/);
     await enterKey(page, "secret");
+    await page.locator("main:focus").waitFor();
     assert.deepEqual(
       await region(page, "Examples").getByRole("button").first().textContent(),
       "No end token at first",
@@ -89,27 +84,3 @@ pageTest("a linked plugin that the key may not run is named on its card", async 
   await submit(page);
   await stageCard(page, "json").getByRole("alert").waitFor();
 });
-
-// The refusals are played by the browser, so that both kinds are met on one server.
-for (const barsLogprobs of [false, true]) {
-  const barred = barsLogprobs ? "inspecting and logprobs" : "inspecting";
-  pageTest(`a key that is barred from ${barred} still generates`, async (page) => {
-    await page.route(/v1\/(inspect|score|generate)/, (route) => {
-      const request = route.request();
-      const asksLogprobs = "logprobs" in request.postDataJSON();
-      if (request.url().endsWith("generate") && !(barsLogprobs && asksLogprobs))
-        return route.continue();
-      const error = { code: "inside_not_allowed", message: "ask the operator" };
-      return route.fulfill({ status: 403, json: { error } });
-    });
-    const settings = { max_tokens: 5, seed: 1 };
-    await setPrompt(page, FRANCE, settings);
-    await run(page);
-    const { text } = await api("generate", { prompt: FRANCE, ...SAMPLING, ...settings });
-    assert.equal(await outputText(page), text);
-    assert.match(await page.getByRole("alert").textContent(), /not look inside/);
-    await page.getByRole("link", { name: "Score" }).click();
-    await button(page, "Score").click();
-    assert.match(await page.getByRole("alert").textContent(), /not look inside/);
-  });
-}

@@ -70,6 +70,14 @@ pageTest("a branch is the API's, and its parent is kept", async (page) => {
   assert.equal(await outputText(page), branch.text);
 });
 
+pageTest("no branch is offered where a plugin left one token", async (page) => {
+  await setPrompt(page, FRANCE, { max_tokens: 1 });
+  await addStage(page, "scripted", { steps: "[[260]]" });
+  await run(page);
+  assert.match(await region(page, "Token").textContent(), /The model gave it/);
+  assert.doesNotMatch(await region(page, "Token").textContent(), /Pick another/);
+});
+
 pageTest("a token that a cut removed can be branched to, and a plugin's can't", async (page) => {
   await setPrompt(page, FRANCE, { ...SETTINGS, top_k: 1 });
   await addStage(page, "ban-phrases", { phrases: "Paris" });

@@ -52,6 +52,8 @@ pageTest(
   async (page) => {
     await fill(page, { Logits: "1, two" });
     assert.match(await errorOf(field(page, "Logits")), /two is not a number/);
+    await fill(page, { Logits: "1e40 2" });
+    assert.match(await errorOf(field(page, "Logits")), /1e40 is out of range/);
     await fill(page, { Logits: "1, 2", top_p: 7 });
     await settled(page);
     assert.match(await errorOf(field(page, "top_p")), /from 0 to 1/);

@@ -47,6 +47,20 @@ pageTest(
 );
 
 pageTest(
+  "scores are marked while the input differs from theirs",
+  async (page) => {
+    const note = region(page, "Scores").getByText("The input has changed");
+    await button(page, "Score").click();
+    await region(page, "Scores").waitFor();
+    await fill(page, { Prompt: "The capital of Spain is" });
+    await note.waitFor();
+    await button(page, "Score").click();
+    await note.waitFor({ state: "detached" });
+  },
+  { url },
+);
+
+pageTest(
   "a continuation's faults are shown on it",
   async (page) => {
     await fill(page, { "Continuation 1": "Paris", "Continuation 2": "" });

@@ -1,7 +1,7 @@
 import { createParser } from "eventsource-parser";
 import { key, keyIsWanted } from "./key.ts";
 import { Problem } from "./problem.ts";
-import type { ApiRequest, Piece } from "./types.ts";
+import type { ApiRequest, Piece, Totals } from "./types.ts";
 
 /** Relative to the page, so that a proxy may add a prefix. */
 export function urlOf(route: string): string {
@@ -16,7 +16,11 @@ export async function post<Reply>({ route, body }: ApiRequest): Promise<Reply> {
   return (await send(route, { method: "POST", body: JSON.stringify(body) })).json();
 }
 
-export async function* stream({ route, body }: ApiRequest, signal: AbortSignal) {
+export async function stream(
+  { route, body }: ApiRequest,
+  signal: AbortSignal,
+  onPiece: (piece: Piece) => void,
+): Promise<Totals> {
   const json = JSON.stringify({ ...body, stream: true });
   const response = await send(route, { method: "POST", body: json, signal });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
@@ -29,8 +33,8 @@ export async function* stream({ route, body }: ApiRequest, signal: AbortSignal) 
     for (const event of events.splice(0)) {
       const piece = JSON.parse(event);
       if (piece.error) throw new Problem(piece.error.message, piece.error);
-      yield piece as Piece;
-      if (piece.finish_reason) return;
+      onPiece(piece);
+      if (piece.finish_reason) return piece;
     }
   }
 }

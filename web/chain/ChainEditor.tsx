@@ -9,10 +9,12 @@ interface Props {
   chain: Stage[];
   /** The stages can be set and moved, but none added or removed. */
   fixed?: boolean;
+  /** The names of the operator's stages, which run too. */
+  policy?: string;
   onChange: (chain: Stage[]) => void;
 }
 
-export function ChainEditor({ chain, fixed, onChange }: Props) {
+export function ChainEditor({ chain, fixed, policy, onChange }: Props) {
   const [isAdding, setAdding] = useState(false);
   const addButton = useRef<HTMLButtonElement>(null);
   const remove = (index: number) => {
@@ -43,6 +45,12 @@ export function ChainEditor({ chain, fixed, onChange }: Props) {
         ))}
       </ol>
       <p class="terminal">The draw</p>
+      {policy && (
+        <p class="hint">
+          The operator's policy runs too, after your plugins: <code>{policy}</code>. It can't be
+          moved or removed.
+        </p>
+      )}
       {isAdding && (
         <AddStage
           chain={chain}

@@ -14,7 +14,6 @@ export function ProblemNote({ problem, id }: { problem?: Problem; id?: string })
     <p class="problem" role="alert" id={id} ref={note}>
       <Icon name="warning" />
       <span>
-        {problem.barsInside && "This key may generate, but not look inside the model: "}
         <Prose text={problem.message} />
       </span>
     </p>

@@ -1,9 +1,7 @@
 import { findPlugin } from "../api/catalogue.ts";
-import { ChainEditor } from "../chain/ChainEditor.tsx";
 import { CopyAs } from "../export/CopyAs.tsx";
 import { ContextEditor } from "../forms/ContextEditor.tsx";
 import { Form, GeneralProblem } from "../forms/Form.tsx";
-import { ParamFields } from "../forms/ParamFields.tsx";
 import { change, settings } from "../settings/store.ts";
 import { Branches } from "./Branches.tsx";
 import { Events } from "./Events.tsx";
@@ -11,12 +9,13 @@ import { EXAMPLES, type Example } from "./examples.ts";
 import { generate, problem, report, shownRun, streamingRun } from "./history.ts";
 import { Inspector } from "./Inspector.tsx";
 import { Output } from "./Output.tsx";
-import { generateBody, generateRequest, OPTIONS } from "./request.ts";
+import { generateBody, generateRequest } from "./request.ts";
+import { Sampling } from "./Sampling.tsx";
 
 const state = settings.generate;
 
 export function GenerateView() {
-  const { context, chain, options } = state.value;
+  const { context } = state.value;
   return (
     <Form class="view with-side" problem={problem.value} onSubmit={generate}>
       <div class="column">
@@ -41,18 +40,10 @@ export function GenerateView() {
             />
           </footer>
         </section>
-        <Results />
       </div>
+      <Sampling />
       <div class="column">
-        <ChainEditor chain={chain} onChange={(chain) => change(state, { chain })} />
-        <section class="card params" aria-label="Length and seed">
-          <h2>Length and seed</h2>
-          <ParamFields
-            params={OPTIONS}
-            drafts={options}
-            onChange={(options) => change(state, { options })}
-          />
-        </section>
+        <Results />
       </div>
     </Form>
   );

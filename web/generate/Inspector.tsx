@@ -30,15 +30,22 @@ export function Inspector({ run }: { run: Run }) {
   const isLast = useComputed(() => selected.value >= tokens.value.length - 1).value;
   const index = selected.value;
 
-  if (run.barred.value) return <ProblemNote problem={run.barred.value} />;
+  if (run.isBarred.value)
+    return (
+      <p class="notice" role="status">
+        This key may not look inside the model, so there are no candidates or branches.
+      </p>
+    );
   if (!output && run.ending.value) return null;
   const step = output?.step;
+  const rows = step ? rowsOf(step, showsAll ? Infinity : BEST) : [];
+  const canBranch = (row: Row) =>
+    step && row.token.id !== step.chosen.id && !isBannedByPlugin(row, step);
   const select = (index: number) => () => {
     run.selected.value = index;
   };
   const branchButton = (row: Row) =>
-    step &&
-    !isBannedByPlugin(row, step) && (
+    canBranch(row) && (
       <button
         type="button"
         class="candidate"
@@ -60,8 +67,8 @@ export function Inspector({ run }: { run: Run }) {
           Token {whole(index + 1)} {step && <code>{spell(step.chosen)}</code>}
         </h2>
         <p class="hint">
-          {output?.probability !== undefined &&
-            `The model gave it ${percent(output.probability)}. Pick another to branch off.`}
+          {output && `The model gave it ${percent(output.probability)}.`}
+          {rows.some(canBranch) && " Pick another to branch off."}
         </p>
         <div class="tools">
           <IconButton
@@ -81,11 +88,7 @@ export function Inspector({ run }: { run: Run }) {
       <ProblemNote problem={branchProblem} />
       {step && (
         <>
-          <StageTable
-            step={step}
-            rows={rowsOf(step, showsAll ? Infinity : BEST)}
-            label={branchButton}
-          />
+          <StageTable step={step} rows={rows} label={branchButton} />
           <DrawStrip step={step} />
           <footer>
             <button type="button" class="quiet" onClick={() => setShowsAll(!showsAll)}>

@@ -52,7 +52,7 @@ function summary({ finish_reason, usage, timings }: Totals): string {
   const parts = [REASONS[finish_reason], count(usage.generated_tokens, "token")];
   // Over a few tokens, a rate says little.
   if (usage.generated_tokens >= 8) {
-    parts.push(`${Math.round((1000 * usage.generated_tokens) / timings.generate_ms)} a second`);
+    parts.push(`${Math.round((1000 * usage.generated_tokens) / timings.generate_ms)} tokens/s`);
   }
   return parts.join(" · ");
 }

@@ -1,6 +1,7 @@
 // Splits the text up, so that a new token stays cheap in a long one. The browser lays out and paints
 // only the last paragraph, and Preact compares only the last group.
 
+import { Fragment } from "preact";
 import { useMemo } from "preact/hooks";
 import { percent } from "../format.ts";
 import { shadeOf } from "../tokens/Shades.tsx";
@@ -8,6 +9,8 @@ import { spell } from "../tokens/spelling.ts";
 import type { OutputToken, Run } from "./run.ts";
 
 const GROUP = 32;
+/** A line breaks before such a token. Breaking after its space would leave a shaded sliver. */
+const SPACED_WORD = /^ \S{1,24}$/;
 
 export const tokenId = (index: number) => `token-${index}`;
 
@@ -53,24 +56,25 @@ function Group(props: Props & Range) {
       <>
         {tokens.slice(start, end).map(({ text, token, probability }, offset) => {
           const index = start + offset;
-          const isShaded = token && probability !== undefined;
-          const label = isShaded ? `${spell(token)} ${percent(probability)}` : undefined;
+          const label = `${spell(token)} ${percent(probability)}`;
           return (
-            // biome-ignore lint/a11y/useFocusableInteractive: the listbox holds the focus
-            <span
-              key={index}
-              id={tokenId(index)}
-              role="option"
-              aria-selected={index === selected}
-              aria-label={label}
-              title={label}
-              class={index === run.fork?.index ? "fork" : undefined}
-              data-index={index}
-              data-shade={isShaded ? shadeOf(probability) : undefined}
-              data-break={text.startsWith("\n") || undefined}
-            >
-              {text || null}
-            </span>
+            <Fragment key={index}>
+              {SPACED_WORD.test(text) && <wbr />}
+              {/* biome-ignore lint/a11y/useFocusableInteractive: the listbox holds the focus */}
+              <span
+                id={tokenId(index)}
+                role="option"
+                aria-selected={index === selected}
+                aria-label={label}
+                title={label}
+                class={index === run.fork?.index ? "fork" : undefined}
+                data-index={index}
+                data-shade={shadeOf(probability)}
+                data-break={text.startsWith("\n") || undefined}
+              >
+                {text || null}
+              </span>
+            </Fragment>
           );
         })}
       </>

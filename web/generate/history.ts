@@ -1,10 +1,11 @@
 // The runs and branches made since the page was loaded. One streams at a time.
 
-import { batch, signal } from "@preact/signals";
+import { batch, computed, signal } from "@preact/signals";
 import { Problem } from "../api/problem.ts";
 import type { Token } from "../api/types.ts";
 import { type PlacedProblem, place } from "../forms/places.ts";
 import { settings } from "../settings/store.ts";
+import { spell } from "../tokens/spelling.ts";
 import { generateBody, generatePlaces } from "./request.ts";
 import { Run } from "./run.ts";
 
@@ -14,6 +15,13 @@ export const runs = signal<Run[]>([]);
 export const shownRun = signal<Run>();
 export const streamingRun = signal<Run>();
 export const problem = signal<PlacedProblem>();
+
+/** The operator's stages, which only a step reveals. A string, so that it changes only once. */
+export const policy = computed(() => {
+  const steps = runs.value.map((run) => run.tokens.value.at(0)?.step);
+  const names = steps.findLast(Boolean)?.stages.map(({ name }) => name) ?? [];
+  return names.filter((name) => name.startsWith("policy:")).join(", ");
+});
 
 // A problem is about the settings as they were.
 settings.generate.subscribe(() => {
@@ -38,13 +46,24 @@ export async function generate(): Promise<void> {
 
 /** Repeats the parent's own request, whatever the form holds by now. */
 export async function branch(parent: Run, index: number, token: Token): Promise<void> {
-  const shared = parent.tokens.value.slice(0, index).map((kept) => kept.token?.id);
+  const shared = parent.tokens.value.slice(0, index).map((kept) => kept.token.id);
   const body = { ...parent.body, forced: [...shared, token.id] };
   try {
     await follow(new Run(nextNumber(), parent.context, body, { parent, index, token }));
   } catch (error) {
-    problem.value = { problem: Problem.from(error), place: BRANCH_PLACE };
+    problem.value = { problem: explainBan(Problem.from(error), token), place: BRANCH_PLACE };
   }
+}
+
+/** The server gives only the id of a banned token, and the table had shown it as kept. */
+function explainBan(problem: Problem, token: Token): Problem {
+  const stage = problem.message.match(`(\`.+\`) banned the forced token ${token.id}\\b`)?.[1];
+  if (!stage) return problem;
+  return new Problem(
+    `${stage} bans “${spell(token)}” here. A plugin can let a token pass, then go back and ban ` +
+      "it once it has seen the text, so the table may still list it.",
+    problem.details,
+  );
 }
 
 export function forgetOthers(): void {

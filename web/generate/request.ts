@@ -25,8 +25,12 @@ export function generateBody({ context, chain, options }: GenerateSettings): Bod
   return { ...contextFields(context), max_tokens: DEFAULT_MAX_TOKENS, ...fields };
 }
 
-export function generatePlaces({ context, chain }: GenerateSettings): string[] {
-  return [...contextPlaces(context), ...chainPlaces(chain), ...OPTIONS.map(({ name }) => name)];
+export function generatePlaces(settings: GenerateSettings): string[] {
+  return [...contextPlaces(settings.context), ...samplingPlaces(settings)];
+}
+
+export function samplingPlaces({ chain }: GenerateSettings): string[] {
+  return [...chainPlaces(chain), ...OPTIONS.map(({ name }) => name)];
 }
 
 export function generateRequest(body: Body): ApiRequest {

@@ -1,16 +1,15 @@
 import { batch, signal } from "@preact/signals";
 import { stream } from "../api/http.ts";
 import { Problem } from "../api/problem.ts";
-import type { Piece, PluginEvent, Step, Token, Totals } from "../api/types.ts";
+import type { ApiRequest, Piece, PluginEvent, Step, Token, Totals } from "../api/types.ts";
 import type { Context } from "../settings/shape.ts";
 import { type Body, generateRequest, inspectRequest } from "./request.ts";
 
-/** For a key that gets no logprobs, a piece of text with no token or probability. */
 export interface OutputToken {
   /** The characters that end in this token. */
   text: string;
-  token?: Token;
-  probability?: number;
+  token: Token;
+  probability: number;
   step?: Step;
 }
 
@@ -28,8 +27,8 @@ export class Run {
   readonly tokens = signal<OutputToken[]>([]);
   readonly events = signal<PluginEvent[]>([]);
   readonly ending = signal<Ending>();
-  /** Why the tokens have no steps. */
-  readonly barred = signal<Problem>();
+  /** Whether the key may not look inside, so that the tokens have no steps. */
+  readonly isBarred = signal(false);
   readonly selected = signal(0);
   /** The reply's text, which has no end token or stop string. */
   text = "";
@@ -70,26 +69,22 @@ export class Run {
     return ending;
   }
 
-  /** Asks for less each time that the key turns out to be barred from it. */
   async #read(): Promise<Totals> {
-    const requests = [
-      inspectRequest(this.body),
-      generateRequest({ ...this.body, logprobs: 0 }),
-      generateRequest(this.body),
-    ];
-    for (const request of requests) {
-      try {
-        for await (const piece of stream(request, this.#abort.signal)) {
-          // However fast the pieces come, the page changes once a frame.
-          if (this.#pending.push(piece) === 1) requestAnimationFrame(() => this.#flush());
-          if (piece.finish_reason) return piece as Totals;
-        }
-      } catch (error) {
-        if (!(error instanceof Problem && error.barsInside)) throw error;
-        this.barred.value ??= error;
-      }
+    try {
+      return await this.#stream(inspectRequest(this.body));
+    } catch (error) {
+      if (!(error instanceof Problem && error.barsInside)) throw error;
+      this.isBarred.value = true;
+      // Such a key still gets the logprobs of what it generates.
+      return this.#stream(generateRequest({ ...this.body, logprobs: 0 }));
     }
-    throw this.barred.value;
+  }
+
+  #stream(request: ApiRequest): Promise<Totals> {
+    return stream(request, this.#abort.signal, (piece) => {
+      // However fast the pieces come, the page changes once a frame.
+      if (this.#pending.push(piece) === 1) requestAnimationFrame(() => this.#flush());
+    });
   }
 
   #flush(): void {
@@ -105,8 +100,7 @@ export class Run {
     });
   }
 
-  #tokensOf({ text, logprobs, steps }: Piece): OutputToken[] {
-    if (!logprobs) return text ? [{ text }] : [];
+  #tokensOf({ logprobs = [], steps }: Piece): OutputToken[] {
     return logprobs.map((token, index) => ({
       text: this.#decoder.decode(Uint8Array.from(token.bytes), { stream: true }),
       token,

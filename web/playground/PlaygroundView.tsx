@@ -23,7 +23,7 @@ export function PlaygroundView() {
         <Field
           label="Logits"
           place="logits"
-          hint="A few numbers, one for each made-up token from `#0` on. No model is involved."
+          hint="A few numbers, one for each made-up token from `#0` on."
         >
           {(control) => (
             <TextArea

@@ -9,6 +9,8 @@ import { type PlacedProblem, place } from "../forms/places.ts";
 import { settings } from "../settings/store.ts";
 
 const MOST_LOGITS = 100;
+/** The server's own words speak of a model, and there is none here. */
+const BARRED = new Problem("The playground runs on `/v1/inspect`, which this key may not use.");
 
 export const step = signal<Step>();
 export const problem = signal<PlacedProblem>();
@@ -25,7 +27,8 @@ export function playgroundRequest(): ApiRequest {
 
 export function report(error: unknown): void {
   const places = ["logits", ...chainPlaces(settings.playground.value.chain)];
-  problem.value = place(Problem.from(error), places);
+  const cause = Problem.from(error);
+  problem.value = place(cause.barsInside ? BARRED : cause, places);
 }
 
 /** One request is out at a time, so a dragged slider neither floods the server nor gets ahead. */
@@ -49,7 +52,9 @@ function parseLogits(typed: string): number[] {
   if (!words.length || words.length > MOST_LOGITS) {
     throw refuse(`Give from 1 to ${MOST_LOGITS} numbers.`);
   }
-  const stray = words.find((word) => !Number.isFinite(Number(word)));
+  const stray = words.find((word) => Number.isNaN(Number(word)));
   if (stray) throw refuse(`\`${stray}\` is not a number.`);
+  const huge = words.find((word) => !Number.isFinite(Math.fround(Number(word))));
+  if (huge) throw refuse(`\`${huge}\` is out of range. A logit is a 32-bit float, within ±3.4e38.`);
   return words.map(Number);
 }

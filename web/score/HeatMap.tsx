@@ -7,14 +7,19 @@ import { Alternatives } from "./Alternatives.tsx";
 
 const MEASURES = { Total: "total_logprob", Mean: "mean_logprob" } as const;
 
-export function HeatMap({ scores }: { scores: Score[] }) {
+export function HeatMap({ scores, isStale }: { scores: Score[]; isStale: boolean }) {
   const [selected, select] = useState<ScoredToken>();
   return (
-    <section class="card" aria-label="Scores">
+    <section class={`card ${isStale ? "stale" : ""}`} aria-label="Scores">
       <header>
         <h2>Scores</h2>
         <ShadeLegend />
       </header>
+      {isStale && (
+        <p class="notice" role="status">
+          The input has changed since these scores. Score again to update them.
+        </p>
+      )}
       <ol class="scores">
         {scores.map((score, index) => (
           <li key={index}>

@@ -6,7 +6,15 @@ import { TextArea } from "../forms/TextArea.tsx";
 import { change, settings } from "../settings/store.ts";
 import { Icon, IconButton } from "../shell/Icon.tsx";
 import { HeatMap } from "./HeatMap.tsx";
-import { continuationPlace, isScoring, problem, score, scoreRequest, scores } from "./scoring.ts";
+import {
+  continuationPlace,
+  isScoring,
+  isStale,
+  problem,
+  score,
+  scoreRequest,
+  scores,
+} from "./scoring.ts";
 
 const state = settings.score;
 
@@ -31,7 +39,7 @@ export function ScoreView() {
         </footer>
       </section>
       {scores.value ? (
-        <HeatMap scores={scores.value} />
+        <HeatMap scores={scores.value} isStale={isStale.value} />
       ) : (
         <div class="empty">
           <h2>Which text would the model write?</h2>

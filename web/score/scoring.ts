@@ -1,4 +1,4 @@
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import { post } from "../api/http.ts";
 import { Problem } from "../api/problem.ts";
 import type { ApiRequest, Score } from "../api/types.ts";
@@ -9,6 +9,10 @@ import { settings } from "../settings/store.ts";
 export const scores = signal<Score[]>();
 export const problem = signal<PlacedProblem>();
 export const isScoring = signal(false);
+
+/** The request that the scores answer, as JSON. */
+const scored = signal("");
+export const isStale = computed(() => scored.value !== JSON.stringify(scoreRequest()));
 
 settings.score.subscribe(() => {
   problem.value = undefined;
@@ -26,7 +30,9 @@ export async function score(): Promise<void> {
   isScoring.value = true;
   problem.value = undefined;
   try {
-    scores.value = (await post<{ results: Score[] }>(scoreRequest())).results;
+    const request = scoreRequest();
+    scores.value = (await post<{ results: Score[] }>(request)).results;
+    scored.value = JSON.stringify(request);
   } catch (error) {
     const { context, continuations } = settings.score.value;
     const places = continuations.map((_, index) => continuationPlace(index));

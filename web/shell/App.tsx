@@ -39,7 +39,7 @@ export function App() {
           <ThemeButton />
         </div>
       </header>
-      <main>
+      <main tabIndex={-1}>
         {linkIsBroken.value && <ProblemNote problem={BROKEN_LINK} />}
         <Content />
       </main>

@@ -16,7 +16,8 @@ export function KeyForm() {
     if (!/^[ -~]+$/.test(draft.trim())) return setRefusal("A key is one line of ASCII text.");
     key.value = draft.trim();
     await loadCatalogue();
-    if (!keyIsWanted.value) return;
+    // This form goes, and would take the focus with it.
+    if (!keyIsWanted.value) return document.querySelector("main")?.focus({ preventScroll: true });
     key.value = "";
     setRefusal("The server didn't accept this key.");
   };

@@ -5,6 +5,7 @@ import { Icon } from "../shell/Icon.tsx";
 import { Bar } from "../tokens/Bar.tsx";
 import { spell } from "../tokens/spelling.ts";
 import { type Fate, type Row, removedMass } from "./rows.ts";
+import { Scroller } from "./Scroller.tsx";
 
 interface Props {
   step: Step;
@@ -18,8 +19,7 @@ interface Props {
 export function StageTable({ step: { stages, chosen }, rows, label, showsLogits }: Props) {
   return (
     <>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
-      <section class="scroller" tabIndex={0} aria-label="Candidates after each stage">
+      <Scroller stages={stages.length}>
         <table class="stages">
           <thead>
             <tr>
@@ -57,7 +57,7 @@ export function StageTable({ step: { stages, chosen }, rows, label, showsLogits 
             })}
           </tbody>
         </table>
-      </section>
+      </Scroller>
       <p class="hint">
         Each column is renormalised over the tokens that its stage kept, and a tick marks the value
         before it. A stage that is off has no column.

@@ -140,6 +140,27 @@ fn a_damaged_checkpoint_is_refused_with_the_cause() {
     refuses(json!({}), |files| drop(files.remove("config.json")), "config.json");
     refuses(json!({"intermediate_size": 64}), |_| {}, "shape");
     refuses(json!({"num_attention_heads": 0}), |_| {}, "nonzero");
+    refuses(json!({"rms_norm_eps": -1}), |_| {}, "rms_norm_eps");
+    refuses(json!({"rope_theta": 1e300}), |_| {}, "rope_theta");
+}
+
+#[test]
+fn a_gguf_whose_numbers_would_end_the_process_is_refused() {
+    let file = tiny_model::write(Kind::Plain);
+    let whole = std::fs::read(&file).unwrap();
+    for (key, value, reason) in [
+        ("context_length", u32::MAX.to_le_bytes(), "context length"),
+        ("rms_epsilon", (-1e-9f32).to_le_bytes(), "epsilon"),
+    ] {
+        let mut bytes = whole.clone();
+        // A value follows its key and four bytes of type.
+        let place = bytes.windows(key.len()).position(|found| found == key.as_bytes()).unwrap()
+            + key.len()
+            + 4;
+        bytes[place..place + 4].copy_from_slice(&value);
+        std::fs::write(&file, bytes).unwrap();
+        fails(logitbox().arg("pull").arg(file.path()), &[reason]);
+    }
 }
 
 #[test]

@@ -71,7 +71,27 @@ impl Model {
         } {
             return Err("encoder-decoder and diffusion models don't run here".into());
         }
-        Ok(Self { wrapper, raw, uses_gpu })
+        let model = Self { wrapper, raw, uses_gpu };
+        model.check_settings()?;
+        Ok(model)
+    }
+
+    /// llama.cpp loads a file with these, and the process ends when they are first used.
+    fn check_settings(&self) -> Result<(), String> {
+        // SAFETY: the model is loaded.
+        if unsafe { sys::llama_model_n_ctx_train(self.raw.as_ptr()) } <= 0 {
+            return Err("its context length is not from 1 to 2^31 - 1".into());
+        }
+        let keys =
+            (0..self.wrapper.meta_count()).filter_map(|at| self.wrapper.meta_key_by_index(at).ok());
+        for key in keys.filter(|key| key.ends_with("epsilon")) {
+            let value =
+                self.wrapper.meta_val_str(&key).ok().and_then(|text| text.parse::<f32>().ok());
+            if !value.is_some_and(|value| value.is_finite() && value.is_sign_positive()) {
+                return Err(format!("its {key} is not a number from 0 up"));
+            }
+        }
+        Ok(())
     }
 
     pub fn trained_context(&self) -> usize {

@@ -86,6 +86,17 @@ impl Config {
         if config.num_hidden_layers.get() > MAX_LAYERS || config.vocab_size.get() > 1 << 22 {
             return Err(Error::malformed(&path, "too many layers or tokens"));
         }
+        let factor = config.rope().and_then(|rope| rope.factor).unwrap_or(1.0);
+        let reals = [
+            ("rms_norm_eps", config.rms_norm_eps),
+            ("rope_theta", config.rope_base() as f32),
+            ("factor", factor as f32),
+        ];
+        if let Some((name, _)) =
+            reals.iter().find(|(_, value)| !(value.is_finite() && *value > 0.0))
+        {
+            return Err(Error::malformed(&path, format!("{name} is not a finite number above 0")));
+        }
         Ok(config)
     }
 

@@ -2,8 +2,6 @@
 
 use std::io::Read;
 
-use sha2::{Digest, Sha256};
-
 use crate::support::*;
 
 #[test]
@@ -108,8 +106,7 @@ fn questions_share_generations_queue_and_window() {
 
 #[test]
 fn questions_need_a_key_and_see_no_other_keys_prefix() {
-    let key = |name| format!("[[keys]]\nname = '{name}'\nsha256 = '{:x}'\n", Sha256::digest(name));
-    let server = Server::configured(&(key("a") + &key("b")));
+    let server = Server::configured(&(key("a", "") + &key("b", "")));
     for (first, (route, request)) in (0..).zip(questions(json!(FRANCE))) {
         let request = with(request, json!({"prompt": Vec::from_iter(first + 500..first + 540)}));
         let send =

@@ -1,7 +1,9 @@
 //! How many sequences may run or wait, in all and for one owner.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::Error;
 
@@ -44,15 +46,15 @@ impl Admissions {
     }
 
     pub fn set_queue(&self, queue: usize) {
-        self.counts().queue = queue;
+        self.0.lock().queue = queue;
     }
 
     pub fn limit_owner(&self, owner: &str, most: usize) {
-        self.counts().most_by_owner.insert(owner.to_owned(), most);
+        self.0.lock().most_by_owner.insert(owner.to_owned(), most);
     }
 
     pub fn load(&self) -> Load {
-        let Counts { slots, taken, .. } = *self.counts();
+        let Counts { slots, taken, .. } = *self.0.lock();
         Load { running: taken.min(slots), waiting: taken.saturating_sub(slots) }
     }
 
@@ -63,7 +65,7 @@ impl Admissions {
         param: &'static str,
         count: usize,
     ) -> Result<Places, Error> {
-        let counts = &mut *self.counts();
+        let counts = &mut *self.0.lock();
         let all = counts.slots.saturating_add(counts.queue);
         // Less than all, so that one owner can't keep the others out of the queue.
         let share = if owner.is_some() { all - counts.queue / 4 } else { all };
@@ -81,10 +83,6 @@ impl Admissions {
         own.into_iter().for_each(|own| *own += count);
         Ok(Places { admissions: self.clone(), owner: owner.map(str::to_owned), count })
     }
-
-    fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Places {
@@ -97,7 +95,7 @@ impl Places {
 
 impl Drop for Places {
     fn drop(&mut self) {
-        let counts = &mut *self.admissions.counts();
+        let counts = &mut *self.admissions.0.lock();
         counts.taken -= self.count;
         if let Some(own) = self.owner.as_ref().and_then(|owner| counts.by_owner.get_mut(owner)) {
             *own -= self.count;

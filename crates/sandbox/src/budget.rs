@@ -4,8 +4,10 @@
 //! never fails for another's sake. One account may take half of the whole, and so may all growth
 //! past the headroom, which leaves room for others however greedy a client or a plugin is.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 pub(crate) const HEADROOM: usize = 16 << 20;
 
@@ -50,21 +52,17 @@ impl Totals {
 
 impl Budget {
     pub fn limit(&self, bytes: usize) {
-        self.totals().most = bytes;
+        self.0.lock().most = bytes;
     }
 
     pub fn taken(&self) -> usize {
-        self.totals().taken
+        self.0.lock().taken
     }
 
     pub fn share(self: &Arc<Self>, assured: usize, account: &Account) -> Option<Share> {
         let share =
             || Share { budget: Arc::clone(self), account: account.clone(), assured, growth: 0 };
-        self.totals().take(assured, account).then(share)
-    }
-
-    fn totals(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().take(assured, account).then(share)
     }
 }
 
@@ -72,7 +70,7 @@ impl Share {
     /// Whether the instance may have this many bytes in all.
     pub fn grow_to(&mut self, bytes: usize) -> bool {
         let more = bytes.saturating_sub(self.assured + self.growth);
-        let mut totals = self.budget.totals();
+        let mut totals = self.budget.0.lock();
         let fits = totals.growth + more <= totals.most / 2 && totals.take(more, &self.account);
         if fits {
             totals.growth += more;
@@ -84,7 +82,7 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut totals = self.budget.totals();
+        let mut totals = self.budget.0.lock();
         totals.taken -= self.assured + self.growth;
         totals.growth -= self.growth;
         self.account.0.fetch_sub(self.assured + self.growth, Relaxed);

@@ -1,14 +1,16 @@
 mod embedding;
+mod generation;
+mod options;
 mod questions;
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
-use std::task;
 use std::thread::{self, JoinHandle, Thread};
 
 use embedding::Embedder;
+pub use generation::Generation;
+pub use options::ModelOptions;
 
 use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;
@@ -16,49 +18,7 @@ use crate::llama::{EncoderBackend, LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
 use crate::sequence::{Generator, check_length};
 use crate::text::chat::Chat;
-use crate::{Context, Error, Event, Load, LoadError, Request, Token, Tokenizer};
-
-const DEFAULT_WINDOW: usize = 4096;
-
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ModelOptions {
-    /// Tokens per sequence. `None` is 4096, or what the model was trained on if that is less.
-    pub context: Option<NonZeroUsize>,
-    /// Sequences at once.
-    pub parallel: usize,
-    /// Sequences that may wait for a slot.
-    pub queue: usize,
-    /// `None` is one per physical core, within the process's affinity and its container's quota.
-    pub threads: Option<NonZeroUsize>,
-    /// Layers to put on the GPU. `None` is all of them, if the build has a GPU back end.
-    pub gpu_layers: Option<u32>,
-    /// Make a position's logits depend on the tokens before it, and not on the batch or the cache.
-    pub exact: bool,
-    /// Use this crate's kernels for matrix products and attention, where they fit. Exact mode needs them.
-    pub own_kernels: bool,
-}
-
-impl Default for ModelOptions {
-    fn default() -> Self {
-        Self {
-            context: None,
-            parallel: 4,
-            queue: 64,
-            threads: None,
-            gpu_layers: None,
-            exact: true,
-            own_kernels: true,
-        }
-    }
-}
-
-impl ModelOptions {
-    /// Tokens per sequence, for a model that was `trained` on this many.
-    pub fn window(&self, trained: usize) -> usize {
-        self.context.map_or(DEFAULT_WINDOW.min(trained), NonZeroUsize::get)
-    }
-}
+use crate::{Context, Error, Load, LoadError, Request, Token, Tokenizer};
 
 /// A loaded model, and the thread that runs it.
 pub struct Engine {
@@ -261,36 +221,5 @@ impl Drop for SchedulerThread {
         self.thread.unpark();
         // A panic there was already reported, and its requests have failed.
         let _ = self.handle.take().map(JoinHandle::join);
-    }
-}
-
-/// A request's events: pieces, then `Finished` or `Failed`. Dropping it cancels the request.
-pub struct Generation {
-    events: tokio::sync::mpsc::Receiver<Event>,
-    scheduler: Thread,
-}
-
-impl Generation {
-    pub async fn next(&mut self) -> Event {
-        std::future::poll_fn(|context| self.poll_next(context)).await
-    }
-
-    /// For waiting on several generations at once.
-    pub fn poll_next(&mut self, context: &mut task::Context) -> task::Poll<Event> {
-        let event = task::ready!(self.events.poll_recv(context));
-        // The sequence may have paused for this reader.
-        self.scheduler.unpark();
-        task::Poll::Ready(event.unwrap_or_else(|| Event::Failed(Error::dropped())))
-    }
-
-    pub fn blocking_next(&mut self) -> Event {
-        futures_lite::future::block_on(self.next())
-    }
-}
-
-impl Drop for Generation {
-    fn drop(&mut self) {
-        self.events.close();
-        self.scheduler.unpark();
     }
 }

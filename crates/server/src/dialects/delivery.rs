@@ -15,7 +15,7 @@ use super::Dialect;
 use super::call::Call;
 use super::job::{Job, Part, Parts};
 use crate::error::ApiError;
-use crate::http::{Outcome, blocking, log_failure};
+use crate::http::{Outcome, begun, blocking};
 use crate::limits::SHOWN_TOKENS;
 
 /// How a route shows its output.
@@ -96,10 +96,7 @@ async fn whole(mut parts: Parts, format: impl Format) -> Outcome {
 }
 
 async fn as_it_comes(parts: Parts, mut format: impl Format, dialect: Dialect) -> Outcome {
-    // Until something is sent, a failure can still have its proper status.
-    let mut parts = parts.fuse();
-    let first = parts.try_next().await?;
-    let parts = stream::iter(first.map(Ok)).chain(parts);
+    let parts = Box::pin(begun(parts).await?);
     let mut opening = Events { dialect, bytes: Vec::new() };
     format.open(&mut opening);
     let chunks = stream::unfold(Some((parts, format)), move |running| async move {
@@ -110,10 +107,7 @@ async fn as_it_comes(parts: Parts, mut format: impl Format, dialect: Dialect) ->
                 format.stream(part, &mut events);
                 return Some((events.bytes, Some((parts, format))));
             }
-            Some(Err(error)) => {
-                log_failure(&error);
-                events.send(&dialect.error_body(&error));
-            }
+            Some(Err(error)) => events.send(&dialect.error_body(&error)),
             None => format.close(&mut events),
         }
         Some((events.bytes, None))

@@ -1,7 +1,7 @@
 //! Keys, and what each may do.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -9,6 +9,7 @@ use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::Response;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -63,7 +64,7 @@ fn find_key(keys: &[Arc<Key>], request: &Request) -> Result<Arc<Key>, ApiError> 
 }
 
 fn take_place(open: &OpenRequests, key: &Key) -> Result<Arc<()>, ApiError> {
-    let mut open = open.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = open.lock();
     let entry = open.entry(key.name.clone()).or_default();
     match key.max_requests.filter(|most| Arc::strong_count(entry) > most.get()) {
         Some(most) => {

@@ -17,6 +17,7 @@ use axum::http::{HeaderValue, Method, Uri};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 pub use auth::require_inside;
@@ -64,8 +65,17 @@ pub async fn large_json(reply: impl Serialize + Send + 'static) -> Result<Respon
     blocking(move || Ok(Json(reply).into_response())).await
 }
 
+/// Waits for a stream's first item: until something is sent, a failure can have its proper status.
+pub async fn begun<T>(
+    items: impl Stream<Item = Result<T, ApiError>>,
+) -> Result<impl Stream<Item = Result<T, ApiError>>, ApiError> {
+    let mut items = Box::pin(items.fuse());
+    let first = items.try_next().await?;
+    Ok(stream::iter(first.map(Ok)).chain(items).inspect_err(log_failure))
+}
+
 /// A message can quote the request, so only a debug log has it.
-pub fn log_failure(error: &ApiError) {
+fn log_failure(error: &ApiError) {
     match error.code {
         Code::Internal => tracing::error!(reason = error.message, "a request failed"),
         code => tracing::info!(?code, "refused"),

@@ -6,24 +6,19 @@ use futures_util::{StreamExt, stream};
 
 use super::reply::Reply;
 use crate::error::ErrorBody;
-use crate::http::{Outcome, large_json, log_failure};
+use crate::http::{Outcome, begun, large_json};
 
 pub(super) async fn deliver(mut reply: Reply, streamed: bool) -> Outcome {
     if !streamed {
         return large_json(reply.whole().await?).await;
     }
-    // Until something is sent, a failure can still have its proper status.
-    let first = reply.next().await?;
-    let rest = stream::unfold(reply, async |mut reply| match reply.is_finished() {
+    let outputs = stream::unfold(reply, async |mut reply| match reply.is_finished() {
         true => None,
         false => Some((reply.next().await, reply)),
     });
-    let events = stream::iter([Ok(first)]).chain(rest).map(|next| match next {
+    let events = begun(outputs).await?.map(|next| match next {
         Ok(output) => Event::default().json_data(output),
-        Err(error) => {
-            log_failure(&error);
-            Event::default().json_data(ErrorBody { error })
-        }
+        Err(error) => Event::default().json_data(ErrorBody { error }),
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }

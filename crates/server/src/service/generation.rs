@@ -1,6 +1,6 @@
 //! Starts a request's generations.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use logitbox_engine::Request;
 use logitbox_engine::limits::MAX_STAGES;
@@ -46,7 +46,7 @@ impl Service {
 
     /// Without a key, each request has its own.
     fn account(&self, caller: &Caller) -> Account {
-        let mut accounts = self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut accounts = self.accounts.lock();
         caller.owner().map(|name| accounts.entry(name).or_default().clone()).unwrap_or_default()
     }
 }

@@ -1,11 +1,12 @@
 //! A configured model, loaded or not.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use logitbox_engine::ModelOptions;
 use logitbox_models::Card;
+use parking_lot::Mutex;
 
 use crate::{config, home};
 
@@ -45,7 +46,7 @@ impl Listing {
         }
         let path = home::model_file(&self.config.source()?)?;
         let found = (path.clone(), Arc::new(Card::read(&path)?));
-        *self.found.lock().unwrap_or_else(PoisonError::into_inner) = Some(found.clone());
+        *self.found.lock() = Some(found.clone());
         Ok(found)
     }
 
@@ -63,6 +64,6 @@ impl Listing {
     }
 
     fn found(&self) -> Option<(PathBuf, Arc<Card>)> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.found.lock().clone()
     }
 }

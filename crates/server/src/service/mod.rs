@@ -10,12 +10,13 @@ mod samples;
 mod stages;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use logitbox_models::Card;
 use logitbox_sandbox::Account;
+use parking_lot::{Mutex, RwLock};
 
 pub use caller::Caller;
 pub use listing::Listing;
@@ -101,7 +102,7 @@ impl Service {
             model.check(&rules)?;
         }
         self.apply_limits(&rules);
-        *self.rules.write().unwrap_or_else(PoisonError::into_inner) = rules;
+        *self.rules.write() = rules;
         Ok(())
     }
 
@@ -114,7 +115,7 @@ impl Service {
     }
 
     pub fn rules(&self) -> Arc<Rules> {
-        Arc::clone(&self.rules.read().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&self.rules.read())
     }
 
     /// One who arrives now, without a key and without a limit on time.

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 use logitbox_engine::{Engine, Vocabulary};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::stages::Prepared;
@@ -37,7 +38,7 @@ impl Model {
 
     /// The first call for a version prepares them, which holds up no call for another.
     pub(super) fn plugins(&self, rules: &Arc<Rules>) -> Arc<Prepared> {
-        let mut versions = self.plugins.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut versions = self.plugins.lock();
         versions.retain(|(version, _)| version.strong_count() > 0);
         let version = Arc::downgrade(rules);
         let place = versions.iter().position(|(known, _)| known.ptr_eq(&version));
@@ -70,7 +71,7 @@ impl Model {
 
     /// Of the GGUF file, in hex. The first call reads all of it.
     pub fn sha256(&self) -> io::Result<String> {
-        let (file, known) = &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let (file, known) = &mut *self.file.lock();
         if let Some(hash) = known {
             return Ok(hash.clone());
         }

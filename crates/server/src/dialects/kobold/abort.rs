@@ -1,8 +1,9 @@
 //! `POST /api/extra/abort`, which ends a generation early and lets it answer with what it has.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use axum::{Extension, Json};
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -30,7 +31,7 @@ impl Running {
     }
 
     fn entries(&self) -> MutexGuard<'_, Vec<Entry>> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = self.0.lock();
         entries.retain(|entry| !entry.abort.is_closed());
         entries
     }

@@ -17,13 +17,13 @@ fn lease(pool: &Pool<usize>, index: usize) -> Lease<usize> {
 }
 
 fn await_waiting<T>(pool: &Pool<T>, count: usize) {
-    while pool.shared.lock().waiting.len() != count {
+    while pool.shared.state.lock().waiting.len() != count {
         yield_now();
     }
 }
 
 fn loaded(pool: &Pool<usize>) -> Vec<usize> {
-    let count = pool.shared.lock().places.len();
+    let count = pool.shared.state.lock().places.len();
     (0..count).filter(|&index| pool.time_left(index).is_some()).collect()
 }
 

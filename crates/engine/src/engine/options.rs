@@ -1,0 +1,43 @@
+use std::num::NonZeroUsize;
+
+const DEFAULT_WINDOW: usize = 4096;
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ModelOptions {
+    /// Tokens per sequence. `None` is 4096, or what the model was trained on if that is less.
+    pub context: Option<NonZeroUsize>,
+    /// Sequences at once.
+    pub parallel: usize,
+    /// Sequences that may wait for a slot.
+    pub queue: usize,
+    /// `None` is one per physical core, within the process's affinity and its container's quota.
+    pub threads: Option<NonZeroUsize>,
+    /// Layers to put on the GPU. `None` is all of them, if the build has a GPU back end.
+    pub gpu_layers: Option<u32>,
+    /// Make a position's logits depend on the tokens before it, and not on the batch or the cache.
+    pub exact: bool,
+    /// Use this crate's kernels for matrix products and attention, where they fit. Exact mode needs them.
+    pub own_kernels: bool,
+}
+
+impl Default for ModelOptions {
+    fn default() -> Self {
+        Self {
+            context: None,
+            parallel: 4,
+            queue: 64,
+            threads: None,
+            gpu_layers: None,
+            exact: true,
+            own_kernels: true,
+        }
+    }
+}
+
+impl ModelOptions {
+    /// Tokens per sequence, for a model that was `trained` on this many.
+    pub fn window(&self, trained: usize) -> usize {
+        self.context.map_or(DEFAULT_WINDOW.min(trained), NonZeroUsize::get)
+    }
+}

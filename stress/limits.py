@@ -35,12 +35,17 @@ TEN_TIMES: dict[str, tuple[str, Json | str]] = {
         ONE | {"plugins": [{"name": "json", "id": f"{i}"} for i in range(160)]},
     ),
     "Stop strings": ("/v1/generate", ONE | {"stop": [f"s{i}" for i in range(2560)]}),
+    "Stop strings, a whole body": ("/v1/completions", ONE | {"n": 4, "stop": ["s"] * 290_000}),
     "A stop string": ("/completion", ONE | {"stop": ["s" * 10_240]}),
     "Logprobs": ("/v1/completions", ONE | {"logprobs": 1000}),
     "Samples": ("/v1/generate", ONE | {"n": 640}),
     "Continuations": ("/v1/score", {"prompt": "a", "continuations": ["b"] * 640}),
     "Prompts in a batch": ("/v1/completions", {"prompt": ["a"] * 20_480}),
     "Tokens shown": ("/v1/inspect", ONE | {"max_tokens": 102, "limit": 49_152}),
+    "Tokens shown by a dialect": (
+        "/v1/completions",
+        {"prompt": ["a"] * 13, "max_tokens": 4000, "logprobs": 100},
+    ),
     "Numbers": ("/v1/states", {"prompt": [9] * 2430, "layers": [*range(30)], "positions": "all"}),
     "A phrase": ("/v1/generate", ONE | plugin("ban-phrases", phrases=["p" * 2000])),
     "A grammar's nesting": ("/completion", ONE | {"grammar": "root ::= " + "(" * 240}),
@@ -102,8 +107,9 @@ def growth(server: Target) -> bool:
     for name, (usual, make) in SCALED.items():
         times, peaks = [], []
         for size in (usual, 10 * usual):
-            body = {"prompt": "Once upon a time", "max_tokens": 8, "seed": 1} | make(size)
-            runs = [measure(server, "/v1/generate", body) for _ in range(3)]
+            # One token after a cached prompt, so that the model's time hides little.
+            body = {"prompt": "Once upon a time", "max_tokens": 1, "seed": 1} | make(size)
+            runs = [measure(server, "/v1/generate", body) for _ in range(5)]
             holds &= all(status == 200 for status, _, _ in runs)
             times.append(median(seconds for _, seconds, _ in runs) * 1000)
             peaks.append(max(memory for _, _, memory in runs))

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::dialects::route::ROUTES;
+use crate::dialects::route::{Llama, OpenAiText, ROUTES};
 use crate::support::*;
 
 /// All that the server sends before it closes the connection.
@@ -135,4 +135,74 @@ fn all_plugins_share_a_bound_on_memory() {
     send("c", modest(1)).error(429, "busy", &["plugin_memory_mb"]);
     drop(first);
     eventually(|| (send("c", modest(4)).status == 200).then_some(()));
+}
+
+#[test]
+fn samples_and_events_do_not_multiply_a_requests_memory() {
+    let server = Server::start();
+    let many = json!({"prompt": "a", "max_tokens": 0, "n": 64});
+    let before = server.peak_memory_mb();
+    for route in ["generate", "completions"] {
+        let ask = |extra| server.ask(route, &with(many.clone(), extra));
+        for (field, named) in [("stop", "256"), ("order", "`a`")] {
+            let response = ask(json!({field: vec!["a"; 290_000]}));
+            assert!(response.status == 400 && response.body.contains(named), "{response:?}");
+        }
+        let lists = [plugin("rogue", json!({"fault": "emit-list", "in": "start"}))];
+        let response = ask(json!({"plugins": lists}));
+        assert!(response.status == 413 && response.body.contains("events"), "{route}");
+        let events = ask(json!({"plugins": lists, "n": 1, "stream": true})).events();
+        assert!(events[0].to_string().contains(&"0,".repeat(500_000)), "{route}");
+    }
+    let biases = json!({"prompt": "a", "logit_bias": {" a".repeat(100_000): 1}});
+    OpenAiText.refuses(&server, &biases, 400, &["logit_bias", "98304"]);
+    // A copy of a list for each sample is 1,000 MB, and the events as trees of values are 2,300.
+    assert!(server.peak_memory_mb() - before < 500);
+}
+
+#[test]
+fn a_dialects_reply_that_cannot_fit_is_refused_before_the_work() {
+    let server = Server::start();
+    let long = json!({"prompt": vec![vec![9; 4000]; 3], "n": 64, "max_tokens": 0});
+    let stops: Vec<_> = (0..256).map(|number| format!("{number:1000}")).collect();
+    for (route, request) in [
+        (OpenAiText, with(long.clone(), json!({"echo": true}))),
+        (OpenAiText, json!({"prompt": "a", "logprobs": 100, "n": 2, "max_tokens": 4000})),
+        (Llama, long),
+        (Llama, json!({"prompt": "a", "stop": stops, "n": 64})),
+    ] {
+        route.check_refusal(&route.send(&server, &request, false), 413, &["500000"]);
+    }
+    assert!(!server.log().contains("generated"));
+}
+
+#[test]
+fn a_plugin_that_is_slow_to_start_holds_up_no_large_body() {
+    let server = Server::configured("[plugins.limits]\nstart_ms = 60000");
+    let padding = "a".repeat(70_000);
+    let params = json!({"fault": "loop", "in": "start", "padding": padding});
+    let slow = json!({"prompt": "a", "plugins": [plugin("rogue", params)]});
+    let _open = [(); 4].map(|()| server.open(&slow));
+    let metrics = || server.send("GET", "/metrics", None, b"").body;
+    eventually(|| metrics().contains(r#"plugin_runs_total{plugin="rogue"} 4"#).then_some(()));
+    server.ask("tokenize", &json!({"prompt": padding})).ok();
+    assert!(!server.log().contains("a plugin failed"));
+}
+
+#[test]
+fn a_large_reply_counts_as_its_request_until_it_is_read() {
+    let server =
+        Server::configured(&format!("[limits]\nrequest_s = 10{}", key("a", "max_requests = 1")));
+    let body = json!({"prompt": "a", "temperature": 0.5, "limit": 49152, "max_tokens": 3, "logit_bias": {"9": 100}});
+    let mut unread = server.open_with("/v1/inspect", "Authorization: Bearer a", &body);
+    let mut status = [0; 12];
+    unread.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    let other = || server.send("POST", "/v1/tokenize", Some("a"), br#"{"prompt": "a"}"#);
+    other().error(429, "busy", &["max_requests"]);
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    let mut rest = Vec::new();
+    let _ = unread.read_to_end(&mut rest);
+    assert!(!String::from_utf8_lossy(&rest).contains("finish_reason"));
+    other().ok();
 }

@@ -143,3 +143,12 @@ fn the_snapshot_is_cached_and_a_damaged_one_is_rebuilt() {
     std::fs::write(home.path().join("compiled"), "").unwrap();
     assert!(prepares() && prepares());
 }
+
+#[test]
+fn the_reason_for_a_refusal_cannot_forge_a_line_of_the_log() {
+    // At 1024 is `err` with the text at 1040.
+    let error = r#"(data (i32.const 1024) "\01\00\00\00\10\04\00\00\08\00\00\00")
+                   (data (i32.const 1040) "a\nforged")"#;
+    let edits = [(";; imports", error), (";; prepare", "(return (i32.const 1024))")];
+    refused(&core_module(&edits), "", &[r"a\nforged"]);
+}

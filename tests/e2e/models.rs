@@ -145,6 +145,22 @@ fn a_damaged_checkpoint_is_refused_with_the_cause() {
 }
 
 #[test]
+fn a_damaged_or_unwritable_store_is_an_error() {
+    let machine = Machine::new(checkpoint::files(json!({})));
+    let stored = PathBuf::from(succeeds(&mut machine.pull("test/model")).trim());
+    let mut bytes = std::fs::read(&stored).unwrap();
+    let weight = bytes.len() - 100;
+    bytes[weight] ^= 1;
+    std::fs::write(&stored, bytes).unwrap();
+    fails(&mut machine.pull("test/model"), &["damaged"]);
+    fails(machine.on(&mut logitbox()).args(["run", "--model", "test/model", "a"]), &["damaged"]);
+    // Not even root can write under a file.
+    fails(machine.pull("test/model").env("LOGITBOX_HOME", &stored), &["Not a directory"]);
+    std::fs::remove_dir_all(stored.parent().unwrap()).unwrap();
+    succeeds(&mut machine.pull("test/model"));
+}
+
+#[test]
 fn a_gguf_whose_numbers_would_end_the_process_is_refused() {
     let file = tiny_model::write(Kind::Plain);
     let whole = std::fs::read(&file).unwrap();

@@ -103,3 +103,14 @@ fn json_lines_carry_the_requests_id_and_a_plugin_cannot_forge_one() {
             && forged.iter().all(|line| line["target"] == "plugin" && line["level"] == "INFO")
     );
 }
+
+#[test]
+fn a_wider_filter_does_not_let_plugins_into_the_log() {
+    let file = ConfigFile::new(model_file(), "");
+    let mut serve = file.serve();
+    serve.env("RUST_LOG", "info,plugin=info").arg("--allow-plugin").arg(built_plugin("rogue"));
+    let server = Server::spawn(&mut serve);
+    let announce = plugin("rogue", json!({"fault": "announce"}));
+    server.generate(&json!({"prompt": "a", "max_tokens": 1, "plugins": [announce]}));
+    assert!(!server.log_with("ended", 1).contains("rogue has started"));
+}

@@ -72,7 +72,9 @@ fn a_prefix_is_copied_from_a_busy_slot() {
 
 #[test]
 fn a_client_that_leaves_while_its_samples_start_gives_their_places_back() {
-    let server = Server::configured("parallel = 1\nqueue = 63\n[plugins.limits]\nstart_ms = 60000");
+    let server = Server::configured(
+        "parallel = 1\nqueue = 63\n[limits]\nplugin_memory_mb = 8192\n[plugins.limits]\nstart_ms = 60000",
+    );
     let announce = plugin("rogue", json!({"fault": "announce", "in": "start"}));
     let slow = plugin("rogue", json!({"fault": "compute", "in": "start", "rounds": 300_000_000}));
     let plugins = [announce, with(slow, json!({"id": "slow"}))];

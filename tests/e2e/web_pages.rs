@@ -36,6 +36,16 @@ fn only_its_own_pages_and_listed_ones_get_in() {
             assert_eq!(post(header).status, 200, "{path}: {header:?}");
         }
     }
+    for (site, kind, status) in [
+        ("cross-site", "image", 403),
+        ("same-site", "iframe", 403),
+        ("cross-site", "document", 200),
+        ("same-origin", "empty", 200),
+    ] {
+        let headers = [("sec-fetch-site", site), ("sec-fetch-dest", kind)];
+        let response = server.send_with("GET", "/v1/vocabulary", &headers, b"");
+        assert_eq!(response.status, status, "{headers:?}");
+    }
     let preflight = [("origin", "https://app.example"), ("access-control-request-method", "POST")];
     let allowed = server.send_with("OPTIONS", "/api/chat", &preflight, b"");
     assert_eq!(allowed.headers["access-control-allow-origin"], "https://app.example");

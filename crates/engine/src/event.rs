@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::value::RawValue;
+
 use crate::{Error, Step, Token};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,12 +52,19 @@ pub struct TokenLogprobs {
 }
 
 /// A value that a stage sent to the client.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Emitted {
     pub stage: String,
     /// The generated token that it belongs to, counted from 1. 0 is before the first.
     pub position: usize,
-    pub data: serde_json::Value,
+    pub data: Box<RawValue>,
+}
+
+impl PartialEq for Emitted {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.stage, self.position, self.data.get())
+            == (&other.stage, other.position, other.data.get())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Turns a model's name into a GGUF file: hub download, safetensors import and the local store.
 
 mod card;
+mod checksum;
 mod error;
 pub mod gguf;
 mod hub;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::AtPath;
 use crate::hub::Weights;
-use crate::{Error, Hub, Progress, Source, import};
+use crate::{Error, Hub, Progress, Source, checksum, import};
 
 const IMPORTED_FILE: &str = "model.gguf";
 
@@ -43,6 +43,19 @@ impl Store {
                 })
             }
         }
+    }
+
+    /// Like `resolve`, and refuses a stored model that is no longer as it was stored. This reads it all.
+    pub fn resolve_checked(
+        &self,
+        source: &Source,
+        progress: &dyn Progress,
+    ) -> Result<PathBuf, Error> {
+        let first = self.resolve(source, progress)?;
+        if let Some(entry) = first.parent().filter(|_| !matches!(source, Source::Gguf(_))) {
+            files_with_extension(entry, "gguf")?.iter().try_for_each(|f| checksum::verify(f))?;
+        }
+        Ok(first)
     }
 
     fn fetch(
@@ -86,6 +99,7 @@ fn build_once(
             let partial = entry.with_added_extension("partial");
             fs::create_dir_all(&partial).at(&partial)?;
             build(&partial)?;
+            files_with_extension(&partial, "gguf")?.iter().try_for_each(|f| checksum::record(f))?;
             fs::rename(&partial, entry).at(entry)?;
         }
     }

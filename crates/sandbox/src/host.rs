@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use logitbox_engine::{RandomStream, Token, Tokenizer, Vocabulary};
+use serde_json::value::RawValue;
 use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err};
 
 use crate::Limits;
@@ -64,7 +65,7 @@ pub(crate) struct Host {
     /// Absent in `describe`.
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub random: Option<RandomStream>,
-    pub emitted: Vec<serde_json::Value>,
+    pub emitted: Vec<Box<RawValue>>,
     /// The message that a kit logs just before it traps.
     pub panic: Option<String>,
     /// Linear memory never shrinks, so this is its peak.
@@ -142,6 +143,13 @@ fn spend(spent: &mut usize, text: &str, setting: &str, limit_kb: u32) -> Result<
     Ok(())
 }
 
+/// Checked and kept as text, because a tree of values can take 36 times the memory.
+fn on_one_line(json: &str) -> serde_json::Result<Box<RawValue>> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    let line = serde_json::value::to_raw_value(&serde_transcode::Transcoder::new(&mut reader))?;
+    reader.end().map(|()| line)
+}
+
 impl host::Host for Host {
     fn vocab_size(&mut self) -> Result<u32> {
         Ok(self.tokenizer()?.vocabulary().size() as u32)
@@ -178,8 +186,8 @@ impl host::Host for Host {
     fn emit(&mut self, json: String) -> Result<()> {
         ensure!(self.call.shapes_output(), "it may not call `emit` here");
         spend(&mut self.emitted_bytes, &json, "emit_kb", self.limits.emit_kb)?;
-        let value = serde_json::from_str(&json);
-        let value = value.map_err(|error| format_err!("what it emitted is not JSON: {error}"))?;
+        let value = on_one_line(&json)
+            .map_err(|error| format_err!("what it emitted is not JSON: {error}"))?;
         self.emitted.push(value);
         Ok(())
     }

@@ -45,15 +45,15 @@ pub struct Limits {
     pub start_ms: NonZeroU32,
     /// Time in each other call.
     pub step_ms: NonZeroU32,
-    /// JSON emitted in one request.
+    /// JSON emitted in all.
     pub emit_kb: u32,
-    /// Text logged in one request.
+    /// Text logged in all.
     pub log_kb: u32,
     /// Text in one call of `tokenize`, which can't be interrupted.
     pub tokenize_kb: u32,
     /// Tokens held back from the client at once.
     pub held_tokens: u32,
-    /// Tokens taken back in one request. Each costs a forward pass.
+    /// Tokens taken back in all. Each costs a forward pass.
     pub rewound_tokens: u32,
 }
 

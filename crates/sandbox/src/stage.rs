@@ -3,6 +3,7 @@
 use logitbox_engine::{
     BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
 };
+use serde_json::value::RawValue;
 
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
@@ -129,7 +130,7 @@ impl Stage for PluginStage {
         })
     }
 
-    fn take_emitted(&mut self) -> Vec<serde_json::Value> {
+    fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
         let host = self.instance.as_mut().map(|i| i.store.data_mut());
         host.map(|host| std::mem::take(&mut host.emitted)).unwrap_or_default()
     }

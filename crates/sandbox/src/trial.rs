@@ -53,7 +53,9 @@ impl Trial {
     }
 
     pub fn take_emitted(&mut self) -> Vec<Value> {
-        self.stage.take_emitted()
+        // Each was checked as it was emitted.
+        let parse = |text: &str| text.parse().unwrap_or_default();
+        self.stage.take_emitted().iter().map(|json| parse(json.get())).collect()
     }
 
     /// Replaces the stream behind `random`.

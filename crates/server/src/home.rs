@@ -18,8 +18,16 @@ pub fn home() -> Result<PathBuf> {
 
 /// The model's GGUF file, fetched or imported if need be.
 pub fn model_file(source: &Source) -> Result<PathBuf> {
-    let store = Store::new(home()?.join("models"), Hub::from_env());
-    Ok(store.resolve(source, &ProgressBars::default())?)
+    Ok(store()?.resolve(source, &ProgressBars::default())?)
+}
+
+/// Like `model_file`, for a load: a stored file is checked for damage.
+pub fn checked_model_file(source: &Source) -> Result<PathBuf> {
+    Ok(store()?.resolve_checked(source, &ProgressBars::default())?)
+}
+
+fn store() -> Result<Store> {
+    Ok(Store::new(home()?.join("models"), Hub::from_env()))
 }
 
 /// The process has one, so that its bound on memory holds across reloads.

@@ -136,3 +136,29 @@ fn an_object_gets_only_the_properties_that_its_schema_lists() {
         assert_eq!(route.whole(&server, &request).text, r#"{"age": 30}"#, "{route:?}");
     }
 }
+
+#[test]
+fn json_mode_without_a_schema_gives_an_object() {
+    let server = Server::start();
+    let request =
+        json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 60, "logit_bias": {"}": 50}});
+    let object = json!({"response_format": {"type": "json_object"}});
+    for (route, mode) in [(OpenAiChat, object), (OllamaChat, json!({"schema": "json"}))] {
+        let text = route.whole(&server, &with(request.clone(), mode)).text;
+        assert!(text.parse::<Value>().is_ok_and(|value| value.is_object()), "{route:?}: {text}");
+    }
+}
+
+#[test]
+fn options_that_contradict_each_other_are_refused() {
+    let server = Server::start();
+    let [first, second] = ["json", "dry"].map(|name| json!([{"name": name}]));
+    let twice = json!({"prompt": "a", "plugins": first, "options": {"plugins": second}});
+    OllamaGenerate.check_refusal(&server.post_to("/api/generate", &twice), 400, &["plugins"]);
+    Llama.refuses(&server, &json!({"dynatemp_low": 2, "dynatemp_high": 1}), 400, &["dynatemp_low"]);
+    let run = |extra| {
+        Llama.whole(&server, &with(json!({"prompt": "a", "seed": 1, "max_tokens": 9}), extra))
+    };
+    let fixed = json!({"dynatemp_low": 5, "dynatemp_high": 5, "dynamic_temperature": true});
+    assert_eq!(run(fixed), run(json!({"temperature": 5})));
+}

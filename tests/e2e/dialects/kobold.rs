@@ -21,13 +21,14 @@ fn silly_tavern(prompt: &str) -> Value {
         "dry_base": 1.75, "dry_sequence_breakers": r#"["\n", ":", "\"", "*"]"#, "dry_penalty_last_n": 0,
         "mirostat_mode": 0, "xtc_threshold": 0.1, "xtc_probability": 0, "repetition_penalty_range": 0,
         "seed": -1, "guidance_scale": 1, "repeat_penalty": 1.2, "tfs_z": 1, "repeat_last_n": 0,
+        "nsigma": 0, "top_n_sigma": 0, "min_keep": 0, "adaptive_target": -0.01, "adaptive_decay": 0.9,
     });
     let text_completion = json!({
         "max_new_tokens": 10, "max_tokens": 10, "min_tokens": 0, "add_bos_token": true, "max_tokens_second": 0,
         "stopping_strings": ["\nUser:"], "stop": ["\nUser:"], "truncation_length": 8192, "ban_eos_token": false,
         "skip_special_tokens": true, "custom_token_bans": "", "banned_strings": [], "api_type": "koboldcpp",
         "api_server": "http://127.0.0.1:5001", "legacy_api": false, "negative_prompt": "", "grammar_string": "",
-        "n_predict": 10, "num_predict": 10, "num_ctx": 8192, "ignore_eos": false,
+        "n_predict": 10, "num_predict": 10, "num_ctx": 8192, "ignore_eos": false, "trim_stop": true,
     });
     [kobold_ai, samplers, text_completion].into_iter().fold(shared, with)
 }

@@ -34,6 +34,26 @@ fn over_ten_turns_the_context_grows_by_each_turn_alone() {
 }
 
 #[test]
+fn a_system_message_is_added_whenever_it_changes() {
+    let server = Server::start();
+    let mut reply = Value::Null;
+    for system in ["English", "French", "French", "English", "English"] {
+        reply = turn(&server, "Hi", &reply["context"], json!({"system": system}));
+    }
+    let text = spelled(&server, &reply);
+    let systems = text.as_str().unwrap().split("<|im_start|>system\n").skip(1);
+    let systems: Vec<_> = systems.map(|rest| rest.split_once('<').unwrap().0).collect();
+    assert_eq!(systems, ["English", "French", "English"]);
+}
+
+#[test]
+fn the_version_has_the_three_numbers_that_clients_compare() {
+    let version = Server::start().get("/api/version");
+    let parts = version["version"].as_str().unwrap().split(['.', '-']).take(3);
+    assert_eq!(parts.flat_map(str::parse::<u32>).count(), 3);
+}
+
+#[test]
 fn a_context_outlives_the_model_and_the_server() {
     let server = Server::start();
     let context = turn(&server, "My name is Ada.", &Value::Null, json!({}))["context"].take();

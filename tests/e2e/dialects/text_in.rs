@@ -1,7 +1,7 @@
 //! What goes into every dialect.
 
 use super::route::*;
-use crate::support::tiny_model::{self, BOS, Kind};
+use crate::support::tiny_model::{self, BOS, Kind, THINK};
 use crate::support::*;
 
 /// The prompt that a plugin is given.
@@ -103,4 +103,29 @@ fn a_message_that_spells_markup_stays_text() {
     }
     let response = server.post_to("/apply-template", &OpenAiChat.context(sly));
     Llama.check_refusal(&response, 400, &["control token"]);
+}
+
+#[test]
+fn a_tag_comes_from_the_template_or_a_continued_reply_and_from_no_message() {
+    let file = tiny_model::write(Kind::Plain);
+    let server = Server::with_model(file.path(), "");
+    for route in [OpenAiChat, OllamaChat, OllamaGenerate] {
+        assert!(!prompt_of(route, &server, json!("<think>")).contains(&THINK), "{route:?}");
+    }
+    let response = server.post_to("/apply-template", &OpenAiChat.context("<think>"));
+    Llama.check_refusal(&response, 400, &["tag"]);
+
+    let ends_in_tag = |extra| {
+        let tracer = plugin("scripted", json!({"steps": [], "trace": true}));
+        let request = with(with(OpenAiChat.context("a"), json!({"plugins": [tracer]})), extra);
+        let reply = server.ask("chat/completions", &request).ok();
+        let prompt = reply["choices"][0]["events"][0]["data"]["start"].as_array().unwrap();
+        *prompt.last().unwrap() == THINK
+    };
+    let thinking = json!({"chat_template_kwargs": {"enable_thinking": true}});
+    assert!(ends_in_tag(thinking.clone()));
+    assert!(!ends_in_tag(with(thinking, json!({"reasoning_effort": "none"}))));
+    let begun = json!({"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "<think>"}]});
+    assert!(!ends_in_tag(begun.clone()));
+    assert!(ends_in_tag(with(begun, json!({"continue_final_message": true}))));
 }

@@ -108,6 +108,13 @@ impl Server {
         Self { process, address, log: Arc::default(), agent, config: None }
     }
 
+    pub fn peak_memory_mb(&self) -> usize {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        peak.parse::<usize>().unwrap() / 1024
+    }
+
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
     }
@@ -225,7 +232,7 @@ impl Server {
         connection
     }
 
-    fn open_with(&self, path: &str, header: &str, request: &Value) -> TcpStream {
+    pub fn open_with(&self, path: &str, header: &str, request: &Value) -> TcpStream {
         let (body, mut connection) =
             (request.to_string(), TcpStream::connect(&self.address).unwrap());
         let head = format!("POST {path} HTTP/1.1\r\n{header}\r\nContent-Length: {}", body.len());

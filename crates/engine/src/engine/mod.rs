@@ -165,28 +165,30 @@ impl Engine {
     ///
     /// This blocks while it tokenizes and starts the stages, so keep it off an async runtime's threads.
     pub fn generate(&self, request: Request) -> Result<Generation, Error> {
-        Ok(self.generate_samples(vec![request], || true)?.remove(0))
+        let owner = request.owner.clone();
+        Ok(self
+            .generate_samples(owner.as_deref(), [Ok::<_, Error>(request)].into_iter())?
+            .remove(0))
     }
 
-    /// Like `generate` for several requests of one owner, all or none. What their contexts share is
-    /// evaluated once, even if they decline the cache. Starting them ends early unless `is_wanted`.
-    pub fn generate_samples(
+    /// Like `generate` for several requests of `owner`, all or none. What their contexts share is
+    /// evaluated once, even if they decline the cache. Each is taken only when those before it have
+    /// started, so a bad one costs no copies, and an error among them ends the starting.
+    pub fn generate_samples<E: From<Error>>(
         &self,
-        samples: Vec<Request>,
-        is_wanted: impl Fn() -> bool,
-    ) -> Result<Vec<Generation>, Error> {
+        owner: Option<&str>,
+        samples: impl ExactSizeIterator<Item = Result<Request, E>>,
+    ) -> Result<Vec<Generation>, E> {
         self.check_generates()?;
         // Taken first, so that they also bound the work and the memory spent before the queue.
-        let owner = samples.first().and_then(|sample| sample.owner.as_deref());
         let mut places = self.admissions.take(owner, "n", samples.len())?;
         let number = self.requests.fetch_add(1, Ordering::Relaxed);
         let vocabulary = self.tokenizer.vocabulary();
         let (mut sequences, mut generations) = (Vec::new(), Vec::new());
         let (mut context, mut prompt) = (None, Vec::new());
-        for mut sample in samples {
-            if !is_wanted() {
-                return Err(Error::Cancelled);
-            }
+        for sample in samples {
+            let mut sample = sample?;
+            sample.owner = owner.map(str::to_owned);
             if context.as_ref() != Some(&sample.context) {
                 prompt = self.tokenize(&sample.context)?;
                 context = Some(sample.context.clone());

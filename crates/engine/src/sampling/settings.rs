@@ -116,6 +116,11 @@ impl Sampling {
             Err(Error::invalid(param, format!("{value} is not {expected}")))
         };
         let finite = "a finite number";
+        let (count, most) = (self.logit_bias.len() + self.banned.len(), 2 * vocabulary.size());
+        if count > most {
+            let message = format!("{count} entries are over the limit of {most}");
+            return Err(Error::invalid("logit_bias", message));
+        }
         for &(token, bias) in &self.logit_bias {
             vocabulary.token("logit_bias", token.into())?;
             check("logit_bias", bias, true, finite)?;

@@ -1,5 +1,7 @@
 use std::pin::Pin;
 
+use serde_json::value::RawValue;
+
 use crate::{BadEdit, FinishReason, Logits, RandomStream, Token};
 
 /// One link of the sampling pipeline, serving one sequence.
@@ -36,7 +38,7 @@ pub trait Stage: Send {
     }
 
     /// Hands over the values for the client that the last call produced.
-    fn take_emitted(&mut self) -> Vec<serde_json::Value> {
+    fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
         Vec::new()
     }
 }

@@ -25,7 +25,7 @@ impl Chat {
     }
 
     /// What follows the last reply of the conversation `so_far` when it goes on with `messages`.
-    /// A system message that it already began with isn't repeated. No content holds two `seam`s in
+    /// A system message that is already in force isn't repeated. No content holds two `seam`s in
     /// a row.
     pub(super) fn render_after(
         &self,
@@ -35,13 +35,15 @@ impl Chat {
         seam: char,
     ) -> Result<String, Error> {
         let mark = String::from_iter([seam; 2]);
-        let began_with = |system: &Message| {
+        let is_in_force = |system: &Message| {
             let opening = self.render(&[system.clone(), Message::new("user", &mark)], thinking);
             let opening = opening.ok().and_then(|text| Some(text.split_once(&mark)?.0.to_owned()));
-            opening.is_some_and(|opening| so_far.contains(opening.replace(seam, "").trim()))
+            let since = opening.and_then(|text| so_far.rsplit_once(text.replace(seam, "").trim()));
+            let later = self.before_later_system(&mark, thinking);
+            since.is_some_and(|(_, since)| later.is_none_or(|later| !since.contains(&later)))
         };
         let messages = match messages {
-            [first, rest @ ..] if first.role == "system" && began_with(first) => rest,
+            [first, rest @ ..] if first.role == "system" && is_in_force(first) => rest,
             all => all,
         };
         let earlier = [Message::new("user", "."), Message::new("assistant", &mark)];
@@ -50,6 +52,14 @@ impl Chat {
         let has_all = |sequel: &&str| messages.iter().all(|m| sequel.contains(m.content.trim()));
         let unfit = "the model's template can't add these to a conversation that has begun";
         sequel.filter(has_all).map(str::to_owned).ok_or_else(|| Error::invalid("messages", unfit))
+    }
+
+    /// What stands between a reply and a system message that follows it.
+    fn before_later_system(&self, mark: &str, thinking: Option<bool>) -> Option<String> {
+        let turns = [("user", "."), ("assistant", mark), ("system", mark), ("user", ".")];
+        let text =
+            self.render(&turns.map(|(role, text)| Message::new(role, text)), thinking).ok()?;
+        Some(text.split(mark).nth(1)?.to_owned())
     }
 
     /// The conversation up to the start of the assistant's turn.

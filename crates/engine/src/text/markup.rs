@@ -24,15 +24,7 @@ pub(super) enum Forbid {
 
 impl Markup {
     pub fn new(vocabulary: &Vocabulary) -> Result<Self, String> {
-        let markup = vocabulary.tokens().filter(|&token| {
-            let spelling = vocabulary.bytes(token);
-            match vocabulary.kind(token) {
-                Kind::Control => !spelling.is_empty(),
-                // Some vocabularies add plain words and runs of spaces, which users may write.
-                Kind::Added => matches!(spelling, [b'<' | b'[', .., b'>' | b']']),
-                Kind::Text => false,
-            }
-        });
+        let markup = vocabulary.tokens().filter(|&token| vocabulary.is_markup(token));
         let (spellings, kinds): (Vec<_>, _) =
             markup.map(|token| (vocabulary.bytes(token), vocabulary.kind(token))).unzip();
         let spellings = AhoCorasick::new(spellings).map_err(|error| error.to_string())?;

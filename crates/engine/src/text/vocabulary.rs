@@ -86,6 +86,16 @@ impl Vocabulary {
         self.kind(token) == Kind::Control
     }
 
+    /// Whether it is a control token or a tag such as `<think>`, which no message's text becomes.
+    pub fn is_markup(&self, token: Token) -> bool {
+        match self.kind(token) {
+            Kind::Control => !self.bytes(token).is_empty(),
+            // Some vocabularies add plain words and runs of spaces, which users may write.
+            Kind::Added => matches!(self.bytes(token), [b'<' | b'[', .., b'>' | b']']),
+            Kind::Text => false,
+        }
+    }
+
     pub fn is_end(&self, token: Token) -> bool {
         self.end_tokens.contains(&token)
     }

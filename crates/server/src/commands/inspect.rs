@@ -36,7 +36,7 @@ impl Inspect {
         } else {
             let (service, mut request) = self.flags.load(self.prompt.unwrap_or_default())?;
             request.limit = Some(self.limit.get());
-            block_on(request.inspect(&service, &service.caller())?.whole())?
+            block_on(request.inspect(&service, &service.caller(), || ())?.whole())?
         };
         let (GenerateResponse::One(sample), false) = (&response, json) else {
             return print_json(&response);

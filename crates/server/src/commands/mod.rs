@@ -47,11 +47,14 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         match &self {
-            Self::Serve(serve) if serve.log_plugins => {
-                terminal::start_logging("info", serve.log_format)
+            Self::Serve(serve) => {
+                terminal::start_logging("info", serve.log_plugins, serve.log_format)
             }
-            Self::Serve(serve) => terminal::start_logging("info,plugin=off", serve.log_format),
-            _ => terminal::start_logging("warn,plugin=info,logitbox_models=info", LogFormat::Text),
+            _ => terminal::start_logging(
+                "warn,plugin=info,logitbox_models=info",
+                true,
+                LogFormat::Text,
+            ),
         }?;
         match self {
             Self::Run(command) => report(command.flags.model.json, command.run()),
@@ -63,7 +66,9 @@ impl Command {
                     tracing::error!(reason = format!("{error:#}"), "cannot serve");
                     std::process::exit(1)
                 }
-                (_, outcome) => outcome,
+                // It can quote a plugin, whose next line could pass for one of the log.
+                (_, Err(error)) => anyhow::bail!(format!("{error:#}").replace('\n', "\\n")),
+                (_, Ok(())) => Ok(()),
             },
             Self::Pull { model } => pull(&model),
             Self::Plugin(command) => command.run(),
@@ -88,7 +93,7 @@ fn report(json: bool, result: Result<()>) -> Result<()> {
 }
 
 fn pull(model: &str) -> Result<()> {
-    let path = home::model_file(&config::Model::from_source(model).source()?)?;
+    let path = home::checked_model_file(&config::Model::from_source(model).source()?)?;
     // Success should mean that the model will run, and loading it is the only proof.
     let mut options = ModelOptions::default();
     (options.context, options.parallel, options.exact) = (1.try_into().ok(), 1, false);

@@ -19,7 +19,7 @@ impl Run {
     pub fn run(self) -> Result<()> {
         let json = self.flags.model.json;
         let (service, request) = self.flags.load(self.prompt)?;
-        let reply = request.start(&service, &service.caller())?;
+        let reply = request.start(&service, &service.caller(), || ())?;
         match json {
             true => print_json(&block_on(reply.whole())?),
             false => print_stream(reply),

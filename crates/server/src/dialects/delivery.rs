@@ -16,7 +16,7 @@ use super::call::Call;
 use super::job::{Job, Part, Parts};
 use crate::error::ApiError;
 use crate::http::{Outcome, begun, blocking};
-use crate::limits::SHOWN_TOKENS;
+use crate::limits::WholeReply;
 
 /// How a route shows its output.
 pub(super) trait Format: Send + 'static {
@@ -60,6 +60,7 @@ pub(super) async fn generate<F: Format>(
     prepare: impl FnOnce(&Call) -> Result<(Job, F), ApiError> + Send + 'static,
 ) -> Outcome {
     let (job, format) = blocking(move || prepare(&call)).await?;
+    job.check_reply()?;
     let streamed = job.is_streamed.then_some(job.dialect);
     deliver(job.run(), format, streamed).await
 }
@@ -77,12 +78,11 @@ pub(super) async fn deliver(
 }
 
 async fn whole(mut parts: Parts, format: impl Format) -> Outcome {
-    let (mut samples, mut shown) = (BTreeMap::new(), 0);
+    let (mut samples, mut size) = (BTreeMap::new(), WholeReply::default());
     while let Some(part) = parts.try_next().await? {
-        let echoed = part.prompt.scores.iter().filter(|_| part.is_first);
-        let alternatives = echoed.chain(&part.piece.logprobs).map(|entry| entry.top.len());
-        shown += part.piece.tokens.len() + alternatives.sum::<usize>();
-        SHOWN_TOKENS.check(&[shown], "stream it, or ask for fewer tokens or logprobs")?;
+        let alternatives = part.piece.logprobs.iter().map(|entry| entry.top.len());
+        size.add_tokens(part.piece.tokens.len() + alternatives.sum::<usize>())?;
+        size.add_events(&part.piece)?;
         match samples.entry(part.index) {
             Entry::Vacant(place) => _ = place.insert(part),
             Entry::Occupied(mut so_far) => {

@@ -72,10 +72,18 @@ impl Fields {
         Ok(Self { given, path: self.path_of(&[name]) + "." })
     }
 
-    /// These, and over them the fields of the object `name`.
+    /// These, and over them the fields of the object `name`. Only a number or a switch gives way:
+    /// anything else may be a constraint.
     pub fn merged_with(&self, name: &str) -> Result<Self, ApiError> {
-        let inner = self.object(name)?.given.into_iter().filter(|(_, value)| !value.is_null());
-        Ok(Self::new(self.given.clone().into_iter().chain(inner).collect()))
+        let mut merged = self.given.clone();
+        for (field, value) in self.object(name)?.given.into_iter().filter(|(_, v)| !v.is_null()) {
+            let holds = |outer: &&Value| !(outer.is_number() || outer.is_boolean());
+            if self.raw(&field).filter(holds).is_some_and(|outer| *outer != value) {
+                return Err(self.refuse(&field, format!("it contradicts the one in `{name}`")));
+            }
+            merged.insert(field, value);
+        }
+        Ok(Self::new(merged))
     }
 
     pub fn objects(&self, name: &str) -> Result<Vec<Self>, ApiError> {

@@ -8,9 +8,10 @@ use logitbox_engine::{Piece, Query, Summary, Token, TokenLogprobs};
 
 use super::Dialect;
 use super::call::Call;
-use super::options::Options;
+use super::options::{Options, UNLIMITED};
 use crate::error::ApiError;
 use crate::http::blocking;
+use crate::limits::WholeReply;
 use crate::service::{Caller, Lease, Samples, Service, Update};
 
 pub(super) struct Job {
@@ -22,6 +23,10 @@ pub(super) struct Job {
     pub prompts: Vec<Prompted>,
     /// Whether each prompt's own tokens get logprobs too.
     pub scores_prompts: bool,
+    /// Whether each sample's output repeats its prompt.
+    pub shows_prompts: bool,
+    /// What else each sample's output repeats, counted as tokens.
+    pub padding: usize,
     pub is_streamed: bool,
 }
 
@@ -73,8 +78,27 @@ impl Job {
             options,
             prompts,
             scores_prompts: false,
+            shows_prompts: false,
+            padding: 0,
             is_streamed: call.fields.any(&["stream"], call.dialect == Dialect::Ollama)?,
         })
+    }
+
+    /// Refuses a whole reply that would be too large. Plain text, and output without a limit on its
+    /// length, mostly end early, so they are counted as they come.
+    pub fn check_reply(&self) -> Result<(), ApiError> {
+        if self.is_streamed {
+            return Ok(());
+        }
+        let Options { logprobs, max_tokens, samples, .. } = self.options;
+        let per_token = 1 + logprobs.unwrap_or(0);
+        let steps = max_tokens.filter(|&most| most != UNLIMITED && logprobs.is_some()).unwrap_or(0);
+        let per_echoed = if self.scores_prompts { per_token } else { self.shows_prompts.into() };
+        let shown = self.prompts.iter().map(|Prompted { tokens, .. }| {
+            let generated = steps.min(self.model.engine().window() - tokens.len());
+            generated * per_token + tokens.len() * per_echoed + self.padding
+        });
+        WholeReply::default().add_tokens(shown.sum::<usize>() * samples)
     }
 
     /// A batch takes only as many places as there are slots, so that it can't fill the queue.

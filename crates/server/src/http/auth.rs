@@ -40,7 +40,7 @@ pub async fn identify(
         caller.key = Some(key);
     }
     request.extensions_mut().insert(caller.clone());
-    Ok(until_sent(caller.in_time(next.run(request)).await?, place))
+    Ok(until_sent(caller.in_time(next.run(request)).await?, place, caller.deadline()))
 }
 
 /// For the routes that look inside the model.

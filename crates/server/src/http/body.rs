@@ -22,7 +22,7 @@ const DISCARD_TIME: Duration = Duration::from_millis(500);
 static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_AT_ONCE);
 
 /// A body that is read as JSON whatever its content type, because `curl -d` sends a form's.
-/// Keep it until the request is queued: a large one holds a turn for that work.
+/// Keep it until its text is tokenized: a large one holds a turn for that work.
 pub struct JsonBytes {
     bytes: Bytes,
     most_items: usize,

@@ -44,12 +44,14 @@ pub async fn observe(
     let (status, began, presence) = (CLIENT_LEFT, Instant::now(), Arc::new(()));
     let mut open = Open { metrics, span: span.clone(), route, status, began, presence };
     let presence = Some(Arc::downgrade(&open.presence));
-    request.extensions_mut().insert(Caller { presence, ..service.caller() });
+    let caller = Caller { presence, ..service.caller() };
+    let deadline = caller.deadline();
+    request.extensions_mut().insert(caller);
 
     let mut response = next.run(request).instrument(span.clone()).await;
     open.status = response.status().as_u16();
     response.headers_mut().extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
-    span.in_scope(|| until_sent(response, open))
+    span.in_scope(|| until_sent(response, open, deadline))
 }
 
 /// A proxy's or a client's own, if it is fit for a log.

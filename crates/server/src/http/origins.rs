@@ -64,8 +64,19 @@ fn admit(rules: &Rules, headers: &HeaderMap) -> Result<(), ApiError> {
         Some(origin) if !is_own(&origin) && !lists(&rules.origins, &origin) => {
             Err(refuse("origin", &origin, "origins"))
         }
+        None if is_embedded(headers) && !lists(&rules.origins, "*") => Err(ApiError::new(
+            Code::OriginNotAllowed,
+            "a page on another origin may link here, but not embed a route",
+        )),
         _ => Ok(()),
     }
+}
+
+/// An image, a script or a frame of another origin's page. Its request has no `Origin`.
+fn is_embedded(headers: &HeaderMap) -> bool {
+    let is = |name, value| headers.get(name).is_some_and(|given| given == value);
+    (is("sec-fetch-site", "cross-site") || is("sec-fetch-site", "same-site"))
+        && !is("sec-fetch-dest", "document")
 }
 
 /// No stranger can point an address, or one of these names, somewhere else.

@@ -8,7 +8,7 @@ use super::reply::Reply;
 use crate::error::ErrorBody;
 use crate::http::{Outcome, begun, large_json};
 
-pub(super) async fn deliver(mut reply: Reply, streamed: bool) -> Outcome {
+pub(super) async fn deliver(reply: Reply, streamed: bool) -> Outcome {
     if !streamed {
         return large_json(reply.whole().await?).await;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use logitbox_engine::limits::MAX_LOGPROBS;
-use logitbox_engine::{Request, Sampling};
+use logitbox_engine::{Context, Prompt, Request, Sampling};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -91,11 +91,17 @@ impl From<PluginEntry> for PluginCall {
 
 impl GenerateRequest {
     /// Checks all that can be checked before the first token, and queues the request. This blocks.
-    pub fn start(self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
+    /// `on_read` is called once the context is tokenized, and before any plugin starts.
+    pub fn start(
+        self,
+        service: &Service,
+        caller: &Caller,
+        on_read: impl FnOnce(),
+    ) -> Result<Reply, ApiError> {
         let given = [self.limit.is_some(), self.logits.is_some()];
         match INSPECT_ONLY.iter().zip(given).find(|&(_, given)| given) {
             Some((field, _)) => Err(ApiError::invalid(field, "only /v1/inspect takes it")),
-            None => self.start_with(None, service, caller),
+            None => self.start_with(None, service, caller, on_read),
         }
     }
 
@@ -105,33 +111,38 @@ impl GenerateRequest {
         inspect: Option<usize>,
         service: &Service,
         caller: &Caller,
+        on_read: impl FnOnce(),
     ) -> Result<Reply, ApiError> {
         if self.logprobs.is_some() && self.forced.as_ref().is_some_and(|ids| ids.len() > 0) {
             // Together they score a text.
             caller.check_inside()?;
         }
-        let (model, context) = self.take_context().resolve(service, caller)?;
+        let (model, query) = self.take_context().query(service, caller)?;
+        model.engine().check_generates()?;
+        model.engine().check_length(&query.tokens)?;
         let vocabulary = model.vocabulary();
         let (seeds, sampling) = (self.seeds()?, self.sampling()?);
         let forced =
             self.forced.as_ref().map(|ids| ids.tokens("forced", vocabulary)).transpose()?;
-        let samples = seeds.clone().map(|seed| {
-            let mut request = Request::new(context.clone(), seed);
+        let sample = |index: usize| {
+            let context = Context::new(Prompt::Tokens(query.tokens.clone()));
+            let mut request = Request::new(context, seeds.start() + index as u64);
             request.sampling = sampling.clone();
             request.max_tokens = self.max_tokens.unwrap_or(request.max_tokens);
-            request.cache = self.cache.unwrap_or(request.cache);
+            request.cache = query.cache;
             request.draft = self.draft.unwrap_or(request.draft);
             request.stop = self.stop.clone().unwrap_or_default();
             request.forced = forced.clone().unwrap_or_default();
             (request.logprobs, request.inspect) = (self.logprobs, inspect);
             request
-        });
-        let samples: Vec<_> = samples.collect();
-        self.check_size(caller, &model, &samples)?;
+        };
+        let count = seeds.clone().count();
+        self.check_size(caller, &model, &sample(0), count)?;
+        on_read();
 
-        let plugins = self.plugins.into_iter().flatten().map(PluginCall::from);
+        let plugins: Vec<_> = self.plugins.into_iter().flatten().map(PluginCall::from).collect();
         Ok(Reply {
-            samples: service.generate(caller, &model, &plugins.collect::<Vec<_>>(), samples)?,
+            samples: service.generate(caller, &model, &plugins, (0..count).map(sample))?,
             first_seed: *seeds.start(),
             has_logprobs: self.logprobs.is_some(),
             has_steps: inspect.is_some(),
@@ -143,9 +154,9 @@ impl GenerateRequest {
         &self,
         caller: &Caller,
         model: &Model,
-        samples: &[Request],
+        sample: &Request,
+        count: usize,
     ) -> Result<(), ApiError> {
-        let sample = &samples[0];
         // A stream holds few tokens at a time, but a single step can be large.
         if self.stream == Some(true) && sample.inspect.is_none() {
             return Ok(());
@@ -159,7 +170,7 @@ impl GenerateRequest {
             Some(_) => "lower `limit`, `max_tokens` or `n`",
             None => "stream it, or lower `logprobs`, `max_tokens` or `n`",
         };
-        SHOWN_TOKENS.check(&[samples.len(), steps, stages * candidates + alternatives], remedy)
+        SHOWN_TOKENS.check(&[count, steps, stages * candidates + alternatives], remedy)
     }
 
     /// One for each sample.

@@ -85,10 +85,15 @@ impl Step {
 
 impl GenerateRequest {
     /// Like `start`, and the reply has `steps`.
-    pub fn inspect(mut self, service: &Service, caller: &Caller) -> Result<Reply, ApiError> {
+    pub fn inspect(
+        mut self,
+        service: &Service,
+        caller: &Caller,
+        on_read: impl FnOnce(),
+    ) -> Result<Reply, ApiError> {
         self.max_tokens.get_or_insert(self.forced.as_ref().map_or(0, Ids::len).max(1));
         let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
-        self.start_with(Some(limit), service, caller)
+        self.start_with(Some(limit), service, caller, on_read)
     }
 
     /// One step on `logits`, with no model.

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use logitbox_engine::{Emitted, FinishReason, Piece, Summary, Token};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::inspect::Step;
 use super::token::ShownToken;
 use super::usage::{Timings, Usage};
 use crate::error::ApiError;
+use crate::limits::WholeReply;
 use crate::service::{Samples, Update};
 
 /// A request's running samples, and what it takes to show their events.
@@ -87,7 +88,8 @@ pub struct PluginEvent {
     plugin: String,
     /// The generated token that it belongs to, from 1. 0 is before the first.
     pos: usize,
-    data: Value,
+    #[schema(value_type = Value)]
+    data: Box<RawValue>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -127,9 +129,10 @@ impl Reply {
     /// Waits for the end, and joins each sample's pieces.
     pub async fn whole(mut self) -> Result<GenerateResponse, ApiError> {
         let mut pieces = vec![Piece::default(); self.samples.unfinished()];
-        let mut finished = BTreeMap::new();
+        let (mut finished, mut size) = (BTreeMap::new(), WholeReply::default());
         while !self.is_finished() {
             let (index, piece, totals) = self.next_event().await?;
+            size.add_events(&piece)?;
             pieces[index].append(piece);
             if let Some(totals) = totals {
                 let output = self.output(std::mem::take(&mut pieces[index]));

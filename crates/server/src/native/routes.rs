@@ -63,7 +63,7 @@ async fn generate(
 ) -> Outcome {
     let (streamed, reply) = blocking(move || {
         let request: GenerateRequest = body.parse()?;
-        Ok((request.stream == Some(true), request.start(&service, &caller)?))
+        Ok((request.stream == Some(true), request.start(&service, &caller, || drop(body))?))
     })
     .await?;
     deliver(reply, streamed).await
@@ -89,7 +89,7 @@ async fn inspect(
         let streamed = request.stream == Some(true);
         Ok(match request.logits.take() {
             Some(logits) => Begun::Answered(request.inspect_given(&logits)?.into()),
-            None => Begun::Running(request.inspect(&service, &caller)?, streamed),
+            None => Begun::Running(request.inspect(&service, &caller, || drop(body))?, streamed),
         })
     });
     match begun.await? {

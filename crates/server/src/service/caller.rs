@@ -45,7 +45,12 @@ impl Caller {
         }
     }
 
-    /// Gives up on `work` when a remote caller's request has had all its time.
+    /// When a remote caller's request has had all its time.
+    pub fn deadline(&self) -> Instant {
+        self.arrived + self.rules.limits.request_s.duration()
+    }
+
+    /// Gives up on `work` at the deadline.
     pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, ApiError> {
         if self.presence.is_none() {
             return Ok(work.await);
@@ -53,7 +58,7 @@ impl Caller {
         let limit = self.rules.limits.request_s;
         let late = || ApiError::new(Code::TimedOut, format!("it ran past request_s = {}", limit.0));
         // A timeout alone would never stop work that is always ready.
-        let left = limit.duration().checked_sub(self.arrived.elapsed()).ok_or_else(late)?;
+        let left = self.deadline().checked_duration_since(Instant::now()).ok_or_else(late)?;
         tokio::time::timeout(left, work).await.map_err(|_| late())
     }
 

@@ -28,7 +28,7 @@ pub struct Model {
 impl Model {
     pub(super) fn load(listing: &Listing) -> Result<Self> {
         let (name, parallel) = (listing.name().to_owned(), listing.options.parallel);
-        let path = home::model_file(&listing.config.source()?)?;
+        let path = home::checked_model_file(&listing.config.source()?)?;
         let engine = Engine::load(&path, &listing.options)?;
         let file = Mutex::new((File::open(&path)?, None));
         let (context, exact) = (engine.window(), engine.is_exact());

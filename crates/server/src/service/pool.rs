@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use state::{State, Step};
+use state::{Motion, State, Step};
 
 /// How long a request waits for a model in use to give up its room.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -143,13 +143,14 @@ impl<T> Shared<T> {
         &'a self,
         mut state: Guard<'a, T>,
         index: usize,
+        motion: Motion,
         work: impl FnOnce() -> R,
     ) -> (Guard<'a, T>, std::thread::Result<R>) {
-        state.places[index].is_moving = true;
+        state.places[index].motion = Some(motion);
         drop(state);
         let result = catch_unwind(AssertUnwindSafe(work));
         let mut state = self.state.lock();
-        state.places[index].is_moving = false;
+        state.places[index].motion = None;
         self.changed.notify_all();
         (state, result)
     }
@@ -160,7 +161,7 @@ impl<T> Shared<T> {
         index: usize,
         load: impl FnOnce() -> Result<T, String>,
     ) -> Guard<'a, T> {
-        let (mut state, loaded) = self.moving(state, index, load);
+        let (mut state, loaded) = self.moving(state, index, Motion::Loading, load);
         let served_below = state.next_ticket;
         let place = &mut state.places[index];
         (place.value, place.failure) = match loaded.unwrap_or(Err("the load panicked".into())) {
@@ -174,7 +175,7 @@ impl<T> Shared<T> {
 
     fn unload<'a>(&'a self, mut state: Guard<'a, T>, index: usize) -> Guard<'a, T> {
         let value = state.places[index].value.take();
-        self.moving(state, index, || drop(value)).0
+        self.moving(state, index, Motion::Unloading, || drop(value)).0
     }
 
     fn reap(&self) {

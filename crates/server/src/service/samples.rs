@@ -5,10 +5,10 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use logitbox_engine::{Error, Event, Generation, Piece, Summary};
+use logitbox_engine::{Event, Generation, Piece, Summary};
 
 use super::{Caller, Lease};
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::metrics::{Metrics, label};
 
 /// Dropping it cancels them.
@@ -37,14 +37,13 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn failure(&self, error: Error) -> ApiError {
-        if let Error::StageFailed { stage, .. } = &error
+    pub fn failure(&self, error: &ApiError) {
+        if let (Code::PluginFailed, Some(stage)) = (error.code, &error.plugin)
             && let Some((_, plugin)) = self.plugins.iter().find(|(name, _)| name == stage)
         {
             tracing::warn!(plugin, "a plugin failed");
             self.metrics.plugin_failures.get_or_create(&label("plugin", plugin)).inc();
         }
-        error.into()
     }
 }
 
@@ -94,7 +93,9 @@ impl Samples {
                 );
                 Ok(Update { index, piece: Piece::default(), summary: Some(summary) })
             }
-            Event::Failed(error) => Err(self.record.failure(error)),
+            Event::Failed(error) => {
+                Err(error.into()).inspect_err(|error| self.record.failure(error))
+            }
         }
     }
 

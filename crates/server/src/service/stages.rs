@@ -9,6 +9,7 @@ use logitbox_engine::{
 };
 use logitbox_sandbox::{Account, PreparedPlugin, Trial};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Rules;
 use crate::error::{ApiError, Code};
@@ -149,7 +150,7 @@ impl Stage for Metered {
         timed(&self.time, self.inner.finish(reason))
     }
 
-    fn take_emitted(&mut self) -> Vec<Value> {
+    fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
         self.inner.take_emitted()
     }
 }

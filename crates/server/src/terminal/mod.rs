@@ -20,10 +20,12 @@ pub enum LogFormat {
     Json,
 }
 
-/// Logs to stderr. `RUST_LOG` replaces `default`.
-pub fn start_logging(default: &str, format: LogFormat) -> Result<()> {
+/// Logs to stderr. `RUST_LOG` replaces `default`, but only `shows_plugins` lets their lines in.
+pub fn start_logging(default: &str, shows_plugins: bool, format: LogFormat) -> Result<()> {
     let chosen = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
-    let filter = EnvFilter::try_new(chosen.as_deref().unwrap_or(default)).context("RUST_LOG")?;
+    let plugins = if shows_plugins { "" } else { ",plugin=off" };
+    let filter =
+        EnvFilter::try_new(chosen.unwrap_or(default.into()) + plugins).context("RUST_LOG")?;
     // Reporting a failed write on stderr would panic, and a full disk must not stop the server.
     let log = tracing_subscriber::fmt().log_internal_errors(false);
     let log = log.with_env_filter(filter).with_writer(stderr);

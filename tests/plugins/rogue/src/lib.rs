@@ -48,6 +48,7 @@ fn misbehave(call: &str) -> Result<(), String> {
         "eat-memory" => forever(&|| std::mem::forget(black_box(vec![0u8; 16 << 20]))),
         "flood-emit" => forever(&|| host::emit("1")),
         "flood-log" => forever(&|| host::log("")),
+        "emit-list" => host::emit(&format!("[\n{}0]", "0,".repeat(500_000))),
         "emit-non-json" => host::emit("{oops"),
         "huge-tokenize" => drop(host::tokenize(&"a".repeat(200_000))),
         "unknown-token-bytes" => drop(host::token_bytes(u32::MAX)),

@@ -23,7 +23,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Completion), ApiError> {
     let field = if fields.raw("n_probs").is_some() { "n_probs" } else { "logprobs" };
     options.logprobs = alternatives(fields, field)?.filter(|&count| count > 0);
     let prompts = input::prompts(fields, &model)?;
-    let job = Job::new(call, model, options, prompts)?;
+    let mut job = Job::new(call, model, options, prompts)?;
     let completion = Completion {
         model: job.model.name().to_owned(),
         tokenizer: Arc::clone(job.model.engine().tokenizer()),
@@ -32,6 +32,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Completion), ApiError> {
         returns_tokens: job.is_streamed || fields.is_on("return_tokens")?,
         so_far: HashMap::new(),
     };
+    (job.shows_prompts, job.padding) = (true, completion.settings.to_string().len() / 8);
     Ok((job, completion))
 }
 

@@ -55,10 +55,10 @@ pub(super) fn apply_template(call: &Call) -> Result<Value, ApiError> {
     let engine = model.engine();
     let (tokens, bos) = (engine.tokenize(&context)?, engine.tokenize(&Context::text(""))?);
     let prompt = engine.tokenizer().detokenize(tokens.strip_prefix(&*bos).unwrap_or(&tokens))?;
-    let controls =
-        |tokens: &[Token]| tokens.iter().filter(|&&id| model.vocabulary().is_control(id)).count();
-    if controls(&engine.tokenize(&Context::text(&prompt))?) != controls(&tokens) {
-        let why = "one spells a control token, and would become one in a prompt; /v1/tokenize keeps it text";
+    let markup =
+        |tokens: &[Token]| tokens.iter().filter(|&&id| model.vocabulary().is_markup(id)).count();
+    if markup(&engine.tokenize(&Context::text(&prompt))?) != markup(&tokens) {
+        let why = "one spells a control token or a tag, and would become one in a prompt; /v1/tokenize keeps it text";
         return Err(fields.refuse("messages", why));
     }
     Ok(json!({"prompt": prompt}))

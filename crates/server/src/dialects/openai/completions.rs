@@ -32,6 +32,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Completions>), ApiEr
     };
     let (prompts, window) = (input::prompts(fields, &model)?, model.engine().window());
     let mut job = Job::new(call, model, options, prompts)?;
+    job.shows_prompts = completions.echoes;
     job.scores_prompts = completions.echoes && completions.has_logprobs;
     if job.scores_prompts {
         call.caller.check_inside()?;

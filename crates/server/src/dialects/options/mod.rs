@@ -141,17 +141,17 @@ impl Options {
         name
     }
 
-    pub fn requests(&self, prompt: &[Token]) -> Vec<Request> {
-        let request = |sample| {
+    pub fn requests(&self, prompt: &[Token]) -> impl ExactSizeIterator<Item = Request> {
+        let request = |sample: usize| {
             let context = Context::new(Prompt::Tokens(prompt.to_vec()));
-            let mut request = Request::new(context, self.seed.wrapping_add(sample));
+            let mut request = Request::new(context, self.seed.wrapping_add(sample as u64));
             request.sampling = self.sampling.clone();
             request.max_tokens = self.max_tokens.unwrap_or(UNLIMITED);
             request.stop = self.stop.clone();
             (request.logprobs, request.cache) = (self.logprobs, self.cache);
             request
         };
-        (0..self.samples as u64).map(request).collect()
+        (0..self.samples).map(request)
     }
 
     /// Names the client's own field in an error about what was made of it.

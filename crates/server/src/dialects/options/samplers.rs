@@ -104,8 +104,16 @@ impl Samplers {
             mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay
         );
         let low = fields.any(&["dynatemp_low", "dynatemp_min"], 0.0)?;
-        let high = fields.any(&["dynatemp_high", "dynatemp_max"], 0.0)?;
-        if high > low && fields.any(&["dynamic_temperature"], true)? {
+        let high: f64 = fields.any(&["dynatemp_high", "dynatemp_max"], 0.0)?;
+        // Equal ends are also how clients turn it off.
+        if high.max(low) > 0.0 && fields.get("dynamic_temperature")?.unwrap_or(high != low) {
+            if high < low {
+                let field = fields.path_of(&["dynatemp_low", "dynatemp_min"]);
+                return Err(ApiError::invalid(
+                    &field,
+                    format!("{low} is above the high end, {high}"),
+                ));
+            }
             (samplers.temperature, samplers.dynatemp_range) =
                 ((high + low) / 2.0, (high - low) / 2.0);
         }

@@ -16,8 +16,8 @@ pub(super) struct State<T> {
 
 pub(super) struct Place<T> {
     pub terms: Terms,
-    /// Set while it takes up room but can't be used: it is loading or unloading.
-    pub is_moving: bool,
+    /// Set while it takes up room but can't be used.
+    pub motion: Option<Motion>,
     pub value: Option<Arc<T>>,
     pub users: usize,
     pub last_used: Instant,
@@ -26,6 +26,12 @@ pub(super) struct Place<T> {
     /// The tickets below this were waiting when the last load ended, and share its outcome.
     pub served_below: u64,
     pub failure: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Motion {
+    Loading,
+    Unloading,
 }
 
 pub(super) enum Step<T> {
@@ -69,15 +75,20 @@ impl<T> State<T> {
         }
         match &place.failure {
             Some(reason) if was_served => Step::Fail(reason.clone()),
-            _ if place.is_moving => Step::WaitForLoad,
+            _ if place.motion.is_some() => Step::WaitForLoad,
             _ if first_without_room.is_some_and(|&(_, other)| other != index) => Step::WaitForRoom,
             _ if self.has_room() => Step::Load,
+            _ if self.room_is_coming() => Step::WaitForRoom,
             _ => self.to_evict().map_or(Step::WaitForRoom, Step::Evict),
         }
     }
 
     fn has_room(&self) -> bool {
         self.places.iter().filter(|place| place.takes_room()).count() < self.most_loaded
+    }
+
+    fn room_is_coming(&self) -> bool {
+        self.places.iter().any(|place| place.motion == Some(Motion::Unloading))
     }
 
     /// Loaded, and neither in use nor about to be by those that waited for the load.
@@ -106,7 +117,7 @@ impl<T> Place<T> {
         Self {
             keep_alive: terms.keep_alive,
             terms,
-            is_moving: false,
+            motion: None,
             value: None,
             users: 0,
             last_used: Instant::now(),
@@ -116,7 +127,7 @@ impl<T> Place<T> {
     }
 
     fn takes_room(&self) -> bool {
-        self.is_moving || self.value.is_some()
+        self.motion.is_some() || self.value.is_some()
     }
 
     pub fn time_left(&self) -> Duration {

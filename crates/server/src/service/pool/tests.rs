@@ -62,6 +62,29 @@ fn the_idle_model_that_was_used_longest_ago_makes_room() {
 }
 
 #[test]
+fn requests_that_arrive_together_push_out_one_model() {
+    /// Takes until its sender is dropped to unload.
+    struct Slow(Mutex<mpsc::Receiver<()>>);
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            let _ = self.0.lock().recv();
+        }
+    }
+    let (pool, (unloading, slow)) = (pool(3, 2), mpsc::channel());
+    let slow = Mutex::new(Some(Slow(slow.into())));
+    let lease = |index| drop(pool.lease(index, || true, || Ok(slow.lock().take())).unwrap());
+    (0..2).for_each(lease);
+    scope(|threads| {
+        for count in 1..=2 {
+            threads.spawn(|| lease(2));
+            await_waiting(&pool, count);
+        }
+        drop(unloading);
+    });
+    assert_eq!([0, 1, 2].map(|index| pool.time_left(index).is_some()), [false, true, true]);
+}
+
+#[test]
 fn a_model_in_use_stays_but_cannot_keep_another_out_for_ever() {
     let (pool, (served, order)) = (pool(2, 1), mpsc::channel());
     let first = lease(&pool, 0);

@@ -49,7 +49,11 @@ TEN_TIMES: dict[str, tuple[str, Json | str]] = {
     "Numbers": ("/v1/states", {"prompt": [9] * 2430, "layers": [*range(30)], "positions": "all"}),
     "A phrase": ("/v1/generate", ONE | plugin("ban-phrases", phrases=["p" * 2000])),
     "A grammar's nesting": ("/completion", ONE | {"grammar": "root ::= " + "(" * 240}),
-    "A plugin's memory": ("/v1/generate", ONE | plugin("rogue", fault="eat-memory")),
+    # In `start`, whose time limit is long enough for the memory to run out first.
+    "A plugin's memory": (
+        "/v1/generate",
+        ONE | plugin("rogue", **{"fault": "eat-memory", "in": "start"}),
+    ),
 }
 
 

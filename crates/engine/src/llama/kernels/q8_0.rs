@@ -6,6 +6,7 @@
 
 use std::arch::x86_64::*;
 use std::cell::RefCell;
+use std::sync::LazyLock;
 
 use llama_cpp_sys_2 as sys;
 
@@ -17,8 +18,26 @@ const BLOCK_VALUES: usize = 32;
 /// Rows of weights that are multiplied together.
 const TILE_ROWS: usize = 4;
 
-/// How far ahead of its use a weight is fetched. It is used once a pass, so it bypasses the outer caches.
+/// How far ahead of its use a weight is fetched.
 const PREFETCH_BYTES: usize = 8192;
+
+#[derive(Clone, Copy)]
+enum Prefetch {
+    /// For weights that an earlier token brought in.
+    Nothing,
+    Plain,
+    /// A weight is used once a pass, so it need not push anything out of the outer caches.
+    NonTemporal,
+}
+
+/// An Intel core drops a non-temporal line before its turn and reads it again, at less than half the speed.
+static PREFETCH: LazyLock<Prefetch> = LazyLock::new(|| {
+    let vendor = __cpuid(0);
+    match [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes).as_flattened() {
+        b"AuthenticAMD" => Prefetch::NonTemporal,
+        _ => Prefetch::Plain,
+    }
+});
 
 /// ggml's `block_q8_0`.
 #[derive(Clone, Copy, Default)]
@@ -73,6 +92,7 @@ unsafe fn multiply<S: Simd, const WIDEST: usize>(node: &Node, worker: Worker) {
     let blocks = weights.sizes[0] / BLOCK_VALUES;
     let (tokens, worker) = matmul::split(worker, activations.sizes[1]);
     let at = |row| weights.row([row, 0, 0]);
+    let prefetch = *PREFETCH;
     // Taken out, because a closure would lose this function's instruction set.
     let mut panel = PANEL.take();
     for tokens in matmul::panels(tokens) {
@@ -90,7 +110,7 @@ unsafe fn multiply<S: Simd, const WIDEST: usize>(node: &Node, worker: Worker) {
                     blocks,
                     output: output.row::<f32>([tokens.start + done, 0, 0]).wrapping_add(row),
                     output_stride: output.strides[1],
-                    prefetch: done == 0,
+                    prefetch: if done == 0 { prefetch } else { Prefetch::Nothing },
                 };
                 // SAFETY: the tile's rows and tokens exist, and no other worker has its outputs.
                 done += unsafe {
@@ -135,7 +155,7 @@ struct Tile<'a> {
     blocks: usize,
     output: *mut f32,
     output_stride: usize,
-    prefetch: bool,
+    prefetch: Prefetch,
 }
 
 impl Tile<'_> {
@@ -148,11 +168,14 @@ impl Tile<'_> {
         unsafe {
             let mut sums = [S::zero(); TOKENS];
             for block in 0..self.blocks {
-                if self.prefetch {
-                    // Rows follow each other in memory, so this walks ahead at the tile's own pace.
-                    let ahead = self.weights[0].wrapping_add(block * TILE_ROWS).cast::<i8>();
-                    for line in [0, 64, 128] {
-                        _mm_prefetch::<_MM_HINT_NTA>(ahead.wrapping_add(PREFETCH_BYTES + line));
+                // Rows follow each other in memory, so this walks ahead at the tile's own pace.
+                let ahead = self.weights[0].wrapping_add(block * TILE_ROWS).cast::<i8>();
+                for line in [0, 64, 128] {
+                    let line = ahead.wrapping_add(PREFETCH_BYTES + line);
+                    match self.prefetch {
+                        Prefetch::Nothing => {}
+                        Prefetch::Plain => _mm_prefetch::<_MM_HINT_T0>(line),
+                        Prefetch::NonTemporal => _mm_prefetch::<_MM_HINT_NTA>(line),
                     }
                 }
                 let [a, b, c, d] = self.weights;

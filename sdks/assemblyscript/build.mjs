@@ -22,7 +22,7 @@ function entryFile(project, plugin) {
   const schema = JSON.stringify(plugin.schema);
   const manifest = JSON.stringify([project.name, project.version, plugin.description, schema]);
   const assignments = plugin.params.map(
-    ({ name, type }) => `if (name == "${name}") plugin.${name} = params.read<${type}>();`,
+    ({ name, type }) => `if (name == "${name}") plugin.${name} = params.read<${type}>(); else`,
   );
   return `
     import { Plugin, Token } from "logitbox-sdk/assembly";
@@ -37,6 +37,7 @@ function entryFile(project, plugin) {
       const plugin = new ${plugin.name}();
       for (let name = params.nextName(); name !== null; name = params.nextName()) {
         ${assignments.join("\n")}
+        throw new Error("the plugin has no param named " + name);
       }
       return plugin;
     }

@@ -141,6 +141,8 @@ fn assemblyscript() {
     let project = Project::new("assemblyscript", "assembly/index.ts");
     project.follow_the_readme();
     project.follow_the_tutorial("ts");
+    // The template's test still sends its own params.
+    fails(&mut project.shell("npm test >&2"), &["no param named penalty"]);
 
     project.rebuild_with(include_str!("../authors/assembly/everything.ts"), "--debug");
     let params =
@@ -173,7 +175,11 @@ fn assemblyscript() {
         &project.report(r#"{"text": "throw"}"#),
         &["panicked at assembly/index.ts:", "out of ideas", "giveUp"],
     );
-    fails(&mut project.shell("logitbox plugin check build/mine.wasm"), &["\"text\" is a required"]);
+    fails(
+        &mut project.shell("logitbox plugin check build/mine.wasm"),
+        &["\"text\" is a required", "Give them after"],
+    );
+    assert!(!project.report(r#"{"text": 1}"#).contains("Give them after"));
 }
 
 /// The kit's other calls, and an exception's report. `source` emits what it saw at the end.

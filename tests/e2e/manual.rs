@@ -83,7 +83,7 @@ fn the_transcripts_show_what_the_commands_print() {
 #[test]
 fn the_openai_example_bans_its_phrase() {
     let server = Server::configured("context = 64");
-    let code = blocks("docs/dialects.md", "python")[0].replace("127.0.0.1:8470", &server.address);
+    let code = blocks("README.md", "python")[0].replace("127.0.0.1:8470", &server.address);
     let printed =
         succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]));
     assert!(printed.len() > 5 && !printed.contains("Paris"), "{printed}");

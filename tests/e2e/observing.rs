@@ -77,6 +77,20 @@ fn by_default_the_log_holds_no_prompt_output_or_key() {
 }
 
 #[test]
+fn a_monitors_requests_are_logged_only_when_they_fail() {
+    let server = Server::configured(&key("secret", ""));
+    for (path, key) in [("/health", None), ("/metrics", Some("secret")), ("/metrics", None)] {
+        server.send("GET", path, key, b"");
+    }
+    let log = server.log_with("ended", 1);
+    let ended: Vec<_> = log.lines().filter(|line| line.contains("ended")).collect();
+    assert!(
+        matches!(ended[..], [line] if line.contains("/metrics") && line.contains("401")),
+        "{log}"
+    );
+}
+
+#[test]
 fn json_lines_carry_the_requests_id_and_a_plugin_cannot_forge_one() {
     let server = Server::with_flags(model_file(), "", &["--log-format", "json", "--log-plugins"]);
     let body = json!({"prompt": "a", "max_tokens": 1, "stream": true, "plugins": [plugin("rogue", json!({"fault": "forge-log"}))]});

@@ -9,11 +9,13 @@ export function ShadeLegend() {
   return (
     <p class="legend">
       <span>The model's probability</span>
-      {FLOORS.map((floor, shade) => (
-        <span key={floor} data-shade={shade}>
-          {floor ? `≥${100 * floor}%` : `<${100 * FLOORS[shade - 1]}%`}
-        </span>
-      ))}
+      <span class="shades">
+        {FLOORS.map((floor, shade) => (
+          <span key={floor} data-shade={shade}>
+            {floor ? `≥${100 * floor}%` : `<${100 * FLOORS[shade - 1]}%`}
+          </span>
+        ))}
+      </span>
     </p>
   );
 }

@@ -18,7 +18,7 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// nginx's status for a client that left before the reply began.
 const CLIENT_LEFT: u16 = 499;
 
-/// Monitors ask for these all day.
+/// Monitors ask for these all day, so only their failures are logged.
 const QUIET_ROUTES: [&str; 2] = ["/health", "/metrics"];
 
 struct Open {
@@ -68,7 +68,7 @@ impl Drop for Open {
         self.metrics.open_requests.dec();
         let labels = vec![("route", route.to_owned()), ("status", status.to_string())];
         self.metrics.requests.get_or_create(&labels).inc();
-        if !QUIET_ROUTES.contains(&route) {
+        if status != 200 || !QUIET_ROUTES.contains(&route) {
             let ms = self.began.elapsed().as_millis() as u64;
             tracing::info!(parent: &self.span, route, status, ms, "ended");
         }

@@ -64,10 +64,14 @@ impl Subject {
         let (mut catalog, mut entries) = load_plugins(vec![self.plugin])?;
         let entry = entries.remove(0);
         let plugin = catalog.plugins.remove(&entry.name).expect("it was just loaded");
+        let hint = match entry.params {
+            Some(_) => "",
+            None => ". Give them after the plugin, as in 'FILE.wasm={\"size\": 3}'",
+        };
         let params = entry.params.unwrap_or(json!({}));
         let prepared = plugin.prepare(&tokenizer).context("cannot prepare the plugin")?;
         if let Err(refusal @ StageError::Refused(_)) = Trial::start(&prepared, &params, &[0, 1]) {
-            bail!("{refusal}. Give them after the plugin, as in 'FILE.wasm={{\"size\": 3}}'");
+            bail!("{refusal}{hint}");
         }
         Ok(Loaded { plugin, prepared, params, tokenizer })
     }

@@ -12,6 +12,8 @@ pub enum Error {
     InvalidParams { stage: String, message: String },
     #[error("the request has {prompt} tokens, but the context window holds {window}")]
     ContextOverflow { prompt: usize, window: usize },
+    #[error("the request has more than {counted} tokens, but the context window holds {window}")]
+    ContextFarExceeded { counted: usize, window: usize },
     #[error("the model is busy and its queue is full")]
     Busy,
     #[error("plugin `{stage}` can't start now: {message}")]

@@ -6,6 +6,9 @@ pub const MAX_STAGES: usize = 16;
 /// Messages in a chat. Some templates take time for each pair of them.
 pub const MAX_MESSAGES: usize = 4096;
 
+/// How far past the window a prompt is counted. Tokenizing all of a large body can take seconds.
+pub const MAX_COUNTED_EXCESS: usize = 16_384;
+
 /// Stop strings in a request. Each is matched after every token.
 pub const MAX_STOP_STRINGS: usize = 256;
 

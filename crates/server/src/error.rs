@@ -106,7 +106,8 @@ impl From<EngineError> for ApiError {
             EngineError::InvalidParams { stage, .. } => {
                 with_code(Code::InvalidParams).with_plugin(stage)
             }
-            &EngineError::ContextOverflow { prompt, window } => {
+            &(EngineError::ContextOverflow { prompt, window }
+            | EngineError::ContextFarExceeded { counted: prompt, window }) => {
                 Self { lengths: Some((prompt, window)), ..with_code(Code::ContextOverflow) }
             }
             EngineError::Busy | EngineError::Cancelled => with_code(Code::Busy),

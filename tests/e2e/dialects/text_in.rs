@@ -129,3 +129,24 @@ fn a_tag_comes_from_the_template_or_a_continued_reply_and_from_no_message() {
     assert!(!ends_in_tag(begun.clone()));
     assert!(ends_in_tag(with(begun, json!({"continue_final_message": true}))));
 }
+
+#[test]
+fn a_text_far_past_the_window_is_refused_before_all_of_it_is_counted() {
+    let server = Server::configured("context = 64");
+    let (text, words) = (" word".repeat(40_000), ["more than 16448 tokens", "holds 64"]);
+    for route in ROUTES {
+        route.refuses(&server, &json!({"prompt": text}), 400, &words);
+    }
+    let send = |path, body: Value| server.send("POST", path, None, body.to_string().as_bytes());
+    for (path, body) in [
+        ("/v1/logits", json!({"prompt": text})),
+        ("/v1/score", json!({"prompt": "a", "continuation": text})),
+        ("/v1/embeddings", json!({"input": text})),
+        ("/completion", json!({"prompt": [9, text[..50_000], text[..50_000], "a"]})),
+    ] {
+        let response = send(path, body);
+        assert!(response.status == 400 && response.body.contains(words[0]), "{}", response.body);
+    }
+    let shown = send("/tokenize", json!({"content": text})).ok();
+    assert_eq!(shown["tokens"].as_array().unwrap().len(), 40_000);
+}

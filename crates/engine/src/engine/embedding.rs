@@ -31,11 +31,12 @@ impl Engine {
     pub fn tokenize_for_embedding(&self, text: &str, cut: bool) -> Result<Vec<Token>, Error> {
         let Embedder { before, after, .. } = &self.embedder;
         let mut tokens = before.clone();
-        let encoded = self.tokenizer.encode(text, false, false, &mut tokens);
+        let encoded = self.tokenizer.encode(text, false, false, self.most_counted(), &mut tokens);
         encoded.map_err(|why| Error::invalid("prompt", why))?;
         if cut {
             tokens.truncate(self.window.saturating_sub(after.len()));
         }
+        self.check_worth_counting(&tokens)?;
         tokens.extend(after);
         Ok(tokens)
     }

@@ -2,6 +2,7 @@ mod embedding;
 mod generation;
 mod options;
 mod questions;
+mod tokens;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,7 +19,7 @@ use crate::llama::{EncoderBackend, LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
 use crate::sequence::{Generator, check_length};
 use crate::text::chat::Chat;
-use crate::{Context, Error, Load, LoadError, Request, Token, Tokenizer};
+use crate::{Error, Load, LoadError, Request, Token, Tokenizer};
 
 /// A loaded model, and the thread that runs it.
 pub struct Engine {
@@ -157,10 +158,6 @@ impl Engine {
         check_length(prompt, self.window)
     }
 
-    pub fn tokenize(&self, context: &Context) -> Result<Vec<Token>, Error> {
-        context.tokenize(&self.tokenizer, &self.chat, self.bos)
-    }
-
     /// Checks the request, starts its stages and queues it.
     ///
     /// This blocks while it tokenizes and starts the stages, so keep it off an async runtime's threads.
@@ -190,7 +187,7 @@ impl Engine {
             let mut sample = sample?;
             sample.owner = owner.map(str::to_owned);
             if context.as_ref() != Some(&sample.context) {
-                prompt = self.tokenize(&sample.context)?;
+                prompt = self.tokenize_prompt(&sample.context)?;
                 context = Some(sample.context.clone());
             }
             sample.draft &= self.can_draft;

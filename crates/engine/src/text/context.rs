@@ -51,12 +51,13 @@ impl Context {
         Self::new(Prompt::Text(text.into()))
     }
 
-    /// `bos` is the token that the model wants first, if any.
+    /// `bos` is the token that the model wants first, if any. More than `most` tokens may be only a part.
     pub(crate) fn tokenize(
         &self,
         tokenizer: &Tokenizer,
         chat: &Chat,
         bos: Option<Token>,
+        most: usize,
     ) -> Result<Vec<Token>, Error> {
         let seam = unused_character(self.texts().into_iter())?;
         let markup = &tokenizer.markup;
@@ -92,8 +93,11 @@ impl Context {
         tokenizer.check_spellable(&self.prefill).map_err(|why| Error::invalid("prefill", why))?;
         text.push_str(&markup.break_up(&self.prefill, Forbid::Control, seam));
         for part in text.split(seam) {
-            let encoded = tokenizer.encode(part, true, !tokens.is_empty(), &mut tokens);
+            let encoded = tokenizer.encode(part, true, !tokens.is_empty(), most, &mut tokens);
             encoded.map_err(|message| Error::invalid(param, message))?;
+        }
+        if tokens.len() > most {
+            return Ok(tokens);
         }
         drop_second_end(&mut tokens, self.history.len(), tokenizer.vocabulary());
         let is_given = matches!(self.prompt, Prompt::Tokens(_)) || !self.history.is_empty();

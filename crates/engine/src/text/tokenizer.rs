@@ -83,9 +83,14 @@ impl Tokenizer {
 
     /// Text tokens whose bytes, joined, are exactly `text`.
     pub fn spell(&self, text: &str) -> Result<Vec<Token>, String> {
+        self.spell_until(text, usize::MAX)
+    }
+
+    /// Like `spell`, but it may stop once it has more than `most` tokens.
+    pub(crate) fn spell_until(&self, text: &str, most: usize) -> Result<Vec<Token>, String> {
         let mut tokens = Vec::new();
-        self.encode(text, false, true, &mut tokens)?;
-        if self.joined(&tokens) == text.as_bytes() {
+        self.encode(text, false, true, most, &mut tokens)?;
+        if tokens.len() > most || self.joined(&tokens) == text.as_bytes() {
             return Ok(tokens);
         }
         // The tokenizer normalised something, as SentencePiece does with U+2581.
@@ -134,15 +139,17 @@ impl Tokenizer {
     }
 
     /// Appends the tokens of `text`. A text that `continues` another gets no space put before it.
+    /// It stops early once there are more than `most`, which the caller must check.
     pub(crate) fn encode(
         &self,
         mut text: &str,
         parse_control: bool,
         mut continues: bool,
+        most: usize,
         tokens: &mut Vec<Token>,
     ) -> Result<(), String> {
         self.check_spellable(text)?;
-        while !text.is_empty() {
+        while !text.is_empty() && tokens.len() <= most {
             let (chunk, rest) = text.split_at(self.chunk_length(text));
             if continues && self.adds_space {
                 tokens.extend(self.run_without_space(chunk, parse_control)?);

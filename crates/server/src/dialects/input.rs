@@ -29,9 +29,17 @@ pub(super) fn prompts(fields: &Fields, model: &Model) -> Result<Vec<Prompted>, A
     let add_special = fields.any(&["add_bos_token", "add_special_tokens"], true)?;
     let prompted = |prompt: &Value| {
         let text = prompt.as_str().map(str::to_owned);
-        Ok(Prompted { text, ..Prompted::new(tokens("prompt", prompt, add_special, model)?) })
+        let tokens = tokens("prompt", prompt, add_special, model, Purpose::Evaluate)?;
+        Ok(Prompted { text, ..Prompted::new(tokens) })
     };
     batch(fields, "prompt")?.iter().map(prompted).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    /// A text far longer than the window is refused before all of it is tokenized.
+    Evaluate,
+    Show,
 }
 
 /// Of a text, in which control tokens are parsed, or of a list of token ids and such texts.
@@ -40,6 +48,7 @@ pub(super) fn tokens(
     prompt: &Value,
     add_special: bool,
     model: &Model,
+    purpose: Purpose,
 ) -> Result<Vec<Token>, ApiError> {
     let parts = match prompt {
         Value::String(_) => std::slice::from_ref(prompt),
@@ -52,7 +61,13 @@ pub(super) fn tokens(
             [Value::String(text)] => {
                 let mut context = Context::text(text);
                 context.add_special = add_special && place == 0;
-                let tokens = model.engine().tokenize(&context);
+                let tokens = match purpose {
+                    Purpose::Evaluate => {
+                        model.engine().check_worth_counting(&tokens)?;
+                        model.engine().tokenize_prompt(&context)
+                    }
+                    Purpose::Show => model.engine().tokenize(&context),
+                };
                 tokens.map_err(|error| ApiError::from(error).renamed("prompt", field))?
             }
             ids => Ids(ids.to_vec()).tokens(field, model.vocabulary())?,

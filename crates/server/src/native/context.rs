@@ -97,7 +97,7 @@ impl ContextFields {
     pub fn query(self, service: &Service, caller: &Caller) -> Result<(Lease, Query), ApiError> {
         let cache = self.cache;
         let (model, context) = self.resolve(service, caller)?;
-        let mut query = Query::new(model.engine().tokenize(&context)?);
+        let mut query = Query::new(model.engine().tokenize_prompt(&context)?);
         (query.cache, query.owner) = (cache.unwrap_or(query.cache), caller.owner());
         Ok((model, query))
     }

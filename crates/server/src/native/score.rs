@@ -134,9 +134,12 @@ impl ScoreRequest {
             };
             let tokens = match continuation {
                 TextOrIds::Ids(ids) => ids.tokens(param, model.vocabulary())?,
-                TextOrIds::Text(text) => {
-                    model.engine().tokenizer().spell(text).map_err(|why| refuse(&why))?
-                }
+                TextOrIds::Text(text) => match model.engine().tokenize_continuation(text) {
+                    Err(logitbox_engine::Error::InvalidRequest { message, .. }) => {
+                        return Err(refuse(&message));
+                    }
+                    tokens => tokens?,
+                },
             };
             if tokens.is_empty() {
                 Err(refuse("it is empty, so it has no score"))

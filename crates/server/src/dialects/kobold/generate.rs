@@ -38,7 +38,8 @@ fn prepare(call: &Call) -> Result<(Job, Results), ApiError> {
     options.logprobs = fields.is_on("logprobs")?.then_some(ALTERNATIVES);
     let memory: String = fields.get("memory")?.unwrap_or_default();
     let prompt = json!(memory + &fields.required::<String>("prompt")?);
-    let tokens = input::tokens("prompt", &prompt, fields.any(&["add_bos_token"], true)?, &model)?;
+    let add_special = fields.any(&["add_bos_token"], true)?;
+    let tokens = input::tokens("prompt", &prompt, add_special, &model, input::Purpose::Evaluate)?;
     let results = Results {
         vocabulary: options.logprobs.map(|_| Arc::clone(model.vocabulary())),
         keeps_stop: !fields.any(&["trim_stop"], true)?,

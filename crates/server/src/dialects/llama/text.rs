@@ -16,7 +16,7 @@ pub(super) fn tokenize(call: &Call) -> Result<Value, ApiError> {
     let tokens = match fields.raw(field) {
         None => Vec::new(),
         Some(content) if fields.any(&["parse_special"], true)? => {
-            input::tokens(field, content, add_special, &model)?
+            input::tokens(field, content, add_special, &model, input::Purpose::Show)?
         }
         Some(_) => {
             let mut context = Context::text("");

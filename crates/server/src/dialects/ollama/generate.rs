@@ -65,7 +65,7 @@ fn prepare(call: &Call, kind: Kind) -> Result<(Job, Replies), ApiError> {
         _ => turn(fields, kind, &card, history(fields, &model)?, thinking)?,
     };
     let field = if kind == Kind::Chat { "messages" } else { "prompt" };
-    let tokens = model.engine().tokenize(&context);
+    let tokens = model.engine().tokenize_prompt(&context);
     let tokens = tokens
         .map_err(|e| ApiError::from(e).renamed("messages", field).renamed("prefill", field))?;
     let tokenizer = model.engine().tokenizer();

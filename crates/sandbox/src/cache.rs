@@ -1,22 +1,23 @@
 //! Compiled components on disk.
 //!
-//! A file is wasmtime's artefact followed by the SHA-256 of its name and that artefact. Anything
+//! A file is wasmtime's artefact followed by a checksum of its name and that artefact. Anything
 //! else under that name is compiled anew, so a damaged cache costs time and nothing more.
 #![allow(unsafe_code)]
 
 use std::fs::{DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
+use twox_hash::XxHash3_128;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use crate::LoadError;
 
-const CHECKSUM_BYTES: u64 = 32;
+const CHECKSUM_BYTES: usize = 16;
 
 pub(crate) struct Cache {
     folder: PathBuf,
@@ -59,12 +60,11 @@ impl Cache {
     fn read(&self, name: &str) -> wasmtime::Result<Component> {
         let path = self.folder.join(name);
         let mut file = File::open(&path)?;
-        let artefact_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES);
-        let mut hash = Sha256::new_with_prefix(name);
-        io::copy(&mut (&mut file).take(artefact_bytes), &mut hash)?;
-        let mut checksum = Vec::new();
-        file.read_to_end(&mut checksum)?;
-        if hash.finalize()[..] != checksum {
+        let artefact_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES as u64);
+        let artefact = BufReader::with_capacity(1 << 16, (&mut file).take(artefact_bytes));
+        let (found, mut recorded) = (checksum(name, artefact)?, Vec::new());
+        file.read_to_end(&mut recorded)?;
+        if recorded != found {
             tracing::warn!("{} is damaged; compiling it again", path.display());
             wasmtime::bail!("the checksum is wrong");
         }
@@ -81,8 +81,20 @@ impl Cache {
         let artefact = component.serialize()?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(&artefact)?;
-        file.write_all(&Sha256::new_with_prefix(name).chain_update(&artefact).finalize())?;
+        file.write_all(&checksum(name, &artefact[..])?)?;
         file.persist(self.folder.join(name))?;
         Ok(())
     }
+}
+
+/// Against damage, not forgery. Every start reads about 100 MB, too much for a cryptographic hash.
+fn checksum(name: &str, mut artefact: impl BufRead) -> io::Result<[u8; CHECKSUM_BYTES]> {
+    let mut hash = XxHash3_128::new();
+    hash.write(name.as_bytes());
+    while let bytes @ [_, ..] = artefact.fill_buf()? {
+        hash.write(bytes);
+        let count = bytes.len();
+        artefact.consume(count);
+    }
+    Ok(hash.finish_128().to_le_bytes())
 }

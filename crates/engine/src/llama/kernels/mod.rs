@@ -66,7 +66,7 @@ impl Kernels {
 
     fn choose(&self, node: &Node) -> Option<Kernel> {
         let kernel: Option<Kernel> = match node.operation() {
-            sys::GGML_OP_MUL_MAT if q8_0::takes(node) => Some(q8_0::fastest()),
+            sys::GGML_OP_MUL_MAT if q8_0::takes(node) => q8_0::available().next(),
             sys::GGML_OP_MUL_MAT if self.exact && matmul::takes(node) => Some(matmul::row_by_row),
             sys::GGML_OP_FLASH_ATTN_EXT if attention::takes(node) => Some(attention::attend),
             sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID | sys::GGML_OP_FLASH_ATTN_EXT => None,

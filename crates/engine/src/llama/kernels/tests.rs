@@ -82,15 +82,14 @@ impl Drop for Graph {
 
 #[test]
 fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
-    let kernels: [(_, Kernel, usize); 6] = [
-        (sys::GGML_TYPE_Q8_0, q8_0::fastest(), 576),
-        (sys::GGML_TYPE_Q8_0, q8_0::with_avx2, 96),
+    let own = q8_0::available().map(|kernel| (sys::GGML_TYPE_Q8_0, kernel, 576));
+    let others: [(_, Kernel, usize); 4] = [
         (sys::GGML_TYPE_Q8_0, matmul::row_by_row, 32),
         (sys::GGML_TYPE_Q4_K, matmul::row_by_row, 512),
         (sys::GGML_TYPE_F16, matmul::row_by_row, 72),
         (sys::GGML_TYPE_F32, matmul::row_by_row, 10),
     ];
-    for (kind, kernel, length) in kernels {
+    for (kind, kernel, length) in own.chain(others) {
         let (mut graph, rows) = (Graph::new(), 44);
         let (weights, mut tokens) = (graph.values(length * rows), graph.values(length * 100));
         tokens[..length].fill(0.0);

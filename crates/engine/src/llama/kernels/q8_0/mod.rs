@@ -4,11 +4,14 @@
 //! then folded. The speed comes from doing several rows and tokens at once, and from fetching the
 //! weights ahead, which the processor can't do by itself for interleaved rows.
 
+mod simd;
+
 use std::arch::x86_64::*;
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use llama_cpp_sys_2 as sys;
+use simd::{Avx2, Avx512, Simd, Vnni};
 
 use super::tensor::{Node, View, Worker};
 use super::{Kernel, matmul};
@@ -65,23 +68,32 @@ pub(super) fn takes(node: &Node) -> bool {
     matmul::takes(node) && node.inputs().is_some_and(fits)
 }
 
-pub(super) fn fastest() -> Kernel {
-    let has_avx512 = is_x86_feature_detected!("avx512vnni")
+/// The variants that this processor can run, the fastest first.
+pub(super) fn available() -> impl Iterator<Item = Kernel> {
+    let has_avx512 = is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512dq")
         && is_x86_feature_detected!("avx512vl");
-    if has_avx512 { with_avx512 } else { with_avx2 }
+    let has_vnni = has_avx512 && is_x86_feature_detected!("avx512vnni");
+    let variants = [(has_vnni, with_vnni as Kernel), (has_avx512, with_avx512), (true, with_avx2)];
+    variants.into_iter().filter_map(|(runs_here, kernel)| runs_here.then_some(kernel))
 }
 
 #[target_feature(enable = "avx2,fma,f16c")]
-pub(super) unsafe fn with_avx2(node: &Node, worker: Worker) {
+unsafe fn with_avx2(node: &Node, worker: Worker) {
     // SAFETY: as for any `Kernel`, and `Kernels::new` found these instructions.
     unsafe { multiply::<Avx2, 2>(node, worker) }
 }
 
-#[target_feature(enable = "avx2,fma,f16c,avx512vnni,avx512dq,avx512vl")]
+#[target_feature(enable = "avx2,fma,f16c,avx512bw,avx512dq,avx512vl")]
 unsafe fn with_avx512(node: &Node, worker: Worker) {
-    // SAFETY: as for any `Kernel`, and `fastest` found these instructions.
+    // SAFETY: as for any `Kernel`, and `available` found these instructions.
     unsafe { multiply::<Avx512, 8>(node, worker) }
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avx512bw,avx512dq,avx512vl,avx512vnni")]
+unsafe fn with_vnni(node: &Node, worker: Worker) {
+    // SAFETY: as for any `Kernel`, and `available` found these instructions.
+    unsafe { multiply::<Vnni, 8>(node, worker) }
 }
 
 /// `WIDEST` is how many tokens' sums fit in the registers.
@@ -210,106 +222,4 @@ fn fold([a, b, c, d]: [__m256; TILE_ROWS]) -> __m128 {
     let (ac, bd) = (halves(a, c), halves(b, d));
     let pairs = _mm256_add_ps(_mm256_shuffle_ps::<0x44>(ac, bd), _mm256_shuffle_ps::<0xEE>(ac, bd));
     _mm_hadd_ps(_mm256_castps256_ps128(pairs), _mm256_extractf128_ps::<1>(pairs))
-}
-
-/// One block of a tile's rows times one block of a token, in one instruction set.
-trait Simd {
-    type Weights;
-    /// Eight lanes for each row.
-    type Sums: Copy;
-    unsafe fn zero() -> Self::Sums;
-    unsafe fn load(blocks: [&Block; TILE_ROWS]) -> Self::Weights;
-    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations);
-    unsafe fn lanes(sums: Self::Sums) -> [__m256; TILE_ROWS];
-}
-
-#[inline]
-#[target_feature(enable = "avx2")]
-fn values(block: &Block) -> __m256i {
-    // SAFETY: reads the 32 values.
-    unsafe { _mm256_loadu_si256(block.values.as_ptr().cast()) }
-}
-
-/// A row per register.
-struct Avx2;
-
-impl Simd for Avx2 {
-    type Weights = [(__m256i, __m256); TILE_ROWS];
-    type Sums = [__m256; TILE_ROWS];
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    unsafe fn zero() -> Self::Sums {
-        [_mm256_setzero_ps(); TILE_ROWS]
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2,f16c")]
-    unsafe fn load([a, b, c, d]: [&Block; TILE_ROWS]) -> Self::Weights {
-        let load = |block: &Block| (values(block), _mm256_cvtph_ps(_mm_set1_epi16(block.scale)));
-        [load(a), load(b), load(c), load(d)]
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2,fma")]
-    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations) {
-        for (sum, &(values, scale)) in sums.iter_mut().zip(weights) {
-            // The first factor must be unsigned, so the weights' signs move to the activations.
-            let signed = _mm256_sign_epi8(activations.values, values);
-            let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(values), signed);
-            let products = _mm256_cvtepi32_ps(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-            let scale = _mm256_mul_ps(scale, _mm256_set1_ps(activations.scale));
-            *sum = _mm256_fmadd_ps(scale, products, *sum);
-        }
-    }
-
-    #[inline]
-    unsafe fn lanes(sums: Self::Sums) -> [__m256; TILE_ROWS] {
-        sums
-    }
-}
-
-/// Two rows per register.
-struct Avx512;
-
-impl Simd for Avx512 {
-    type Weights = [(__m512i, __m512); 2];
-    type Sums = [__m512; 2];
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn zero() -> Self::Sums {
-        [_mm512_setzero_ps(); 2]
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn load([a, b, c, d]: [&Block; TILE_ROWS]) -> Self::Weights {
-        let load = |low: &Block, high: &Block| {
-            let values = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(values(low)), values(high));
-            let scales = _mm256_set_m128i(_mm_set1_epi16(high.scale), _mm_set1_epi16(low.scale));
-            // The first factor must be unsigned, so the weights move up by 128.
-            (_mm512_xor_si512(values, _mm512_set1_epi8(-128)), _mm512_cvtph_ps(scales))
-        };
-        [load(a, b), load(c, d)]
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512vnni")]
-    unsafe fn add(sums: &mut Self::Sums, weights: &Self::Weights, activations: &Activations) {
-        let correction = _mm512_broadcast_i64x4(activations.correction);
-        let signed = _mm512_broadcast_i64x4(activations.values);
-        for (sum, &(values, scale)) in sums.iter_mut().zip(weights) {
-            let products = _mm512_cvtepi32_ps(_mm512_dpbusd_epi32(correction, values, signed));
-            let scale = _mm512_mul_ps(scale, _mm512_set1_ps(activations.scale));
-            *sum = _mm512_fmadd_ps(scale, products, *sum);
-        }
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512dq")]
-    unsafe fn lanes([ab, cd]: Self::Sums) -> [__m256; TILE_ROWS] {
-        let (low, high) = (_mm512_castps512_ps256, _mm512_extractf32x8_ps::<1>);
-        [low(ab), high(ab), low(cd), high(cd)]
-    }
 }

@@ -39,8 +39,10 @@ impl Chat {
             let opening = self.render(&[system.clone(), Message::new("user", &mark)], thinking);
             let opening = opening.ok().and_then(|text| Some(text.split_once(&mark)?.0.to_owned()));
             let since = opening.and_then(|text| so_far.rsplit_once(text.replace(seam, "").trim()));
-            let later = self.before_later_system(&mark, thinking);
-            since.is_some_and(|(_, since)| later.is_none_or(|later| !since.contains(&later)))
+            since.is_some_and(|(_, since)| {
+                let later = self.before_later_system(&mark, thinking);
+                later.is_none_or(|later| !since.contains(&later))
+            })
         };
         let messages = match messages {
             [first, rest @ ..] if first.role == "system" && is_in_force(first) => rest,

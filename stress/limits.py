@@ -29,6 +29,9 @@ TEN_TIMES: dict[str, tuple[str, Json | str]] = {
     "Nesting": ("/v1/completions", '{"a":' + "[" * 1280 + "]" * 1280 + "}"),
     "Prompt": ("/v1/generate", {"prompt": " word" * 40_960}),
     "Prompt of one letter, a whole body": ("/api/generate", {"prompt": "a" * 2_000_000}),
+    "Long continuations": ("/v1/score", {"prompt": "a", "continuations": ["a" * 30_000] * 64}),
+    "Long prompts": ("/v1/completions", {"prompt": ["a" * 30_000] * 64}),
+    "Long texts to embed": ("/v1/embeddings", {"input": ["a" * 30_000] * 64}),
     "Messages": ("/api/chat", {"messages": [{"role": "user", "content": "a"}] * 40_960}),
     "Plugins": (
         "/v1/generate",

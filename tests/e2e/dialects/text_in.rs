@@ -137,16 +137,32 @@ fn a_text_far_past_the_window_is_refused_before_all_of_it_is_counted() {
     for route in ROUTES {
         route.refuses(&server, &json!({"prompt": text}), 400, &words);
     }
-    let send = |path, body: Value| server.send("POST", path, None, body.to_string().as_bytes());
     for (path, body) in [
         ("/v1/logits", json!({"prompt": text})),
         ("/v1/score", json!({"prompt": "a", "continuation": text})),
         ("/v1/embeddings", json!({"input": text})),
         ("/completion", json!({"prompt": [9, text[..50_000], text[..50_000], "a"]})),
     ] {
-        let response = send(path, body);
+        let response = server.post_to(path, &body);
         assert!(response.status == 400 && response.body.contains(words[0]), "{}", response.body);
     }
-    let shown = send("/tokenize", json!({"content": text})).ok();
+    let shown = server.post_to("/tokenize", &json!({"content": text})).ok();
     assert_eq!(shown["tokens"].as_array().unwrap().len(), 40_000);
+}
+
+#[test]
+fn a_list_is_refused_at_its_first_text_past_the_window() {
+    let server = Server::configured("context = 64");
+    // Reading on would find the second, which has another error.
+    let texts = json!([" word".repeat(100), " word".repeat(20_000)]);
+    for (path, body, count) in [
+        ("/v1/score", json!({"prompt": "a", "continuations": texts}), "101 tokens"),
+        ("/v1/completions", json!({"prompt": texts}), "100 tokens"),
+        ("/completion", json!({"prompt": texts}), "100 tokens"),
+        ("/v1/embeddings", json!({"input": texts}), "100 tokens"),
+        ("/api/embed", json!({"input": texts, "truncate": false}), "100 tokens"),
+    ] {
+        let response = server.post_to(path, &body);
+        assert!(response.status == 400 && response.body.contains(count), "{}", response.body);
+    }
 }

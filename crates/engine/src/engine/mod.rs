@@ -17,7 +17,7 @@ use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;
 use crate::llama::{EncoderBackend, LlamaBackend, Model};
 use crate::scheduler::{Arrival, Backend, Scheduler};
-use crate::sequence::{Generator, check_length};
+use crate::sequence::{Generator, check_length, check_room};
 use crate::text::chat::Chat;
 use crate::{Error, Load, LoadError, Request, Token, Tokenizer};
 
@@ -156,6 +156,11 @@ impl Engine {
     /// Refuses a prompt that is empty, or longer than the window.
     pub fn check_length(&self, prompt: &[Token]) -> Result<(), Error> {
         check_length(prompt, self.window)
+    }
+
+    /// Refuses a continuation that the window can't hold after its prompt.
+    pub fn check_room(&self, prompt: &[Token], continuation: &[Token]) -> Result<(), Error> {
+        check_room(prompt.len() + continuation.len(), self.window)
     }
 
     /// Checks the request, starts its stages and queues it.

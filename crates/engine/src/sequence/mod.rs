@@ -50,8 +50,14 @@ pub(crate) fn check_length(prompt: &[Token], window: usize) -> Result<(), Error>
         0 => {
             Err(Error::invalid("prompt", "it is empty, and the model needs a token to begin with"))
         }
-        prompt if prompt > window => Err(Error::ContextOverflow { prompt, window }),
-        _ => Ok(()),
+        count => check_room(count, window),
+    }
+}
+
+pub(crate) fn check_room(tokens: usize, window: usize) -> Result<(), Error> {
+    match tokens > window {
+        true => Err(Error::ContextOverflow { prompt: tokens, window }),
+        false => Ok(()),
     }
 }
 

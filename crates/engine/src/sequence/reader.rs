@@ -58,9 +58,7 @@ impl Reader {
         match &answer {
             Answer::Scores { continuation, .. } => {
                 progress.tokens.extend(continuation);
-                if progress.tokens.len() > window {
-                    return Err(Error::ContextOverflow { prompt: progress.tokens.len(), window });
-                }
+                super::check_room(progress.tokens.len(), window)?;
                 // Nothing is asked about what follows the last token.
                 progress.tokens.pop();
             }

@@ -24,12 +24,13 @@ pub(super) fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], A
     }
 }
 
-/// The prompts of a text completion.
+/// The prompts of a text completion. One that is too long is refused before the next is tokenized.
 pub(super) fn prompts(fields: &Fields, model: &Model) -> Result<Vec<Prompted>, ApiError> {
     let add_special = fields.any(&["add_bos_token", "add_special_tokens"], true)?;
     let prompted = |prompt: &Value| {
         let text = prompt.as_str().map(str::to_owned);
         let tokens = tokens("prompt", prompt, add_special, model, Purpose::Evaluate)?;
+        model.engine().check_length(&tokens)?;
         Ok(Prompted { text, ..Prompted::new(tokens) })
     };
     batch(fields, "prompt")?.iter().map(prompted).collect()

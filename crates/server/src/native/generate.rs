@@ -118,7 +118,6 @@ impl GenerateRequest {
             caller.check_inside()?;
         }
         let (model, query) = self.take_context().query(service, caller)?;
-        model.engine().check_generates()?;
         model.engine().check_length(&query.tokens)?;
         let vocabulary = model.vocabulary();
         let (seeds, sampling) = (self.seeds()?, self.sampling()?);

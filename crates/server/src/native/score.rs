@@ -93,11 +93,11 @@ impl ScoreRequest {
         caller: &Caller,
     ) -> Result<impl Future<Output = Result<ScoreResponse, ApiError>> + use<>, ApiError> {
         let (model, query) = self.take_context().query(service, caller)?;
+        model.engine().check_length(&query.tokens)?;
         let (continuations, is_several) =
-            (self.continuations(&model)?, self.continuations.is_some());
+            (self.continuations(&model, &query.tokens)?, self.continuations.is_some());
         let top_n = self.top_n.unwrap_or(DEFAULT_TOP_N);
-        // A longer one has an error of its own.
-        let length = continuations.iter().map(|ids| ids.len().min(model.engine().window())).sum();
+        let length = continuations.iter().map(Vec::len).sum();
         let remedy = "lower `top_n`, or send fewer continuations at a time";
         SHOWN_TOKENS.check(&[length, 1 + top_n.min(MAX_LOGPROBS)], remedy)?;
         let pending = model.engine().score(&query, continuations, top_n)?;
@@ -114,7 +114,8 @@ impl ScoreRequest {
         })
     }
 
-    fn continuations(&self, model: &Model) -> Result<Vec<Vec<Token>>, ApiError> {
+    /// One that is too long is refused before the next is tokenized.
+    fn continuations(&self, model: &Model, prompt: &[Token]) -> Result<Vec<Vec<Token>>, ApiError> {
         let (param, given) = match (&self.continuation, &self.continuations) {
             (Some(one), None) => ("continuation", std::slice::from_ref(one)),
             (None, Some(several)) => ("continuations", several.as_slice()),
@@ -142,10 +143,10 @@ impl ScoreRequest {
                 },
             };
             if tokens.is_empty() {
-                Err(refuse("it is empty, so it has no score"))
-            } else {
-                Ok(tokens)
+                return Err(refuse("it is empty, so it has no score"));
             }
+            model.engine().check_room(prompt, &tokens)?;
+            Ok(tokens)
         };
         given.iter().enumerate().map(tokenize).collect()
     }

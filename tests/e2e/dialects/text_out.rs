@@ -134,8 +134,8 @@ fn a_client_that_leaves_frees_its_place() {
     let poll_until = |status| eventually(|| (server.post(&quick).status == status).then_some(()));
     let mut started = 0;
     for route in ROUTES {
-        // During output and during a long prompt, streamed and not.
-        for (words, streamed) in [(1, true), (1, false), (3000, true), (3000, false)] {
+        // During output and during a long prompt. A reply that isn't streamed is silent in both.
+        for (words, streamed) in [(1, true), (1, false), (3000, true)] {
             let mut open = |words: usize| {
                 let request = json!({"prompt": " a".repeat(words), "ignore_eos": true, "max_tokens": 9999, "plugins": [announce]});
                 let connection =

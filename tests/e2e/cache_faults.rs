@@ -50,11 +50,15 @@ fn cached(home: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_full_or_unwritable_cache_costs_only_time() {
+    const FULL: &str = "trap '' XFSZ; ulimit -f 100";
     let home = tempfile::tempdir().unwrap();
-    assert!(
-        assert_right(&mut run(home.path(), "trap '' XFSZ; ulimit -f 100")).contains("cannot cache")
-    );
+    assert!(assert_right(&mut run(home.path(), FULL)).contains("cannot cache"));
     assert_eq!(cached(home.path()), [] as [PathBuf; 0]);
+    // What is there already is still used, and still checked.
+    assert_right(&mut run(home.path(), ""));
+    assert!(!assert_right(&mut run(home.path(), FULL)).contains("cannot cache"));
+    std::fs::write(&cached(home.path())[0], vec![0; 1 << 20]).unwrap();
+    assert!(assert_right(&mut run(home.path(), FULL)).contains("damaged"));
     // Not even root can write under a file.
     let blocked = home.path().join("file");
     std::fs::write(&blocked, "").unwrap();
@@ -92,4 +96,19 @@ fn damaged_or_swapped_code_is_never_run() {
         std::fs::write(file, bytes).unwrap();
         assert!(assert_right(&mut run(home.path(), "")).contains("damaged"));
     }
+}
+
+#[test]
+fn damage_after_the_load_does_not_reach_a_running_server() {
+    let home = tempfile::tempdir().unwrap();
+    let file = ConfigFile::new(model_file(), "[plugins]\nallow = ['ban-phrases']");
+    let server = Server::spawn(file.serve().env("LOGITBOX_HOME", home.path()));
+    let ban = plugin("ban-phrases", json!({"phrases": ["Paris"]}));
+    let request = json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1, "plugins": [ban]});
+    assert_eq!(cached(home.path()).len(), 2);
+    for file in cached(home.path()) {
+        // In place, as `cp` does it.
+        std::fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
+    }
+    assert_eq!(server.generate(&request)["text"], " the");
 }

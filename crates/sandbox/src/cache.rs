@@ -6,8 +6,10 @@
 
 use std::fs::{DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -57,27 +59,32 @@ impl Cache {
         }))
     }
 
+    /// Never maps the stored file, or a write to it would change code that was already checked.
     fn read(&self, name: &str) -> wasmtime::Result<Component> {
         let path = self.folder.join(name);
-        let mut file = File::open(&path)?;
-        let artefact_bytes = file.metadata()?.len().saturating_sub(CHECKSUM_BYTES as u64);
-        let artefact = BufReader::with_capacity(1 << 16, (&mut file).take(artefact_bytes));
-        let (found, mut recorded) = (checksum(name, artefact)?, Vec::new());
-        file.read_to_end(&mut recorded)?;
-        if recorded != found {
-            tracing::warn!("{} is damaged; compiling it again", path.display());
-            wasmtime::bail!("the checksum is wrong");
+        let Ok((copy, length)) = self.private_copy(&path) else {
+            // The folder is full or read-only.
+            let bytes = std::fs::read(&path)?;
+            verify(name, &bytes[..], bytes.len() as u64, &path)?;
+            // SAFETY: the checksum shows that this is what `write` stored.
+            return unsafe { Component::deserialize(&self.engine, bytes) };
+        };
+        verify(name, BufReader::with_capacity(1 << 16, &copy), length, &path)?;
+        // SAFETY: likewise, and the copy has no name by which it could be changed.
+        unsafe {
+            Component::deserialize_file(&self.engine, format!("/dev/fd/{}", copy.as_raw_fd()))
         }
-        // SAFETY: the checksum shows that this is what `write` stored, and files here are only ever
-        // replaced by a rename, never changed.
-        unsafe { Component::deserialize_file(&self.engine, path) }
+    }
+
+    fn private_copy(&self, path: &Path) -> io::Result<(File, u64)> {
+        let (mut stored, mut copy) = (File::open(path)?, tempfile::tempfile_in(&self.folder)?);
+        let length = io::copy(&mut stored, &mut copy)?;
+        copy.rewind()?;
+        Ok((copy, length))
     }
 
     fn write(&self, name: &str, component: &Component) -> wasmtime::Result<()> {
-        let mut folder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(&self.folder)?;
+        DirBuilder::new().mode(0o700).recursive(true).create(&self.folder)?;
         let artefact = component.serialize()?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(&artefact)?;
@@ -85,6 +92,17 @@ impl Cache {
         file.persist(self.folder.join(name))?;
         Ok(())
     }
+}
+
+fn verify(name: &str, mut file: impl BufRead, length: u64, path: &Path) -> wasmtime::Result<()> {
+    let artefact = (&mut file).take(length.saturating_sub(CHECKSUM_BYTES as u64));
+    let (found, mut recorded) = (checksum(name, artefact)?, Vec::new());
+    file.read_to_end(&mut recorded)?;
+    if recorded != found {
+        tracing::warn!("{} is damaged; compiling it again", path.display());
+        wasmtime::bail!("the checksum is wrong");
+    }
+    Ok(())
 }
 
 /// Against damage, not forgery. Every start reads about 100 MB, too much for a cryptographic hash.

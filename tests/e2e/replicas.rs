@@ -31,7 +31,7 @@ fn nginx(folder: &Path, replicas: &[Server; 2]) -> Server {
 }
 
 #[test]
-fn a_replica_can_stop_under_load_and_a_seed_gives_one_output_on_either() {
+fn replicas_can_restart_in_turn_under_load_and_a_seed_gives_one_output_on_either() {
     let (folder, mut replicas) = (tempfile::tempdir().unwrap(), [Server::start(), Server::start()]);
     let proxy = nginx(folder.path(), &replicas);
     let request = json!({"prompt": "Once upon a time", "seed": 7, "max_tokens": 6, "logprobs": 0});
@@ -64,10 +64,14 @@ fn a_replica_can_stop_under_load_and_a_seed_gives_one_output_on_either() {
             });
         }
         replicas.iter().for_each(|replica| drop(replica.log_with("generated_tokens=6\n", 5)));
-        replicas[0].signal("TERM");
-        assert!(replicas[0].exit_status().success());
+        for replica in &mut replicas {
+            replica.signal("TERM");
+            assert!(replica.exit_status().success());
+            let errors = || std::fs::read_to_string(folder.path().join("errors")).unwrap();
+            eventually(|| errors().contains(&replica.address).then_some(()));
+            let file = ConfigFile::new(model_file(), "");
+            *replica = Server::spawn_at(&mut file.serve(), &replica.address).keeping(file);
+        }
         limit.store(served.load(Relaxed) + 20, Relaxed);
     });
-    let errors = std::fs::read_to_string(folder.path().join("errors")).unwrap();
-    assert!(errors.contains(&replicas[0].address), "nginx never met the stopped replica");
 }

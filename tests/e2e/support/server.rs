@@ -84,8 +84,12 @@ impl Server {
     }
 
     pub fn spawn(serve: &mut std::process::Command) -> Self {
+        Self::spawn_at(serve, "127.0.0.1:0")
+    }
+
+    pub fn spawn_at(serve: &mut std::process::Command, address: &str) -> Self {
         // Tests run side by side, and llama.cpp's threads spin while they wait for each other.
-        serve.args(["--listen", "127.0.0.1:0", "--threads", "1"]);
+        serve.args(["--listen", address, "--threads", "1"]);
         let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines =
             BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);

@@ -52,17 +52,16 @@ fn bundled_plugins_describe_themselves_as_their_builds_from_source_do() {
         listed.as_array_mut().unwrap().iter_mut().for_each(|plugin| drop(plugin["sha256"].take()));
         listed
     };
-    let serve = || {
-        let mut command = logitbox();
-        command.args(["serve", "--model"]).arg(model_file());
-        command
+    let served = |config: &str| {
+        let file = ConfigFile::new(model_file(), config);
+        manifests(Server::spawn(&mut file.serve()))
     };
-    let bundled = manifests(Server::spawn(&mut serve()));
-    let mut from_source = serve();
-    for plugin in bundled.as_array().unwrap() {
-        from_source.arg("--allow-plugin").arg(built_plugin(plugin["name"].as_str().unwrap()));
-    }
-    assert_eq!(manifests(Server::spawn(&mut from_source)), bundled);
+    let bundled = served("");
+    let from_source = bundled.as_array().unwrap().iter().map(|plugin| {
+        let name = plugin["name"].as_str().unwrap();
+        format!("[plugins.{name}]\npath = '{}'\n", built_plugin(name).display())
+    });
+    assert_eq!(served(&from_source.collect::<String>()), bundled);
 }
 
 #[test]

@@ -129,15 +129,30 @@ fn a_full_queue_answers_429_until_a_client_leaves() {
 
 #[test]
 fn settings_that_cannot_be_honoured_stop_the_server() {
-    let refuses = |config: &str, arguments: &[&std::path::Path], reason: &str| {
+    let refuses = |config: &str, reason: &str| {
+        let file = ConfigFile::new(model_file(), config);
+        fails(file.serve().args(["--listen", "127.0.0.1:0"]), &[reason]);
+    };
+    refuses("gpu_layers = 10", "no GPU");
+    refuses("context = 100000", "trained on 8192");
+    refuses("parallel = 0", "parallel");
+}
+
+#[test]
+fn a_file_cannot_take_another_plugins_name() {
+    let own = format!("[plugins.rogue]\npath = '{}'", built_plugin("scripted").display());
+    for (config, names) in [
+        ("[[policy]]\nplugin = 'min-tokens'", &["min-tokens"][..]),
+        // Other servers' options would still lead to it.
+        ("[plugins]\nallow = []", &["dry"]),
+        (&own, &["rogue"]),
+        ("", &["rogue", "rogue"]),
+    ] {
         let file = ConfigFile::new(model_file(), config);
         let mut serve = file.serve();
-        serve.args(["--listen", "127.0.0.1:0"]);
-        fails(serve.args(arguments), &[reason]);
-    };
-    refuses("gpu_layers = 10", &[], "no GPU");
-    refuses("context = 100000", &[], "trained on 8192");
-    refuses("parallel = 0", &[], "parallel");
-    let replacing = ["--allow-plugin".as_ref(), &*built_plugin("json")];
-    refuses("[plugins.json]\nstep_ms = 9", &replacing, "settings of its own");
+        for name in names {
+            serve.arg("--allow-plugin").arg(built_plugin(name));
+        }
+        fails(serve.arg("--check"), &[names[0], "as another plugin is"]);
+    }
 }

@@ -1,6 +1,5 @@
 //! `logitbox serve`: from flags and a file to a running server, which signals then steer.
 
-use std::collections::HashSet;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -11,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::catalog::Catalog;
-use crate::config::{self, Config, PluginConfig};
+use crate::catalog::{Catalog, bundled};
+use crate::config::{self, Config};
 use crate::metrics::label;
 use crate::service::{Listing, Rules, Service};
 use crate::terminal::LogFormat;
@@ -179,23 +178,17 @@ impl Serve {
     fn load_plugins(&self, config: &Config) -> Result<Catalog> {
         let mut catalog =
             Catalog::load(config.plugins.allowed.iter().chain(&config.plugins.reserved))?;
-        let mut added = HashSet::new();
         for path in &self.allow_plugin {
             let plugin = catalog.load_file(path, &config.plugins.limits)?;
             let name = plugin.manifest().name.clone();
-            ensure!(added.insert(name.clone()), "two plugin files are named `{name}`");
-            let is_plain = |c: &PluginConfig| {
-                c.path.is_none() && c.pin.is_none() && c.limits == config.plugins.limits
-            };
+            // The file chose this name. Under another's, it would get the requests of a policy or an option.
             ensure!(
-                config.plugins.allowed.get(&name).is_none_or(is_plain)
-                    && !config.plugins.reserved.contains_key(&name),
-                "{} is named `{name}`, which has settings of its own under [plugins.{name}]",
+                !catalog.plugins.contains_key(&name) && bundled::find(&name).is_none(),
+                "{} is named `{name}`, as another plugin is. To give it a name yourself, even that \
+                 one, set `path` under [plugins.NAME] in the config",
                 path.display()
             );
-            if catalog.plugins.insert(name.clone(), plugin).is_some() {
-                tracing::warn!("{} replaces the bundled plugin `{name}`", path.display());
-            }
+            catalog.plugins.insert(name, plugin);
         }
         let names: Vec<_> = catalog.plugins.keys().map(String::as_str).collect();
         tracing::info!("plugins: {}", names.join(", "));

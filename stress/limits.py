@@ -40,6 +40,7 @@ TEN_TIMES: dict[str, tuple[str, Json | str]] = {
     "Stop strings": ("/v1/generate", ONE | {"stop": [f"s{i}" for i in range(2560)]}),
     "Stop strings, a whole body": ("/v1/completions", ONE | {"n": 4, "stop": ["s"] * 290_000}),
     "A stop string": ("/completion", ONE | {"stop": ["s" * 10_240]}),
+    "Biases": ("/completion", ONE | {"logit_bias": [["a" * 1_900_000, 1]]}),
     "Logprobs": ("/v1/completions", ONE | {"logprobs": 1000}),
     "Samples": ("/v1/generate", ONE | {"n": 640}),
     "Continuations": ("/v1/score", {"prompt": "a", "continuations": ["b"] * 640}),

@@ -108,6 +108,14 @@ impl Sampling {
         self.native_stages().iter().flatten().count()
     }
 
+    /// How many more biases and bans it can take, or the error for too many.
+    pub fn room_for_biases(&self, vocabulary: &Vocabulary) -> Result<usize, Error> {
+        let most = 2 * vocabulary.size();
+        most.checked_sub(self.logit_bias.len() + self.banned.len()).ok_or_else(|| {
+            Error::invalid("logit_bias", format!("its entries are over the limit of {most}"))
+        })
+    }
+
     fn check_ranges(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
         let check = |param, value: f32, valid: bool, expected: &str| {
             if value.is_finite() && valid {
@@ -116,11 +124,7 @@ impl Sampling {
             Err(Error::invalid(param, format!("{value} is not {expected}")))
         };
         let finite = "a finite number";
-        let (count, most) = (self.logit_bias.len() + self.banned.len(), 2 * vocabulary.size());
-        if count > most {
-            let message = format!("{count} entries are over the limit of {most}");
-            return Err(Error::invalid("logit_bias", message));
-        }
+        self.room_for_biases(vocabulary)?;
         for &(token, bias) in &self.logit_bias {
             vocabulary.token("logit_bias", token.into())?;
             check("logit_bias", bias, true, finite)?;

@@ -87,7 +87,7 @@ impl Tokenizer {
     }
 
     /// Like `spell`, but it may stop once it has more than `most` tokens.
-    pub(crate) fn spell_until(&self, text: &str, most: usize) -> Result<Vec<Token>, String> {
+    pub fn spell_until(&self, text: &str, most: usize) -> Result<Vec<Token>, String> {
         let mut tokens = Vec::new();
         self.encode(text, false, true, most, &mut tokens)?;
         if tokens.len() > most || self.joined(&tokens) == text.as_bytes() {

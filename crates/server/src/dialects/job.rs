@@ -11,7 +11,7 @@ use super::call::Call;
 use super::options::{Options, UNLIMITED};
 use crate::error::ApiError;
 use crate::http::blocking;
-use crate::limits::WholeReply;
+use crate::limits::{SHOWN_TOKENS, WholeReply};
 use crate::service::{Caller, Lease, Samples, Service, Update};
 
 pub(super) struct Job {
@@ -91,6 +91,9 @@ impl Job {
             return Ok(());
         }
         let Options { logprobs, max_tokens, samples, .. } = self.options;
+        let remedy =
+            "each sample repeats the settings, so send fewer prompts or a shorter logit_bias";
+        SHOWN_TOKENS.check(&[self.padding, self.prompts.len(), samples], remedy)?;
         let per_token = 1 + logprobs.unwrap_or(0);
         let steps = max_tokens.filter(|&most| most != UNLIMITED && logprobs.is_some()).unwrap_or(0);
         let per_echoed = if self.scores_prompts { per_token } else { self.shows_prompts.into() };

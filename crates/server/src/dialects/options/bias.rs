@@ -17,7 +17,7 @@ pub(super) fn read(
     sampling: &mut Sampling,
 ) -> Result<(), ApiError> {
     for (key, bias) in entries(fields)? {
-        let tokens = tokens(&key, model)?;
+        let tokens = tokens(&key, model, sampling.room_for_biases(model.vocabulary())?)?;
         match (bias, bias.as_f64()) {
             (Value::Bool(false), _) => sampling.banned.extend(tokens),
             (_, Some(bias)) => {
@@ -35,6 +35,7 @@ pub(super) fn read(
         _ => Ids(fields.get(BANS)?.unwrap_or_default()),
     };
     sampling.banned.extend(bans.tokens(BANS, model.vocabulary())?);
+    sampling.room_for_biases(model.vocabulary())?;
     Ok(())
 }
 
@@ -60,11 +61,12 @@ fn entries(fields: &Fields) -> Result<Vec<(Value, &Value)>, ApiError> {
     }
 }
 
-/// A text stands for each of its tokens.
-fn tokens(key: &Value, model: &Model) -> Result<Vec<Token>, ApiError> {
+/// A text stands for each of its tokens. Of one with more than `room`, the rest aren't looked for.
+fn tokens(key: &Value, model: &Model, room: usize) -> Result<Vec<Token>, ApiError> {
     match key {
         Value::String(text) => {
-            model.engine().tokenizer().spell(text).map_err(|why| ApiError::invalid(BIAS, why))
+            let spelled = model.engine().tokenizer().spell_until(text, room);
+            spelled.map_err(|why| ApiError::invalid(BIAS, why))
         }
         id => Ids(vec![id.clone()]).tokens(BIAS, model.vocabulary()),
     }

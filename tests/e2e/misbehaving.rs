@@ -28,7 +28,7 @@ fn each_fault_fails_its_request_by_name_and_the_next_one_works() {
         ("infinity", "inf"),
         ("short-vector", "49151"),
         ("short-mask", "mask"),
-        ("huge-vector", "too much data"),
+        ("huge-vector", "the limit is 1441792 bytes"),
         ("bad-id", "49152"),
         ("rewind-forever", "rewound_tokens = 20"),
         ("rewind-nothing", "rewind 0"),

@@ -180,6 +180,18 @@ fn a_gguf_whose_numbers_would_end_the_process_is_refused() {
 }
 
 #[test]
+fn a_json_log_has_a_download_as_json() {
+    let machine = Machine::new([("m.gguf".into(), vec![0; 2 << 20])].into());
+    let (file, mut serve) = (machine.home.path().join("config.toml"), logitbox());
+    std::fs::write(&file, "[plugins]\nallow = []").unwrap();
+    serve.args(["serve", "--model", "test/model", "--check", "--log-format", "json"]);
+    serve.arg("--config").arg(file);
+    let log = String::from_utf8(machine.on(&mut serve).output().unwrap().stderr).unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(lines.iter().any(|line| line["message"] == "Downloading m.gguf (2.00 MiB)"), "{log}");
+}
+
+#[test]
 fn a_killed_download_leaves_nothing_complete_and_resumes() {
     let machine = Machine::new(gguf_repository(&["m.gguf"]));
     machine.hub.set_fault(Fault::StallsHalfway);

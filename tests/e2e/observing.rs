@@ -112,10 +112,8 @@ fn json_lines_carry_the_requests_id_and_a_plugin_cannot_forge_one() {
         assert!(found.map(|line| &line["span"]["id"]).eq(&ids), "{log}");
     }
     let forged: Vec<_> = lines.iter().filter(|line| line.to_string().contains("forged")).collect();
-    assert!(
-        forged.len() == 2
-            && forged.iter().all(|line| line["target"] == "plugin" && line["level"] == "INFO")
-    );
+    assert!(forged.iter().all(|line| line["target"] == "plugin" && line["level"] == "INFO"));
+    assert!(forged.iter().map(|line| &line["span"]["id"]).eq(&ids), "{log}");
 }
 
 #[test]

@@ -61,6 +61,8 @@ impl Call {
 pub(crate) struct Host {
     /// For the log.
     pub name: Arc<str>,
+    /// Of the request that made it, since later calls come from the model's thread.
+    pub span: tracing::Span,
     limits: Limits,
     /// Absent in `describe`.
     pub tokenizer: Option<Arc<Tokenizer>>,
@@ -83,6 +85,7 @@ impl Host {
     pub fn new(name: Arc<str>, limits: Limits, tokenizer: Option<Arc<Tokenizer>>) -> Self {
         Self {
             name,
+            span: tracing::Span::current(),
             limits,
             tokenizer,
             random: None,
@@ -195,7 +198,7 @@ impl host::Host for Host {
     fn log(&mut self, message: String) -> Result<()> {
         spend(&mut self.logged_bytes, &message, "log_kb", self.limits.log_kb)?;
         // Quoted and escaped, so that it can't pass for a line of the server's.
-        tracing::info!(target: "plugin", plugin = %self.name, "{message:?}");
+        tracing::info!(target: "plugin", parent: &self.span, plugin = %self.name, "{message:?}");
         if message.starts_with("panicked at ") {
             self.panic = Some(message);
         }

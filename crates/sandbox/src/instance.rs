@@ -47,13 +47,18 @@ impl Instance {
 /// Turns the last call's trap, limit or unreadable value into one line, and logs where it happened.
 pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> Result<T, String> {
     result.map_err(|error| {
-        let host = store.data();
+        let (host, root) = (store.data(), error.root_cause().to_string());
         let cause = match (&host.panic, error.downcast_ref::<Trap>()) {
             (Some(message), _) => format!("it {}", message.replace('\n', " ")),
             (_, Some(Trap::UnreachableCodeReached)) => "it panicked or aborted".into(),
             (_, Some(Trap::StackOverflow)) => "it ran out of stack".into(),
-            _ => error.root_cause().to_string(),
+            // wasmtime has no public type for this one.
+            _ if root.starts_with("too much data") => {
+                format!("it passed too much data at once: the limit is {} bytes", store.hostcall_fuel())
+            }
+            _ => root,
         };
+        let _in_request = host.span.enter();
         log_backtrace(&host.name, &error);
         if host.panic.is_some() {
             tracing::info!(target: "plugin", "inlined functions show only after `logitbox plugin build --debug`");

@@ -11,13 +11,15 @@ use prometheus_client::registry::{Metric, Registry};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+pub const UNKNOWN_ROUTE: &str = "unknown";
+
 type Labels = Vec<(&'static str, String)>;
 type Times = Family<Labels, Histogram, fn() -> Histogram>;
 pub type SecondsCounter = Counter<f64, AtomicU64>;
 
 pub struct Metrics {
     registry: Registry,
-    pub requests: Family<Labels, Counter>,
+    requests: Family<Labels, Counter>,
     pub open_requests: Gauge,
     pub reloads: Family<Labels, Counter>,
     pub loaded: Family<Labels, Gauge>,
@@ -89,6 +91,11 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    pub fn ended(&self, route: &str, status: u16) {
+        let labels = vec![("route", route.to_owned()), ("status", status.to_string())];
+        self.requests.get_or_create(&labels).inc();
+    }
+
     pub fn finished(&self, model: &str, Summary { usage, timings, .. }: &Summary) {
         let model = label("model", model);
         self.queue_time.get_or_create(&model).observe(timings.queue.as_secs_f64());

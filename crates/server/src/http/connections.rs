@@ -16,6 +16,7 @@ use tokio_io_timeout::TimeoutStream;
 
 use crate::error::{ApiError, Code, ErrorBody};
 use crate::limits::{Limits, MAX_HEAD_BYTES};
+use crate::metrics::UNKNOWN_ROUTE;
 use crate::service::Service;
 
 /// After a failed accept, which mostly means that no file handle is free.
@@ -35,6 +36,8 @@ pub async fn serve(listener: TcpListener, service: Arc<Service>, stop: impl Futu
         let limits = service.rules().limits.clone();
         match accepted {
             Ok((stream, _)) if open.count() >= limits.connections.get() as usize => {
+                tracing::info!(limit = limits.connections, "refused a connection");
+                service.metrics.ended(UNKNOWN_ROUTE, Code::Busy.status().as_u16());
                 tokio::spawn(timeout(LINGER, refuse(stream, limits)));
             }
             Ok((stream, _)) => attend(stream, &router, &limits, &open),

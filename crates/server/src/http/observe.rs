@@ -10,7 +10,7 @@ use axum::response::Response;
 use tracing::{Instrument, Span};
 
 use super::holding::until_sent;
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, UNKNOWN_ROUTE};
 use crate::service::{Caller, Service};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -38,7 +38,7 @@ pub async fn observe(
 ) -> Response {
     let id = id_of(&request);
     let span = tracing::info_span!("request", id, key = tracing::field::Empty);
-    let route = request.extensions().get().map_or("unknown", MatchedPath::as_str).to_owned();
+    let route = request.extensions().get().map_or(UNKNOWN_ROUTE, MatchedPath::as_str).to_owned();
     let metrics = Arc::clone(&service.metrics);
     metrics.open_requests.inc();
     let (status, began, presence) = (CLIENT_LEFT, Instant::now(), Arc::new(()));
@@ -66,8 +66,7 @@ impl Drop for Open {
     fn drop(&mut self) {
         let (route, status) = (self.route.as_str(), self.status);
         self.metrics.open_requests.dec();
-        let labels = vec![("route", route.to_owned()), ("status", status.to_string())];
-        self.metrics.requests.get_or_create(&labels).inc();
+        self.metrics.ended(route, status);
         if status != 200 || !QUIET_ROUTES.contains(&route) {
             let ms = self.began.elapsed().as_millis() as u64;
             tracing::info!(parent: &self.span, route, status, ms, "ended");

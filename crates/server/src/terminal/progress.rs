@@ -5,7 +5,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::printable;
 
-/// A bar per task on a terminal, and a line per task elsewhere.
+/// A bar per task on a terminal, and a line of the log per task elsewhere.
 #[derive(Default)]
 pub struct ProgressBars {
     current: RefCell<Option<ProgressBar>>,
@@ -21,7 +21,7 @@ impl logitbox_models::Progress for ProgressBars {
         }
         let task = printable(task);
         if !stderr().is_terminal() {
-            return eprintln!("{task} ({})", HumanBytes(total_bytes));
+            return tracing::info!(target: "logitbox_models", "{task} ({})", HumanBytes(total_bytes));
         }
         let style = ProgressStyle::with_template(LAYOUT).expect("the layout is valid");
         let bar = ProgressBar::new(total_bytes).with_style(style);

@@ -146,6 +146,7 @@ fn a_file_cannot_take_another_plugins_name() {
         // Other servers' options would still lead to it.
         ("[plugins]\nallow = []", &["dry"]),
         (&own, &["rogue"]),
+        (&format!("[plugins]\nallow = []\n{own}"), &["rogue"]),
         ("", &["rogue", "rogue"]),
     ] {
         let file = ConfigFile::new(model_file(), config);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::catalog::{Catalog, bundled};
+use crate::catalog::Catalog;
 use crate::config::{self, Config};
 use crate::metrics::label;
 use crate::service::{Listing, Rules, Service};
@@ -183,7 +183,7 @@ impl Serve {
             let name = plugin.manifest().name.clone();
             // The file chose this name. Under another's, it would get the requests of a policy or an option.
             ensure!(
-                !catalog.plugins.contains_key(&name) && bundled::find(&name).is_none(),
+                !catalog.plugins.contains_key(&name) && !config.plugins.names.contains(&name),
                 "{} is named `{name}`, as another plugin is. To give it a name yourself, even that \
                  one, set `path` under [plugins.NAME] in the config",
                 path.display()

@@ -1,6 +1,6 @@
 //! The `[plugins]` section, where fixed keys stand beside tables that the operator names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,8 @@ pub struct Plugins {
     /// Those that only the policy runs.
     pub reserved: BTreeMap<String, PluginConfig>,
     pub policy: Vec<Policy>,
+    /// Of every bundled or configured plugin, allowed or not.
+    pub names: BTreeSet<String>,
 }
 
 /// A plugin that runs on every request.
@@ -95,9 +97,10 @@ impl Section {
         if let Some(name) = named.find(|name| !known.contains_key(name.get_ref())) {
             bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
         }
+        let names = known.keys().cloned().collect();
         known.retain(|name, _| is_allowed(name) || is_policy(name));
         let (allowed, reserved) = known.into_iter().partition(|(name, _)| is_allowed(name));
-        Ok(Plugins { limits: self.limits, allowed, reserved, policy })
+        Ok(Plugins { limits: self.limits, allowed, reserved, policy, names })
     }
 }
 

@@ -159,11 +159,9 @@ fn samples_and_events_do_not_multiply_a_requests_memory() {
     let biases = json!({"prompt": "a", "logit_bias": {" a".repeat(100_000): 1}});
     OpenAiText.refuses(&server, &biases, 400, &["logit_bias", "98304"]);
     let biases = json!({"prompt": "a", "logit_bias": [[" a".repeat(900_000), 1]]});
-    let response = server.post_to("/completion", &biases);
-    assert!(response.status == 400 && response.body.contains("98304"), "{response:?}");
+    Llama.check_refusal(&server.post_to("/completion", &biases), 400, &["98304"]);
     let biases = json!({"prompt": vec!["a"; 20], "logit_bias": [[" a".repeat(40_000), 1]]});
-    let response = server.post_to("/completion", &biases);
-    assert!(response.status == 413 && response.body.contains("logit_bias"), "{response:?}");
+    Llama.check_refusal(&server.post_to("/completion", &biases), 413, &["logit_bias"]);
     // A copy of a list for each sample is 1,000 MB, and the events as trees of values are 2,300.
     assert!(server.peak_memory_mb() - before < 500);
 }

@@ -1,5 +1,9 @@
 //! A plugin can fail its own request, and nothing else.
 
+use logitbox_engine::Logits;
+use logitbox_sandbox::Trial;
+
+use crate::support::sandbox::prepared_file;
 use crate::support::*;
 
 /// With time to spare, so that on a busy machine too each fault meets its own limit first.
@@ -58,6 +62,21 @@ fn an_endless_loop_ends_at_the_time_limit_inside_host_calls_too() {
         let response = server.post(&request(json!({"fault": fault})));
         assert_eq!(response.error(422, "plugin_failed", &["step_ms = 500"])["plugin"], "rogue");
         server.assert_still_works();
+    }
+}
+
+/// The thread is made after the plugin's stack, as a slow turn's is, and so lies below it in memory.
+/// Judged by that thread's bounds, the plugin's small stack seems to have room for any text.
+#[test]
+fn tokenizing_one_long_word_overflows_no_stack() {
+    // Their regexes recurse along a run of one character.
+    for pre_tokenizer in ["falcon", "deepseek-v3", "tekken", "gpt-4o"] {
+        let model = tiny_model::write_bpe(pre_tokenizer);
+        let rogue = prepared_file(&built_plugin("rogue"), load(model.path()).tokenizer());
+        let mut trial = Trial::start(&rogue, &json!({"fault": "tokenize-runs"}), &[]).unwrap();
+        let step = move || trial.step(&mut Logits::new(&[0.0]).unwrap());
+        let thread = std::thread::Builder::new().stack_size(1 << 30).spawn(step).unwrap();
+        assert_eq!(thread.join().unwrap(), Ok(()), "{pre_tokenizer}");
     }
 }
 

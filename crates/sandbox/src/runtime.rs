@@ -12,7 +12,8 @@ use crate::host::Host;
 use crate::limits::STACK_BYTES;
 use crate::{Limits, LoadError, Plugin};
 
-/// Stack for the host functions that a plugin calls when its own stack is full.
+/// Stack for the host functions that a plugin calls when its own stack is full. The tokenizer counts
+/// on half of it.
 const HOST_STACK_BYTES: usize = 1 << 20;
 
 /// A panic's own machinery takes a dozen.

@@ -23,9 +23,13 @@ pub fn prepared(name: &str) -> PreparedPlugin {
 }
 
 pub fn prepared_for(name: &str, tokenizer: &Arc<Tokenizer>) -> PreparedPlugin {
+    prepared_file(&repository().join("plugins").join(name).join("plugin.wasm"), tokenizer)
+}
+
+pub fn prepared_file(path: &Path, tokenizer: &Arc<Tokenizer>) -> PreparedPlugin {
     let sandbox =
         Sandbox::new(Path::new(env!("CARGO_TARGET_TMPDIR")).join("home/compiled")).unwrap();
-    let wasm = std::fs::read(repository().join("plugins").join(name).join("plugin.wasm")).unwrap();
+    let wasm = std::fs::read(path).unwrap();
     // Tests share the cores, and none of these is about time.
     let mut limits = Limits::default();
     (limits.start_ms, limits.step_ms) = (limits.prepare_ms, limits.prepare_ms);

@@ -1,6 +1,4 @@
 //! Tiny GGUF files with random weights, for the kinds of model that the real one is not.
-//!
-//! Each has a SentencePiece vocabulary, a BOS, two end tokens and the added token `<think>`.
 
 use logitbox_engine::Token;
 use logitbox_models::gguf::{self, Encoding, Tensor, Value};
@@ -28,6 +26,7 @@ pub enum Kind {
     Recurrent,
 }
 
+/// With a SentencePiece vocabulary, a BOS, two end tokens and the added token `<think>`.
 pub fn write(kind: Kind) -> NamedTempFile {
     let mut spellings =
         ["<unk>", "<s>", "</s>", "<|eot_id|>", "<think>"].map(String::from).to_vec();
@@ -36,7 +35,34 @@ pub fn write(kind: Kind) -> NamedTempFile {
     types.resize(spellings.len(), 6);
     spellings.extend(["▁", "a", "b", "▁a", "ab", "▁ab"].map(String::from));
     types.resize(spellings.len(), 1);
+    let tokenizer = [
+        ("tokenizer.ggml.model", "llama".into()),
+        ("tokenizer.ggml.scores", Value::F32s(vec![0.0; spellings.len()])),
+        ("tokenizer.ggml.token_type", Value::I32s(types)),
+        ("tokenizer.ggml.add_bos_token", Value::Bool(true)),
+        ("tokenizer.chat_template", TEMPLATE.into()),
+    ];
+    write_decoder(kind, spellings, tokenizer)
+}
 
+/// A BPE model that splits words by the regexes which llama.cpp has under this name.
+pub fn write_bpe(pre_tokenizer: &str) -> NamedTempFile {
+    let spellings = ["<|endoftext|>", "Ġ", "Ċ", "a", "!", "aa"].map(String::from).to_vec();
+    let tokenizer = [
+        ("tokenizer.ggml.model", "gpt2".into()),
+        ("tokenizer.ggml.pre", pre_tokenizer.into()),
+        ("tokenizer.ggml.merges", Value::Texts(vec!["a a".into()])),
+        ("tokenizer.ggml.bos_token_id", Value::U32(0)),
+        ("tokenizer.ggml.eos_token_id", Value::U32(0)),
+    ];
+    write_decoder(Kind::Plain, spellings, tokenizer)
+}
+
+fn write_decoder(
+    kind: Kind,
+    spellings: Vec<String>,
+    tokenizer: impl IntoIterator<Item = (&'static str, Value)>,
+) -> NamedTempFile {
     let (architecture, settings, block) = shape(kind);
     let mut tensors = vec![
         tensor("token_embd.weight", spellings.len(), WIDTH),
@@ -55,14 +81,10 @@ pub fn write(kind: Kind) -> NamedTempFile {
     metadata.push((format!("{architecture}.attention.layer_norm_rms_epsilon"), Value::F32(1e-5)));
     let common = [
         ("general.architecture", architecture.into()),
-        ("tokenizer.ggml.model", "llama".into()),
-        ("tokenizer.ggml.scores", Value::F32s(vec![0.0; spellings.len()])),
         ("tokenizer.ggml.tokens", Value::Texts(spellings)),
-        ("tokenizer.ggml.token_type", Value::I32s(types)),
-        ("tokenizer.ggml.add_bos_token", Value::Bool(true)),
-        ("tokenizer.chat_template", TEMPLATE.into()),
     ];
-    metadata.extend(common.map(|(key, value)| (key.to_owned(), value)));
+    metadata
+        .extend(common.into_iter().chain(tokenizer).map(|(key, value)| (key.to_owned(), value)));
     with_random_weights(&metadata, &tensors)
 }
 

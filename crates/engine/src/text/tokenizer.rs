@@ -16,6 +16,9 @@ const CHUNK_BYTES: usize = 16 * 1024;
 const STACK_PER_BYTE: usize = 2048;
 const STACK_BASE: usize = 128 * 1024;
 
+/// What any caller's stack can spare, a plugin's too. Mapping another costs more than a short text.
+const STACK_AT_HAND: usize = 512 * 1024;
+
 /// A model's own tokenizer.
 pub struct Tokenizer {
     /// Without one, the longest token that fits is taken each time.
@@ -211,8 +214,12 @@ impl Tokenizer {
         let Some(model) = &self.model else {
             return self.vocabulary.spell_greedily(text.as_bytes()).unwrap_or_default();
         };
-        let stack = STACK_BASE + text.len() * STACK_PER_BYTE;
-        stacker::maybe_grow(stack, stack, || model.tokenize(text, parse_control))
+        let tokenize = || model.tokenize(text, parse_control);
+        // Not `maybe_grow`, which goes by the thread's stack. A plugin calls from another.
+        match STACK_BASE + text.len() * STACK_PER_BYTE {
+            ..=STACK_AT_HAND => tokenize(),
+            stack => stacker::grow(stack, tokenize),
+        }
     }
 
     fn joined(&self, tokens: &[Token]) -> Vec<u8> {

@@ -51,6 +51,13 @@ fn misbehave(call: &str) -> Result<(), String> {
         "emit-list" => host::emit(&format!("[\n{}0]", "0,".repeat(500_000))),
         "emit-non-json" => host::emit("{oops"),
         "huge-tokenize" => drop(host::tokenize(&"a".repeat(200_000))),
+        "tokenize-runs" => {
+            for power in 0..=14 {
+                for character in ["a", " ", "!"] {
+                    host::tokenize(&character.repeat(1 << power))?;
+                }
+            }
+        }
         "unknown-token-bytes" => drop(host::token_bytes(u32::MAX)),
         "compute" => {
             for round in 0..param("rounds").as_u64().unwrap() {

@@ -81,6 +81,14 @@ fn tokenizing_one_long_word_overflows_no_stack() {
 }
 
 #[test]
+fn a_call_past_its_limit_fails_even_if_it_ends_before_the_next_tick() {
+    let server = Server::configured("[plugins.limits]\nstep_ms = 1");
+    let mut request = request(json!({"fault": "compute", "rounds": 10_000_000}));
+    request["max_tokens"] = 1.into();
+    server.post(&request).error(422, "plugin_failed", &["step_ms = 1"]);
+}
+
+#[test]
 fn every_call_is_limited() {
     let server = Server::configured("[plugins.limits]\nstart_ms = 300\nstep_ms = 200");
     for (call, limit) in [

@@ -1,12 +1,18 @@
 //! Ticks wasmtime's epoch, at which running plugins check their time.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-/// Each tick takes a core from the model for a moment, so they are no closer than need be.
-const TICK: Duration = Duration::from_millis(5);
+/// Each tick takes a core from the model for 20 µs or more, so they are rare while plugins are quick.
+const CALM_TICK: Duration = Duration::from_millis(50);
+
+/// Once a tick has found a slow call. A tick is how long such a call can hold the model's thread.
+const ALERT_TICK: Duration = Duration::from_millis(5);
+
+/// A minute's worth, so that a plugin can't win a calm tick more often.
+const ALERT_TICKS: u32 = 12_000;
 
 /// Ticks while any instance exists, and sleeps otherwise.
 pub(crate) struct Clock {
@@ -17,12 +23,24 @@ pub(crate) struct Clock {
 #[derive(Default)]
 struct State {
     instances: AtomicUsize,
+    alert_ticks_left: AtomicU32,
     stopped: AtomicBool,
+}
+
+impl State {
+    fn next_tick(&self) -> Duration {
+        let count_down = |left: u32| left.checked_sub(1);
+        match self.alert_ticks_left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down) {
+            Ok(_) => ALERT_TICK,
+            Err(_) => CALM_TICK,
+        }
+    }
 }
 
 /// Keeps the clock ticking, even after the `Clock` is dropped.
 pub(crate) struct Ticking {
     state: Arc<State>,
+    thread: Thread,
 }
 
 impl Clock {
@@ -32,7 +50,7 @@ impl Clock {
         let tick = move || {
             loop {
                 if shared.instances.load(Ordering::Acquire) > 0 {
-                    thread::sleep(TICK);
+                    thread::park_timeout(shared.next_tick());
                     engine.increment_epoch();
                 } else if shared.stopped.load(Ordering::Acquire) {
                     return;
@@ -47,9 +65,24 @@ impl Clock {
     }
 
     pub fn keep_ticking(&self) -> Ticking {
-        self.state.instances.fetch_add(1, Ordering::Release);
-        self.thread.unpark();
-        Ticking { state: Arc::clone(&self.state) }
+        if self.state.instances.fetch_add(1, Ordering::Release) == 0 {
+            self.thread.unpark();
+        }
+        Ticking { state: Arc::clone(&self.state), thread: self.thread.clone() }
+    }
+}
+
+impl Ticking {
+    /// Quickens the ticks for all plugins.
+    pub fn alert(&self) {
+        if self.state.alert_ticks_left.swap(ALERT_TICKS, Ordering::Relaxed) == 0 {
+            self.thread.unpark();
+        }
+    }
+
+    #[cfg(test)]
+    pub fn is_alert(&self) -> bool {
+        self.state.next_tick() == ALERT_TICK
     }
 }
 
@@ -64,4 +97,16 @@ impl Drop for Ticking {
     fn drop(&mut self) {
         self.state.instances.fetch_sub(1, Ordering::Release);
     }
+}
+
+#[test]
+fn ticks_are_close_for_a_minute_after_the_last_alert() {
+    let clock = Ticking { state: Arc::default(), thread: thread::current() };
+    let ticks = || std::iter::repeat_with(|| clock.state.next_tick());
+    assert_eq!(ticks().next(), Some(Duration::from_millis(50)));
+    clock.alert();
+    assert_eq!(ticks().nth(100), Some(Duration::from_millis(5)));
+    clock.alert();
+    let alert_for: Duration = ticks().take_while(|&tick| tick != CALM_TICK).sum();
+    assert_eq!(alert_for, Duration::from_secs(60));
 }

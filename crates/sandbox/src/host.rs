@@ -11,7 +11,9 @@ use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err
 use crate::Limits;
 use crate::bindings::host;
 use crate::budget::Share;
+use crate::clock::{Clock, Ticking};
 use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
+use crate::spellings::Spellings;
 
 /// A call that has run this long yields, so that the scheduler can move it off its thread.
 const QUICK_CALL: Duration = Duration::from_millis(1);
@@ -52,6 +54,10 @@ impl Call {
         }
     }
 
+    fn may_run_on_model_thread(self) -> bool {
+        !matches!(self, Self::Instantiate | Self::Describe | Self::Prepare | Self::Start)
+    }
+
     /// Only such a call may use `random` and `emit`.
     fn shapes_output(self) -> bool {
         !matches!(self, Self::Instantiate | Self::Describe | Self::Prepare | Self::Draft)
@@ -76,13 +82,20 @@ pub(crate) struct Host {
     pub share: Option<Share>,
     call: Call,
     call_began: Instant,
+    clock: Ticking,
+    spellings: Spellings,
     table_elements: usize,
     emitted_bytes: usize,
     logged_bytes: usize,
 }
 
 impl Host {
-    pub fn new(name: Arc<str>, limits: Limits, tokenizer: Option<Arc<Tokenizer>>) -> Self {
+    pub fn new(
+        name: Arc<str>,
+        limits: Limits,
+        tokenizer: Option<Arc<Tokenizer>>,
+        clock: &Clock,
+    ) -> Self {
         Self {
             name,
             span: tracing::Span::current(),
@@ -94,6 +107,8 @@ impl Host {
             share: None,
             call: Call::Instantiate,
             call_began: Instant::now(),
+            clock: clock.keep_ticking(),
+            spellings: Spellings::default(),
             memory_bytes: 0,
             table_elements: 0,
             emitted_bytes: 0,
@@ -111,23 +126,24 @@ impl Host {
 
     /// Runs at each tick of the clock that finds the plugin running.
     pub fn on_tick(&self) -> Result<UpdateDeadline> {
-        Ok(match self.check_time()? < QUICK_CALL {
-            true => UpdateDeadline::Continue(1),
-            false => UpdateDeadline::Yield(1),
-        })
+        let is_slow = self.call_began.elapsed() >= QUICK_CALL;
+        if is_slow && self.call.may_run_on_model_thread() {
+            self.clock.alert();
+        }
+        self.check_time()?;
+        Ok(if is_slow { UpdateDeadline::Yield(1) } else { UpdateDeadline::Continue(1) })
     }
 
     /// Time on the wall clock, so that time inside host calls counts.
-    fn check_time(&self) -> Result<Duration> {
+    pub fn check_time(&self) -> Result<()> {
         let (setting, limit) = self.call.time_limit(&self.limits);
-        let elapsed = self.call_began.elapsed();
         let allowed = Duration::from_millis(limit.get().into());
-        ensure!(elapsed <= allowed, "it ran past {setting} = {limit}");
-        Ok(elapsed)
+        ensure!(self.call_began.elapsed() <= allowed, "it ran past {setting} = {limit}");
+        Ok(())
     }
 
-    fn tokenizer(&self) -> Result<&Tokenizer> {
-        let tokenizer = self.tokenizer.as_deref();
+    fn tokenizer(&self) -> Result<&Arc<Tokenizer>> {
+        let tokenizer = self.tokenizer.as_ref();
         tokenizer.ok_or_else(|| format_err!("it may call only `log` here"))
     }
 
@@ -174,7 +190,8 @@ impl host::Host for Host {
         let limit = self.limits.tokenize_kb;
         let within = text.len() <= limit as usize * 1024;
         ensure!(within, "it passed more than tokenize_kb = {limit}");
-        let tokens = self.tokenizer()?.spell(&text);
+        let tokenizer = Arc::clone(self.tokenizer()?);
+        let tokens = self.spellings.spell(&tokenizer, text);
         self.check_time()?;
         Ok(tokens)
     }
@@ -251,4 +268,18 @@ fn grow(
     }
     *total = total.checked_add(new - old).filter(|&sum| sum <= allowed)?;
     Some(true)
+}
+
+#[test]
+fn a_slow_call_yields_and_alerts_the_clock_if_it_can_hold_the_model() {
+    let clock = Clock::start(wasmtime::Engine::default()).unwrap();
+    let limits =
+        Limits { step_ms: NonZeroU32::MAX, start_ms: NonZeroU32::MAX, ..Limits::default() };
+    let mut host = Host::new("slow".into(), limits, None, &clock);
+    for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+        host.begin(call);
+        host.call_began -= Duration::from_millis(2);
+        assert!(matches!(host.on_tick(), Ok(UpdateDeadline::Yield(1))));
+        assert_eq!(host.clock.is_alert(), alerts, "{call:?}");
+    }
 }

@@ -1,18 +1,21 @@
+use wasmtime::component::TypedFunc;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
 use crate::bindings::{self, PluginPre, sampler};
-use crate::clock::Ticking;
 use crate::error::abridge;
 use crate::host::{Call, Host};
 use crate::limits::{MAX_HANDLES, transfer_bytes};
 use crate::runtime::Runtime;
+use crate::transfer::Logit;
+
+type Step<'a> = TypedFunc<(&'a [Logit],), (Result<sampler::Edit, String>,)>;
 
 /// A running plugin, with all its limits in force.
 pub(crate) struct Instance {
     pub store: Store<Host>,
     pub raw: wasmtime::component::Instance,
     exports: bindings::Plugin,
-    _ticking: Ticking,
+    step: Step<'static>,
 }
 
 impl Instance {
@@ -28,12 +31,20 @@ impl Instance {
         store.set_max_component_handles(MAX_HANDLES);
         store.epoch_deadline_callback(|store| store.data().on_tick());
         store.set_epoch_deadline(1);
-        let ticking = runtime.clock.keep_ticking();
 
         let raw = linked.instance_pre().instantiate_async(&mut store).await;
         let raw = explained(raw, &store)?;
-        let exports = bindings::Plugin::new(&mut store, &raw);
-        Ok(Self { exports: explained(exports, &store)?, store, raw, _ticking: ticking })
+        let exports = explained(bindings::Plugin::new(&mut store, &raw), &store)?;
+        let step = exports.logitbox_plugin_sampler().func_step().func().typed(&store);
+        Ok(Self { step: explained(step, &store)?, exports, store, raw })
+    }
+
+    /// The interface's `step`, with a quicker copy than the generated binding makes.
+    pub async fn step(&mut self, logits: &[f32]) -> Result<sampler::Edit, String> {
+        let step: Step<'_> = self.step;
+        let (_, store) = self.enter(Call::Step);
+        let returned = step.call_async(&mut *store, (Logit::list(logits),)).await;
+        flatten(returned.map(|(edit,)| edit), store)
     }
 
     /// Starts the clock for `call`, and returns what it takes to make it.
@@ -46,8 +57,10 @@ impl Instance {
 
 /// Turns the last call's trap, limit or unreadable value into one line, and logs where it happened.
 pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> Result<T, String> {
-    result.map_err(|error| {
-        let (host, root) = (store.data(), error.root_cause().to_string());
+    let host = store.data();
+    // A call can begin and end between two ticks.
+    result.and_then(|value| host.check_time().map(|()| value)).map_err(|error| {
+        let root = error.root_cause().to_string();
         let cause = match (&host.panic, error.downcast_ref::<Trap>()) {
             (Some(message), _) => format!("it {}", message.replace('\n', " ")),
             (_, Some(Trap::UnreachableCodeReached)) => "it panicked or aborted".into(),

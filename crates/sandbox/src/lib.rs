@@ -18,7 +18,9 @@ mod manifest;
 mod plugin;
 mod runtime;
 mod snapshot;
+mod spellings;
 mod stage;
+mod transfer;
 mod trial;
 
 pub use budget::Account;

@@ -47,7 +47,7 @@ impl Plugin {
             contain(|| Ok(snapshot::instrument(&format::to_component(wasm)?)?.1))
         })?;
         let instrumented = runtime.link(&component)?;
-        let host = Host::new(found[..12].into(), limits.clone(), None);
+        let host = Host::new(found[..12].into(), limits.clone(), None, &runtime.clock);
         let manifest = block_on(async {
             let mut instance = Instance::new(runtime, &instrumented, host).await?;
             let (plugin, store) = instance.enter(Call::Describe);
@@ -175,7 +175,8 @@ impl PreparedPlugin {
 
     pub(crate) async fn instantiate(&self, share: Option<Share>) -> Result<Instance, String> {
         let (name, tokenizer) = (self.manifest.name.as_str(), Arc::clone(&self.tokenizer));
-        let mut host = Host::new(name.into(), self.limits.clone(), Some(tokenizer));
+        let mut host =
+            Host::new(name.into(), self.limits.clone(), Some(tokenizer), &self.runtime.clock);
         host.share = share;
         Instance::new(&self.runtime, &self.linked, host).await
     }

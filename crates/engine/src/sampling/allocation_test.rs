@@ -45,10 +45,14 @@ fn native_stages_and_the_draw_allocate_nothing_per_token() {
     let logits: Vec<f32> = (0..5000).map(|token| (token as f32).sin()).collect();
     let stages = sampling.stages(Vec::new(), &vocabulary).unwrap();
     let mut pipeline = block_on(Pipeline::start(stages, &[7; 100], 100, 0)).unwrap();
-    block_on(pipeline.sample(&logits, None, None)).unwrap();
+    let mut row = Vec::new();
+    let mut sample = |_| {
+        row.extend_from_slice(&logits);
+        block_on(pipeline.sample(&mut row, None, None)).unwrap();
+    };
+    // Two buffers take turns.
+    (0..2).for_each(&mut sample);
     let before = ALLOCATIONS.get();
-    for _ in 0..100 {
-        block_on(pipeline.sample(&logits, None, None)).unwrap();
-    }
+    (0..100).for_each(sample);
     assert_eq!(ALLOCATIONS.get(), before);
 }

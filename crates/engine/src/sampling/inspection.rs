@@ -80,6 +80,6 @@ pub fn inspect_logits(
         return Err(Error::invalid("logits", "they follow no tokens, so penalties can't apply"));
     }
     let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed))?;
-    let (_, step) = block_on(pipeline.sample(logits, None, Some(limit)))?;
+    let (_, step) = block_on(pipeline.sample(&mut logits.to_vec(), None, Some(limit)))?;
     step.ok_or_else(Error::dropped)
 }

@@ -33,11 +33,11 @@ impl Logits {
         Ok(Self { values: values.to_vec(), spare: Vec::new() })
     }
 
-    /// Begins a new step.
-    pub(crate) fn load(&mut self, values: &[f32]) -> Result<(), Error> {
+    /// Begins a new step. It takes `values` and leaves an empty buffer, which saves a copy.
+    pub(crate) fn load(&mut self, values: &mut Vec<f32>) -> Result<(), Error> {
         check_model_output(values)?;
         self.values.clear();
-        self.values.extend_from_slice(values);
+        std::mem::swap(&mut self.values, values);
         Ok(())
     }
 

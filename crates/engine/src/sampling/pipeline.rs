@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use futures_lite::future;
+
 use super::distribution::Distribution;
 use super::logits::BANNED;
 use super::pacing::DraftPacing;
@@ -14,6 +16,9 @@ use crate::{
 /// No stage can have this name, so none shares the draw's stream.
 const DRAW_STREAM: &str = "";
 
+/// A turn yields after this long, so that the scheduler can move it off its thread.
+const QUICK_TURN: Duration = Duration::from_millis(5);
+
 pub(crate) struct Pipeline {
     links: Vec<Link>,
     logits: Logits,
@@ -23,6 +28,7 @@ pub(crate) struct Pipeline {
     emitted: Vec<Emitted>,
     /// The link whose guess is pending, and that guess's first token.
     drafter: Option<(usize, Token)>,
+    turn_began: Instant,
 }
 
 struct Link {
@@ -73,7 +79,13 @@ impl Pipeline {
             position: 0,
             emitted,
             drafter: None,
+            turn_began: Instant::now(),
         })
+    }
+
+    pub fn begin_turn(&mut self) -> Instant {
+        self.turn_began = Instant::now();
+        self.turn_began
     }
 
     /// The guess of the first stage that has one, cut to what its record earns and to `room`.
@@ -87,6 +99,7 @@ impl Pipeline {
             if length == 0 {
                 continue;
             }
+            give_way(self.turn_began).await;
             let call = Call::begin(self.position, &mut self.emitted);
             let outcome = link.stage.draft().outcome().await;
             let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
@@ -115,14 +128,15 @@ impl Pipeline {
     }
 
     /// Runs every stage on the model's logits, and draws a token unless one is `forced`.
-    /// With `inspect` it also returns that many candidates after each stage.
+    /// With `inspect` it also returns that many candidates after each stage. It empties `raw`.
     pub async fn sample(
         &mut self,
-        raw: &[f32],
+        raw: &mut Vec<f32>,
         forced: Option<Token>,
         inspect: Option<usize>,
     ) -> Result<(Token, Option<Step>), Error> {
         self.logits.load(raw)?;
+        let raw = self.logits.values();
         let mut views: Vec<_> =
             inspect.iter().map(|&n| StageView::new(RAW, raw, None, n)).collect();
         // The forced token, with the last logit that it had.
@@ -133,6 +147,7 @@ impl Pipeline {
             if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
                 self.logits.restore(token, logit);
             }
+            give_way(self.turn_began).await;
             let call = Call::begin(self.position + 1, &mut self.emitted);
             let outcome = link.stage.step(&mut self.logits).outcome().await;
             call.end(link, outcome)?;
@@ -162,6 +177,7 @@ impl Pipeline {
         self.position += 1;
         let mut winner = Verdict::Proceed { hold: 0 };
         for link in &mut self.links {
+            give_way(self.turn_began).await;
             let call = Call::begin(self.position, &mut self.emitted);
             let outcome = link.stage.accept(token).outcome().await;
             let outcome = outcome.and_then(|verdict| link.record(verdict));
@@ -199,11 +215,19 @@ impl Pipeline {
         tell: impl Fn(&mut dyn Stage) -> Work<'_, ()>,
     ) -> Result<(), Error> {
         for link in &mut self.links {
+            give_way(self.turn_began).await;
             let call = Call::begin(self.position, &mut self.emitted);
             let outcome = tell(link.stage.as_mut()).outcome().await;
             call.end(link, outcome)?;
         }
         Ok(())
+    }
+}
+
+/// Comes before each call, because many that are quick add up to a slow turn.
+pub(crate) async fn give_way(turn_began: Instant) {
+    if turn_began.elapsed() > QUICK_TURN {
+        future::yield_now().await;
     }
 }
 
@@ -236,7 +260,9 @@ impl<'a> Call<'a> {
     }
 
     fn end<T>(self, link: &mut Link, outcome: Result<T, StageError>) -> Result<T, Error> {
-        link.spent += self.began.elapsed();
+        let time = self.began.elapsed();
+        link.spent += time;
+        link.stage.took(time);
         for data in link.stage.take_emitted() {
             self.emitted.push(Emitted { stage: link.name.clone(), position: self.position, data });
         }

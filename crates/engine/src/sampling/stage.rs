@@ -1,4 +1,5 @@
 use std::pin::Pin;
+use std::time::Duration;
 
 use serde_json::value::RawValue;
 
@@ -41,6 +42,9 @@ pub trait Stage: Send {
     fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
         Vec::new()
     }
+
+    /// Gets the time that the last call took, whether or not it failed.
+    fn took(&mut self, _time: Duration) {}
 }
 
 #[non_exhaustive]

@@ -141,7 +141,7 @@ fn extreme_settings_keep_the_best_token_on_top() {
         let stages = sampling.stages(Vec::new(), &vocabulary(3)).unwrap();
         let mut pipeline = block_on(Pipeline::start(stages, &[0, 0, 2], 1, 0)).unwrap();
         assert_eq!(
-            block_on(pipeline.sample(&[5.0, 6.0, -4.0], None, None)),
+            block_on(pipeline.sample(&mut vec![5.0, 6.0, -4.0], None, None)),
             Ok((1, None)),
             "{sampling:?}"
         );
@@ -160,7 +160,8 @@ fn drawn_frequencies_match_the_distribution() {
     let mut pipeline = block_on(Pipeline::start(Vec::new(), &[0], 1, 42)).unwrap();
     let mut counts = vec![0.0; values.len()];
     for _ in 0..DRAWS {
-        counts[block_on(pipeline.sample(&values, None, None)).unwrap().0 as usize] += 1.0;
+        counts[block_on(pipeline.sample(&mut values.clone(), None, None)).unwrap().0 as usize] +=
+            1.0;
     }
     let expected = probabilities.map(|(token, p)| (counts[token], p * DRAWS as f32));
     assert_eq!(expected.iter().map(|(seen, _)| seen).sum::<f32>(), DRAWS as f32);

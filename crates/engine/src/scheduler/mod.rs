@@ -142,10 +142,7 @@ impl<B: Backend> Scheduler<B> {
             };
             match &mut sequence.task {
                 Task::Generate(generator) => {
-                    generator.logits.clear();
-                    rows.for_each(|row| {
-                        generator.logits.extend_from_slice(self.backend.logits(row))
-                    });
+                    generator.receive(rows.map(|row| self.backend.logits(row)));
                 }
                 Task::Read(reader) => {
                     reader.read(&mut sequence.progress, &rows.collect::<Vec<_>>(), &self.backend);

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use super::{Origin, Progress, Sequence, Task};
 use crate::limits::{EVENT_BACKLOG, MAX_DRAFT};
 use crate::sampling::distribution::Distribution;
-use crate::sampling::pipeline::Pipeline;
+use crate::sampling::pipeline::{Pipeline, give_way};
 use crate::transcript::{Notes, Transcript};
 use crate::{
     Error, Event, FinishReason, Piece, Request, Summary, Timings, Token, Verdict, Vocabulary,
@@ -19,15 +19,14 @@ use crate::{
 /// A turn sends a piece and a last event at most.
 const EVENTS_PER_TURN: usize = 2;
 
-/// A turn yields after this long, so that the scheduler can move it off its thread.
-const QUICK_TURN: Duration = Duration::from_millis(5);
-
 /// The time that one token's stages may take for the sequence to count as quick.
 const QUICK_TOKEN: Duration = Duration::from_millis(2);
 
 pub(crate) struct Generator {
-    /// The logits after the tokens and after each token of the draft, which the scheduler writes.
-    pub logits: Vec<f32>,
+    /// The logits after the tokens and after each token of the draft. Further rows are empty.
+    logits: Vec<Vec<f32>>,
+    /// A copy of the row being sampled, if logprobs are wanted.
+    raw: Vec<f32>,
     /// Whether the last token took so long that the next turn shouldn't begin on the model's thread.
     pub is_slow: bool,
     pipeline: Pipeline,
@@ -69,6 +68,7 @@ impl Generator {
         let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
         let mut generator = Box::new(Self {
             logits: Vec::new(),
+            raw: Vec::new(),
             is_slow: false,
             pipeline,
             transcript: Transcript::new(request.stop),
@@ -89,6 +89,17 @@ impl Generator {
             future::block_on(generator.ask_for_draft(&mut progress))?;
         }
         Ok((Box::new(Sequence { progress, task: Task::Generate(generator) }), receiver))
+    }
+
+    /// Copies a pass's logits for the next turn, which may outlast the next pass.
+    pub fn receive<'a>(&mut self, rows: impl Iterator<Item = &'a [f32]>) {
+        self.logits.iter_mut().for_each(Vec::clear);
+        for (index, row) in rows.enumerate() {
+            match self.logits.get_mut(index) {
+                Some(buffer) => buffer.extend_from_slice(row),
+                None => self.logits.push(row.to_vec()),
+            }
+        }
     }
 
     pub(super) fn is_abandoned(&self) -> bool {
@@ -125,7 +136,7 @@ impl Generator {
 
     /// Runs the whole pipeline at each position, for as long as the drawn token is the guessed one.
     async fn follow_draft(&mut self, progress: &mut Progress) -> Result<(), Error> {
-        let began = Instant::now();
+        let began = self.pipeline.begin_turn();
         let mut kept = 0;
         progress.usage.drafted_tokens += progress.draft.len();
         while let Some(token) = self.advance(progress, kept).await?
@@ -133,9 +144,7 @@ impl Generator {
         {
             kept += 1;
             progress.usage.kept_draft_tokens += 1;
-            if began.elapsed() > QUICK_TURN {
-                future::yield_now().await;
-            }
+            give_way(began).await;
         }
         self.pipeline.rate_draft(progress.draft.len(), kept, progress.tokens.last().copied());
         self.ask_for_draft(progress).await?;
@@ -162,8 +171,10 @@ impl Generator {
         progress: &mut Progress,
         row: usize,
     ) -> Result<Option<Token>, Error> {
-        let size = self.vocabulary.size();
-        let logits = &self.logits[row * size..][..size];
+        let logits = &mut self.logits[row];
+        if self.logprobs.is_some() {
+            self.raw.clone_from(logits);
+        }
         let forced = self.forced.get(self.transcript.len()).copied();
         let (token, step) = self.pipeline.sample(logits, forced, self.inspect).await?;
         let verdict = self.pipeline.accept(token).await?;
@@ -172,7 +183,7 @@ impl Generator {
             Verdict::Proceed { hold } => hold,
             Verdict::Stop => 0,
         };
-        let logprobs = self.logprobs.map(|top| Distribution::new(logits).logprobs(token, top));
+        let logprobs = self.logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top));
         let text = self.vocabulary.text(token);
         let found_stop = self.transcript.push(token, text, Notes { logprobs, step }, hold);
         progress.tokens.push(token);

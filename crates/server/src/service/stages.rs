@@ -1,7 +1,7 @@
 //! From the plugins that a request or the policy names, to the engine's stages.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use logitbox_engine::{
@@ -108,19 +108,10 @@ struct Metered {
     is_policy: bool,
 }
 
-fn timed<'a, T: Send + 'a>(time: &'a SecondsCounter, work: Work<'a, T>) -> Work<'a, T> {
-    Work::later(async {
-        let began = Instant::now();
-        let outcome = work.outcome().await;
-        time.inc_by(began.elapsed().as_secs_f64());
-        outcome
-    })
-}
-
 impl Stage for Metered {
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async {
-            match timed(&self.time, self.inner.start(start)).outcome().await {
+            match self.inner.start(start).outcome().await {
                 // Its reason can quote params that clients may not see.
                 Err(StageError::Refused(_)) if self.is_policy => {
                     Err(StageError::Failed("it refused to start".into()))
@@ -131,26 +122,31 @@ impl Stage for Metered {
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
-        timed(&self.time, self.inner.draft())
+        self.inner.draft()
     }
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
-        timed(&self.time, self.inner.step(logits))
+        self.inner.step(logits)
     }
 
     fn accept(&mut self, token: Token) -> Work<'_, Verdict> {
-        timed(&self.time, self.inner.accept(token))
+        self.inner.accept(token)
     }
 
     fn rewind(&mut self, count: usize) -> Work<'_, ()> {
-        timed(&self.time, self.inner.rewind(count))
+        self.inner.rewind(count)
     }
 
     fn finish(&mut self, reason: FinishReason) -> Work<'_, ()> {
-        timed(&self.time, self.inner.finish(reason))
+        self.inner.finish(reason)
     }
 
     fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
         self.inner.take_emitted()
+    }
+
+    fn took(&mut self, time: Duration) {
+        self.time.inc_by(time.as_secs_f64());
+        self.inner.took(time);
     }
 }

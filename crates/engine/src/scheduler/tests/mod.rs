@@ -242,6 +242,31 @@ fn a_stream_gets_a_token_in_every_pass_of_a_long_prompt() {
 }
 
 #[test]
+fn many_quick_stages_that_add_up_leave_the_thread() {
+    struct Busy(mpsc::Sender<thread::ThreadId>);
+    impl Stage for Busy {
+        fn step<'a>(&'a mut self, _: &'a mut Logits) -> Work<'a, ()> {
+            thread::sleep(Duration::from_millis(1));
+            self.0.send(thread::current().id()).unwrap();
+            Work::done(())
+        }
+    }
+    let (sender, threads) = mpsc::channel();
+    let mut rig = Rig::new(1);
+    let events = rig.submit(vec![1], |request| {
+        request.max_tokens = 1;
+        let busy = |index| NamedStage {
+            name: format!("busy-{index}"),
+            stage: Box::new(Busy(sender.clone())),
+        };
+        request.stages = (0..16).map(busy).collect();
+    });
+    assert!(matches!(rig.last_event(events), Event::Finished(_)));
+    let elsewhere = threads.try_iter().filter(|&id| id != thread::current().id()).count();
+    assert!(elsewhere >= 11, "{elsewhere} of 16 ran elsewhere");
+}
+
+#[test]
 fn a_stage_that_waits_misses_batches_and_holds_up_nobody() {
     struct Gated(Arc<tokio::sync::Semaphore>);
     impl Stage for Gated {

@@ -1,7 +1,7 @@
 //! Stands in for the two operations of llama.cpp whose results depend on the batch.
 //!
 //! llama.cpp has several kernels for matrix products and for attention, picks one by the size of the
-//! batch and of the cache, and each rounds differently. These compute every output in one fixed order.
+//! batch and of the cache, and each rounds differently. In exact mode these sum in one fixed order.
 //!
 //! llama.cpp shows each node of a graph to a callback before it computes the graph. There, the nodes
 //! that have a kernel here become custom operations, and the others stay as they are.
@@ -36,7 +36,7 @@ const MOVED_PARAMS: usize = 8;
 const _: () = assert!(size_of::<CustomOperation>() <= MOVED_PARAMS * size_of::<i32>());
 
 pub(super) struct Kernels {
-    /// Also take the products that llama.cpp would do faster.
+    /// Give up every faster way whose result depends on the batch.
     exact: bool,
     missed_a_node: AtomicBool,
 }
@@ -66,7 +66,7 @@ impl Kernels {
 
     fn choose(&self, node: &Node) -> Option<Kernel> {
         let kernel: Option<Kernel> = match node.operation() {
-            sys::GGML_OP_MUL_MAT if q8_0::takes(node) => q8_0::available().next(),
+            sys::GGML_OP_MUL_MAT if q8_0::takes(node) => q8_0::available(self.exact).next(),
             sys::GGML_OP_MUL_MAT if self.exact && matmul::takes(node) => Some(matmul::row_by_row),
             sys::GGML_OP_FLASH_ATTN_EXT if attention::takes(node) => Some(attention::attend),
             sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID | sys::GGML_OP_FLASH_ATTN_EXT => None,

@@ -82,7 +82,7 @@ impl Drop for Graph {
 
 #[test]
 fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
-    let own = q8_0::available().map(|kernel| (sys::GGML_TYPE_Q8_0, kernel, 576));
+    let own = q8_0::available(true).map(|kernel| (sys::GGML_TYPE_Q8_0, kernel, 576));
     let others: [(_, Kernel, usize); 4] = [
         (sys::GGML_TYPE_Q8_0, matmul::row_by_row, 32),
         (sys::GGML_TYPE_Q4_K, matmul::row_by_row, 512),
@@ -102,6 +102,36 @@ fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
         {
             let found = graph.multiply(weights, &tokens[..count * length], Some(kernel), threads);
             assert!(found == expected[..count * rows], "type {kind}, {count} tokens");
+        }
+    }
+}
+
+#[test]
+fn outside_exact_mode_a_product_of_whole_numbers_is_their_sum() {
+    const LENGTH: usize = 96;
+    // Each block's scale is 1 or 2, so neither quantising nor summing rounds anything.
+    let whole_numbers = |graph: &mut Graph, rows: usize| {
+        let mut values = vec![0.0f32; rows * LENGTH];
+        for block in values.chunks_mut(32) {
+            let scale = graph.random.random_range(1..=2);
+            block.fill_with(|| (scale * graph.random.random_range(-127..=127)) as f32);
+            block[graph.random.random_range(0..32)] = (scale * 127) as f32;
+        }
+        values
+    };
+    for kernel in q8_0::available(false) {
+        for (rows, count, threads) in
+            [(64, 64, 1), (192, 131, 2), (128, 200, 3), (128, 9, 2), (44, 70, 1)]
+        {
+            let mut graph = Graph::new();
+            let (weights, tokens) =
+                (whole_numbers(&mut graph, rows), whole_numbers(&mut graph, count));
+            let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+            let outputs = |token| weights.chunks(LENGTH).map(move |row| dot(row, token));
+            let expected: Vec<_> = tokens.chunks(LENGTH).flat_map(outputs).collect();
+            let weights = graph.tensor(sys::GGML_TYPE_Q8_0, [LENGTH, rows, 1, 1], &weights);
+            let found = graph.multiply(weights, &tokens, Some(kernel), threads);
+            assert!(found == expected, "{rows} rows, {count} tokens");
         }
     }
 }

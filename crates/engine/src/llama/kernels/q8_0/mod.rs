@@ -1,9 +1,10 @@
 //! Q8_0 weights times a batch of activations.
 //!
-//! Each output has the very bits of llama.cpp's AVX2 dot product: eight lanes summed block by block,
-//! then folded. The speed comes from doing several rows and tokens at once, and from fetching the
-//! weights ahead, which the processor can't do by itself for interleaved rows.
+//! Except in `floats`, each output has the very bits of llama.cpp's AVX2 dot product: eight lanes
+//! summed block by block, then folded. The speed comes from doing several rows and tokens at once, and
+//! from fetching the weights ahead, which the processor can't do by itself for interleaved rows.
 
+mod floats;
 mod simd;
 
 use std::arch::x86_64::*;
@@ -69,12 +70,17 @@ pub(super) fn takes(node: &Node) -> bool {
 }
 
 /// The variants that this processor can run, the fastest first.
-pub(super) fn available() -> impl Iterator<Item = Kernel> {
+pub(super) fn available(exact: bool) -> impl Iterator<Item = Kernel> {
     let has_avx512 = is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512dq")
         && is_x86_feature_detected!("avx512vl");
     let has_vnni = has_avx512 && is_x86_feature_detected!("avx512vnni");
-    let variants = [(has_vnni, with_vnni as Kernel), (has_avx512, with_avx512), (true, with_avx2)];
+    let variants = [
+        (has_vnni, with_vnni as Kernel),
+        (has_avx512 && !exact, floats::multiply),
+        (has_avx512, with_avx512),
+        (true, with_avx2),
+    ];
     variants.into_iter().filter_map(|(runs_here, kernel)| runs_here.then_some(kernel))
 }
 

@@ -90,7 +90,7 @@ fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
         (sys::GGML_TYPE_F32, matmul::row_by_row, 10),
     ];
     for (kind, kernel, length) in own.chain(others) {
-        let (mut graph, rows) = (Graph::new(), 44);
+        let (mut graph, rows) = (Graph::new(), 64);
         let (weights, mut tokens) = (graph.values(length * rows), graph.values(length * 100));
         tokens[..length].fill(0.0);
         let weights = graph.tensor(kind, [length, rows, 1, 1], &weights);
@@ -98,7 +98,7 @@ fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
             tokens.chunks(length).flat_map(|token| graph.multiply(weights, token, None, 1));
         let expected: Vec<_> = one_by_one.collect();
         for (count, threads) in
-            [(1, 1), (2, 2), (3, 3), (7, 1), (13, 2), (33, 4), (100, 2), (100, 3)]
+            [(1, 1), (2, 2), (3, 3), (7, 1), (13, 2), (33, 4), (100, 1), (100, 2), (100, 3)]
         {
             let found = graph.multiply(weights, &tokens[..count * length], Some(kernel), threads);
             assert!(found == expected[..count * rows], "type {kind}, {count} tokens");

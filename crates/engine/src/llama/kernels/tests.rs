@@ -89,8 +89,10 @@ fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
         (sys::GGML_TYPE_F16, matmul::row_by_row, 72),
         (sys::GGML_TYPE_F32, matmul::row_by_row, 10),
     ];
-    for (kind, kernel, length) in own.chain(others) {
-        let (mut graph, rows) = (Graph::new(), 64);
+    // 44 rows split unevenly among workers, and 64 would reach `floats` if exact mode allowed it.
+    let cases = own.chain(others).flat_map(|case| [(case, 44), (case, 64)]);
+    for ((kind, kernel, length), rows) in cases {
+        let mut graph = Graph::new();
         let (weights, mut tokens) = (graph.values(length * rows), graph.values(length * 100));
         tokens[..length].fill(0.0);
         let weights = graph.tensor(kind, [length, rows, 1, 1], &weights);

@@ -47,6 +47,42 @@ fn ten_times_a_bodys_limits_gets_a_clear_refusal() {
 }
 
 #[test]
+fn a_reply_that_leaves_the_body_unread_arrives_and_says_that_it_is_the_last() {
+    let server = Server::configured(&key("a", ""));
+    let (with_key, large) = (("authorization", "Bearer a"), vec![b' '; 20 << 20]);
+    for (method, path, header, status) in [
+        ("POST", "/v1/generate", ("authorization", "Bearer b"), 401),
+        ("POST", "/api/chat", ("authorization", "Bearer b"), 401),
+        ("POST", "/v1/generate", ("origin", "http://a.example"), 403),
+        ("POST", "/nowhere", with_key, 404),
+        ("PUT", "/v1/generate", with_key, 405),
+    ] {
+        for body in [&large[..], b"{}"] {
+            let response = server.send_with(method, path, &[header], body);
+            assert_eq!(response.status, status, "{path}");
+            assert_eq!(response.headers["connection"], "close", "{status}");
+        }
+    }
+    let asking = "POST /v1/generate HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n";
+    let answer = answer_to(&server, asking);
+    assert!(answer.starts_with("HTTP/1.1 401") && answer.contains("connection: close"), "{answer}");
+}
+
+#[test]
+fn a_connection_outlasts_a_request_that_was_read_whole() {
+    let server = Server::start();
+    let requests = [
+        "POST /v1/tokenize HTTP/1.1\r\nContent-Length: 2\r\n\r\n[]",
+        "POST /v1/tokenize HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n[]\r\n0\r\n\r\n",
+        "GET /nowhere HTTP/1.1\r\n\r\n",
+        "GET /health HTTP/1.1\r\nConnection: close\r\n\r\n",
+    ];
+    let answers = answer_to(&server, &requests.concat());
+    let statuses: Vec<_> = answers.split("HTTP/1.1 ").skip(1).map(|answer| &answer[..3]).collect();
+    assert_eq!(statuses, ["400", "400", "404", "200"]);
+}
+
+#[test]
 fn a_chat_has_a_limit_on_its_messages() {
     let (server, messages) = (Server::start(), vec![json!({"role": "user", "content": ""}); 4097]);
     for route in ["generate", "tokenize", "chat/completions"] {

@@ -59,6 +59,9 @@ impl Default for Limits {
 /// A request's line and headers.
 pub const MAX_HEAD_BYTES: usize = 64 << 10;
 
+/// For a client to finish sending a body that has been refused.
+pub const DISCARD_TIME: Duration = Duration::from_secs(5);
+
 /// Of lists and objects in a body. The JSON parser sets it.
 pub const MAX_NESTING: usize = 127;
 

@@ -145,7 +145,9 @@ impl Server {
         let request =
             headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let request = request.uri(format!("http://{}{path}", self.address)).body(body);
-        let (parts, body) = self.agent.run(request.unwrap()).unwrap().into_parts();
+        let response = self.agent.run(request.unwrap());
+        let failed = |error| panic!("{method} {path}: {error}; the log:\n{}", self.log());
+        let (parts, body) = response.unwrap_or_else(failed).into_parts();
         let mut text = String::new();
         body.into_reader().read_to_string(&mut text).unwrap();
         Response { status: parts.status.as_u16(), headers: parts.headers, body: text }

@@ -1,10 +1,7 @@
 //! A request's JSON, within the limits on size and time.
 
-use std::time::Duration;
-
 use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, Request};
-use axum::http::header::EXPECT;
 use http_body::Body as _;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
@@ -15,9 +12,6 @@ use tokio::time::timeout;
 use crate::error::{ApiError, Code};
 use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits, MAX_NESTING};
 use crate::service::Caller;
-
-/// Most clients read nothing until they have sent all, and would miss an earlier refusal.
-const DISCARD_TIME: Duration = Duration::from_millis(500);
 
 static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_AT_ONCE);
 
@@ -36,7 +30,7 @@ impl<S: Send + Sync> FromRequest<S> for JsonBytes {
         let (head, body) = request.into_parts();
         let stray = || ApiError::new(Code::Internal, "the request has no caller");
         let limits = &head.extensions.get::<Caller>().ok_or_else(stray)?.rules.limits;
-        let bytes = read(body, limits, head.headers.contains_key(EXPECT)).await?;
+        let bytes = read(body, limits).await?;
         let turn = match bytes.len() > LARGE_BODY_BYTES {
             true => LARGE_BODIES.acquire().await.ok(),
             false => None,
@@ -45,15 +39,16 @@ impl<S: Send + Sync> FromRequest<S> for JsonBytes {
     }
 }
 
-/// A client that `asks_first` sends nothing until the body is read.
-async fn read(mut body: Body, limits: &Limits, asks_first: bool) -> Result<Bytes, ApiError> {
+async fn read(body: Body, limits: &Limits) -> Result<Bytes, ApiError> {
     let most = limits.body_kb.get() as usize * 1024;
+    let too_large =
+        || ApiError::new(Code::TooLarge, format!("the body is over the limit of {most} bytes"));
     if body.size_hint().lower() > most as u64 {
-        return Err(too_large(if asks_first { Body::empty() } else { body }, most).await);
+        return Err(too_large());
     }
-    match timeout(limits.read_s.duration(), Limited::new(&mut body, most).collect()).await {
+    match timeout(limits.read_s.duration(), Limited::new(body, most).collect()).await {
         Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(body, most).await),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => {
             Err(ApiError::new(Code::InvalidRequest, format!("the body broke off: {error}")))
         }
@@ -62,12 +57,6 @@ async fn read(mut body: Body, limits: &Limits, asks_first: bool) -> Result<Bytes
             Err(ApiError::new(Code::TimedOut, message))
         }
     }
-}
-
-async fn too_large(mut rest: Body, most: usize) -> ApiError {
-    let discard = async { while let Some(Ok(_)) = rest.frame().await {} };
-    let _ = timeout(DISCARD_TIME, discard).await;
-    ApiError::new(Code::TooLarge, format!("the body is over the limit of {most} bytes"))
 }
 
 /// The entries of all lists and objects, where an empty one counts as one.

@@ -8,6 +8,7 @@ mod holding;
 mod observe;
 mod origins;
 mod page;
+mod unread;
 
 use std::sync::Arc;
 
@@ -47,6 +48,7 @@ fn router(service: &Arc<Service>) -> Router {
         .layer(origins::cors())
         .layer(from_fn(origins::check))
         .layer(from_fn(dialects::reshape_errors))
+        .layer(from_fn(unread::settle))
         .layer(from_fn_with_state(Arc::clone(service), observe::observe))
         .with_state(Arc::clone(service))
 }

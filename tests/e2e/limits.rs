@@ -66,6 +66,17 @@ fn a_reply_that_leaves_the_body_unread_arrives_and_says_that_it_is_the_last() {
     let asking = "POST /v1/generate HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n";
     let answer = answer_to(&server, asking);
     assert!(answer.starts_with("HTTP/1.1 401") && answer.contains("connection: close"), "{answer}");
+
+    let head = "POST /v1/generate HTTP/1.1\r\nAuthorization: Bearer a\r\nExpect: 100-continue\r\n\
+                Transfer-Encoding: chunked\r\n\r\n";
+    let chunk = format!("{:x}\r\n", large.len());
+    let (mut connection, mut answer) =
+        (TcpStream::connect(&server.address).unwrap(), String::new());
+    for part in [head.as_bytes(), chunk.as_bytes(), &large, b"\r\n0\r\n\r\n"] {
+        connection.write_all(part).unwrap();
+    }
+    connection.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains("HTTP/1.1 413"), "{answer}");
 }
 
 #[test]

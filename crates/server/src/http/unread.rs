@@ -20,27 +20,34 @@ use crate::limits::DISCARD_TIME;
 /// Makes such a reply the connection's last, and lets the client finish sending.
 pub async fn settle(request: Request, next: Next) -> Response {
     let (head, body) = request.into_parts();
-    let asks_first = head.headers.contains_key(EXPECT);
-    let shared = Arc::new(Mutex::new(body));
+    let shared =
+        Arc::new(Mutex::new(Rest { body, is_withheld: head.headers.contains_key(EXPECT) }));
     let request = Request::from_parts(head, Body::new(Lent(Arc::clone(&shared))));
     let mut response = next.run(request).await;
 
-    let mut rest = std::mem::take(&mut *shared.lock());
-    if rest.is_end_stream() {
+    let Rest { mut body, is_withheld } = std::mem::take(&mut *shared.lock());
+    if body.is_end_stream() {
         return response;
     }
     // Else a client would send its next request into a connection that is about to close.
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    // Most clients read nothing until they have sent all. One that asks would take a read for a yes.
-    if !asks_first {
-        let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+    // Most clients read nothing until they have sent all.
+    if !is_withheld {
+        let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
         tokio::spawn(timeout(DISCARD_TIME, discard));
     }
     response
 }
 
+#[derive(Default)]
+struct Rest {
+    body: Body,
+    /// The client waits for `100 Continue`, which the first read sends.
+    is_withheld: bool,
+}
+
 /// A body whose rest stays with the lender.
-struct Lent(Arc<Mutex<Body>>);
+struct Lent(Arc<Mutex<Rest>>);
 
 impl http_body::Body for Lent {
     type Data = Bytes;
@@ -50,16 +57,17 @@ impl http_body::Body for Lent {
         self: Pin<&mut Self>,
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let mut body = self.0.lock();
-        let frame = ready!(Pin::new(&mut *body).poll_frame(context));
+        let mut rest = self.0.lock();
+        rest.is_withheld = false;
+        let frame = ready!(Pin::new(&mut rest.body).poll_frame(context));
         if frame.is_none() {
             // A chunked body never says that it has ended.
-            *body = Body::empty();
+            rest.body = Body::empty();
         }
         Poll::Ready(frame)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.0.lock().size_hint()
+        self.0.lock().body.size_hint()
     }
 }

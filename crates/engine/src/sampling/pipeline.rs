@@ -67,7 +67,7 @@ impl Pipeline {
                 pacing: DraftPacing::default(),
                 spent: Duration::ZERO,
             };
-            let call = Call::begin(0, &mut emitted);
+            let call = Call { position: 0, emitted: &mut emitted, began: Instant::now() };
             let outcome = link.stage.start(start).outcome().await;
             call.end(&mut link, outcome)?;
             links.push(link);
@@ -99,8 +99,7 @@ impl Pipeline {
             if length == 0 {
                 continue;
             }
-            give_way(self.turn_began).await;
-            let call = Call::begin(self.position, &mut self.emitted);
+            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = link.stage.draft().outcome().await;
             let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
             link.pacing.answered(!guess.is_empty());
@@ -147,8 +146,7 @@ impl Pipeline {
             if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
                 self.logits.restore(token, logit);
             }
-            give_way(self.turn_began).await;
-            let call = Call::begin(self.position + 1, &mut self.emitted);
+            let call = Call::begin(self.turn_began, self.position + 1, &mut self.emitted).await;
             let outcome = link.stage.step(&mut self.logits).outcome().await;
             call.end(link, outcome)?;
             let values = self.logits.values();
@@ -177,8 +175,7 @@ impl Pipeline {
         self.position += 1;
         let mut winner = Verdict::Proceed { hold: 0 };
         for link in &mut self.links {
-            give_way(self.turn_began).await;
-            let call = Call::begin(self.position, &mut self.emitted);
+            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = link.stage.accept(token).outcome().await;
             let outcome = outcome.and_then(|verdict| link.record(verdict));
             winner = std::cmp::max_by_key(winner, call.end(link, outcome)?, precedence);
@@ -215,8 +212,7 @@ impl Pipeline {
         tell: impl Fn(&mut dyn Stage) -> Work<'_, ()>,
     ) -> Result<(), Error> {
         for link in &mut self.links {
-            give_way(self.turn_began).await;
-            let call = Call::begin(self.position, &mut self.emitted);
+            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = tell(link.stage.as_mut()).outcome().await;
             call.end(link, outcome)?;
         }
@@ -224,11 +220,14 @@ impl Pipeline {
     }
 }
 
-/// Comes before each call, because many that are quick add up to a slow turn.
-pub(crate) async fn give_way(turn_began: Instant) {
-    if turn_began.elapsed() > QUICK_TURN {
-        future::yield_now().await;
+/// Yields in a slow turn, which many quick calls can add up to. Returns the time at which it goes on.
+pub(crate) async fn give_way(turn_began: Instant) -> Instant {
+    let now = Instant::now();
+    if now - turn_began <= QUICK_TURN {
+        return now;
     }
+    future::yield_now().await;
+    Instant::now()
 }
 
 fn known(guess: Vec<Token>, vocabulary: &Vocabulary) -> Result<Vec<Token>, StageError> {
@@ -255,8 +254,8 @@ impl Link {
 }
 
 impl<'a> Call<'a> {
-    fn begin(position: usize, emitted: &'a mut Vec<Emitted>) -> Self {
-        Self { position, emitted, began: Instant::now() }
+    async fn begin(turn_began: Instant, position: usize, emitted: &'a mut Vec<Emitted>) -> Self {
+        Self { position, emitted, began: give_way(turn_began).await }
     }
 
     fn end<T>(self, link: &mut Link, outcome: Result<T, StageError>) -> Result<T, Error> {

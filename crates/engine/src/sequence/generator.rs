@@ -144,6 +144,7 @@ impl Generator {
         {
             kept += 1;
             progress.usage.kept_draft_tokens += 1;
+            // For a pipeline without stages, which makes no call.
             give_way(began).await;
         }
         self.pipeline.rate_draft(progress.draft.len(), kept, progress.tokens.last().copied());

@@ -32,9 +32,10 @@ pub(super) fn traits(kind: sys::ggml_type) -> &'static sys::ggml_type_traits_cpu
 
 /// A worker's tokens, and its place among the workers that share the weights' rows for them.
 ///
-/// Each worker converts the activations that it needs, so a large batch is split by tokens first.
-pub(super) fn split(worker: Worker, tokens: usize) -> (Range<usize>, Worker) {
-    let most = (tokens / PANEL_TOKENS).clamp(1, worker.count);
+/// Each worker converts the activations that it needs, so a large batch is split by tokens first, into
+/// groups of `fewest` or more.
+pub(super) fn split(worker: Worker, tokens: usize, fewest: usize) -> (Range<usize>, Worker) {
+    let most = (tokens / fewest).clamp(1, worker.count);
     let groups = (1..=most).rfind(|groups| worker.count.is_multiple_of(*groups)).unwrap_or(1);
     let group = Worker { index: worker.index % groups, count: groups };
     (group.share(tokens), Worker { index: worker.index / groups, count: worker.count / groups })
@@ -56,7 +57,7 @@ pub(super) unsafe fn row_by_row(node: &Node, worker: Worker) {
     let convert = traits(operand).from_float.expect("`takes` checked");
     // SAFETY: a row of the weights is a whole number of blocks, of the operand's type too.
     let words = unsafe { sys::ggml_row_size(operand, length as i64) }.div_ceil(8);
-    let (tokens, worker) = split(worker, activations.sizes[1]);
+    let (tokens, worker) = split(worker, activations.sizes[1], PANEL_TOKENS);
 
     CONVERTED.with_borrow_mut(|converted| {
         converted.resize(converted.len().max(words * PANEL_TOKENS), 0);

@@ -122,9 +122,15 @@ fn outside_exact_mode_a_product_of_whole_numbers_is_their_sum() {
         values
     };
     for kernel in q8_0::available(false) {
-        for (rows, count, threads) in
-            [(64, 64, 1), (192, 131, 2), (128, 200, 3), (128, 9, 2), (44, 70, 1)]
-        {
+        for (rows, count, threads) in [
+            (64, 64, 1),
+            (192, 131, 2),
+            (128, 200, 3),
+            (192, 131, 4),
+            (128, 70, 3),
+            (128, 9, 2),
+            (44, 70, 1),
+        ] {
             let mut graph = Graph::new();
             let (weights, tokens) =
                 (whole_numbers(&mut graph, rows), whole_numbers(&mut graph, count));

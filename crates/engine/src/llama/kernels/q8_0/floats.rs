@@ -7,6 +7,7 @@ use std::arch::x86_64::*;
 use std::array::from_fn;
 use std::cell::RefCell;
 
+use super::super::matmul;
 use super::super::tensor::{Node, Worker};
 use super::{BLOCK_VALUES, Block, with_avx512};
 
@@ -28,14 +29,14 @@ pub(super) unsafe fn multiply(node: &Node, worker: Worker) {
     thread_local!(static TILE: RefCell<Vec<Column>> = const { RefCell::new(Vec::new()) });
     let ([weights, activations], output) = (node.inputs().expect("`takes` checked"), node.output());
     let ([length, rows, ..], count) = (weights.sizes, activations.sizes[1]);
-    if count < FEWEST_TOKENS * worker.count || !rows.is_multiple_of(ROWS) {
+    if count < FEWEST_TOKENS || !rows.is_multiple_of(ROWS) {
         // SAFETY: it has the same requirements.
         return unsafe { with_avx512(node, worker) };
     }
-    let tokens = worker.share(count);
+    let (tokens, worker) = matmul::split(worker, count, FEWEST_TOKENS);
     let mut tile = TILE.take();
     tile.resize(length, [_mm512_setzero_ps(); REGISTERS]);
-    for row in (0..rows).step_by(ROWS) {
+    for row in worker.share(rows / ROWS).map(|tile| tile * ROWS) {
         for register in 0..REGISTERS {
             let rows = from_fn(|lane| weights.row([row + register * LANES + lane, 0, 0]));
             // SAFETY: these rows exist, with a value for each column.

@@ -108,7 +108,7 @@ unsafe fn multiply<S: Simd, const WIDEST: usize>(node: &Node, worker: Worker) {
     thread_local!(static PANEL: RefCell<Vec<Activations>> = const { RefCell::new(Vec::new()) });
     let ([weights, activations], output) = (node.inputs().expect("`takes` checked"), node.output());
     let blocks = weights.sizes[0] / BLOCK_VALUES;
-    let (tokens, worker) = matmul::split(worker, activations.sizes[1]);
+    let (tokens, worker) = matmul::split(worker, activations.sizes[1], matmul::PANEL_TOKENS);
     let at = |row| weights.row([row, 0, 0]);
     let prefetch = *PREFETCH;
     // Taken out, because a closure would lose this function's instruction set.

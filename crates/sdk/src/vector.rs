@@ -20,11 +20,13 @@ const BITS: [u32; 32] = {
 
 pub(crate) fn highest(values: &[f32]) -> f32 {
     let higher = |a: f32, b: f32| if a < b { b } else { a };
-    let (rows, rest) = values.as_chunks::<LANES>();
+    // Four rows a round, because the check of the clock keeps the lanes in memory between rounds.
+    let (rounds, rest) = values.as_chunks::<{ 4 * LANES }>();
     let mut lanes = [BANNED; LANES];
-    for row in rows {
+    for round in rounds {
         for lane in 0..LANES {
-            lanes[lane] = higher(lanes[lane], row[lane]);
+            let [a, b, c, d] = [0, 1, 2, 3].map(|row| round[row * LANES + lane]);
+            lanes[lane] = higher(lanes[lane], higher(higher(a, b), higher(c, d)));
         }
     }
     lanes.iter().chain(rest).copied().fold(BANNED, higher)
@@ -136,4 +138,16 @@ pub(crate) fn mask(values: &mut [f32], words: &[u32]) {
         }
     }
     mask_block(rest, words.last().copied().unwrap_or(0));
+}
+
+#[test]
+fn the_highest_is_found_in_any_place() {
+    assert_eq!(highest(&[]), BANNED);
+    for length in [1, 15, 63, 64, 65, 200] {
+        for place in 0..length {
+            let mut values: Vec<_> = (0..length).map(|index| [-2.0, BANNED][index % 2]).collect();
+            values[place] = -1.0;
+            assert_eq!(highest(&values), -1.0, "{place} of {length}");
+        }
+    }
 }

@@ -36,10 +36,12 @@ def share_of_a_token(setup: Setup, server: Logitbox, work: str, job: Job, bound:
 def plugin_costs(setup: Setup) -> Iterator[Row]:
     few = replace(STORY, plugins=[{"name": "min-tokens", "params": {"count": 1000}}])
     every = replace(STORY, plugins=[{"name": "rescale"}])
+    mapped = replace(STORY, plugins=[{"name": "rescale", "params": {"map": True}}])
     with setup.ours() as ours:
         for work, job, bound in (
             ("A plugin that changes a few logits", few, 0.5),
             ("A plugin that rewrites every logit", every, 2),
+            ("The same with the kit's `map`", mapped, 2),
             ("`json`, without drafts", replace(INVOICE, draft=False), 2),
         ):
             yield share_of_a_token(setup, ours, work, job, bound)

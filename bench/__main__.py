@@ -11,6 +11,8 @@ from .servers import LOGITBOX
 from .suites import SUITES
 
 MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
+# The other suites' ratios go past 100, and would dwarf these.
+CHARTED = ("generation", "prompts", "drafts")
 
 
 def main() -> None:
@@ -34,7 +36,8 @@ def main() -> None:
         print(f"\n### SmolLM2-{size}\n\n{HEADER}", flush=True)
         for name in options.suites:
             for row in SUITES[name](setup):
-                rows.append(row)
+                if name in CHARTED:
+                    rows.append(row)
                 print(row.markdown(), flush=True)
     if options.chart:
         options.chart.write_text(chart(results))

@@ -130,6 +130,18 @@ def slow_plugin(setup: Setup) -> Iterator[Row]:
         work = "Gap between tokens beside a 200 ms plugin, 1 thread (ms)"
         yield Row(work, *pairs, "without it", at_most(2))
 
+        def mean_gap_ms(fills: bool) -> float:
+            plugin = {"name": "rogue", "params": {"fault": "fill-memory"}}
+            with ThreadPoolExecutor(1) as pool:
+                stream = pool.submit(ours.run, STORY)
+                while fills and not stream.done():
+                    ours.run(Job("a", tokens=1, plugins=[plugin]))
+            return stream.result().generating() / (STORY.tokens - 1) * 1000
+
+        pairs = setup.interleave(partial(mean_gap_ms, True), partial(mean_gap_ms, False))
+        work = "Mean gap beside plugins that fill 240 MB at once, 1 thread (ms)"
+        yield Row(work, *pairs, "without them")
+
 
 def memory(setup: Setup) -> Iterator[Row]:
     def peak_mb(server: Server) -> float:

@@ -18,8 +18,12 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use crate::LoadError;
+use crate::slicing::slice_long_writes;
 
 const CHECKSUM_BYTES: usize = 16;
+
+/// Goes up with each change to how plugins are rewritten, so that they are compiled again.
+const REWRITING: u32 = 1;
 
 pub(crate) struct Cache {
     folder: PathBuf,
@@ -32,7 +36,7 @@ impl Cache {
     pub fn new(folder: PathBuf, engine: &Engine) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        env!("CARGO_PKG_VERSION").hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), REWRITING).hash(&mut hasher);
         Self { folder, engine: engine.clone(), engine_hash: hasher.finish() }
     }
 
@@ -48,7 +52,7 @@ impl Cache {
         if let Ok(component) = self.read(&name) {
             return Ok(component);
         }
-        let compiled = Component::new(&self.engine, wasm()?);
+        let compiled = Component::new(&self.engine, slice_long_writes(&wasm()?)?);
         let compiled = compiled.map_err(|error| LoadError::NotWasm(format!("{error:#}")))?;
         // Read back, because a mapped file's pages are shared and can be paged out.
         let stored = self.write(&name, &compiled).and_then(|()| self.read(&name));

@@ -8,8 +8,8 @@ use std::time::Duration;
 /// Each tick takes a core from the model for 20 µs or more, so they are rare while plugins are quick.
 const CALM_TICK: Duration = Duration::from_millis(50);
 
-/// Once a tick has found a slow call. A tick is how long such a call can hold the model's thread.
-const ALERT_TICK: Duration = Duration::from_millis(5);
+/// Once a call was slow. A tick is how long such a call can hold the model's thread.
+pub(crate) const ALERT_TICK: Duration = Duration::from_millis(5);
 
 /// A minute's worth, so that a plugin can't win a calm tick more often.
 const ALERT_TICKS: u32 = 12_000;

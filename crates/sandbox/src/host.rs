@@ -11,7 +11,7 @@ use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err
 use crate::Limits;
 use crate::bindings::host;
 use crate::budget::Share;
-use crate::clock::{Clock, Ticking};
+use crate::clock::{ALERT_TICK, Clock, Ticking};
 use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
 use crate::spellings::Spellings;
 
@@ -126,19 +126,29 @@ impl Host {
 
     /// Runs at each tick of the clock that finds the plugin running.
     pub fn on_tick(&self) -> Result<UpdateDeadline> {
-        let is_slow = self.call_began.elapsed() >= QUICK_CALL;
+        let spent = self.call_began.elapsed();
+        let is_slow = spent >= QUICK_CALL;
         if is_slow && self.call.may_run_on_model_thread() {
             self.clock.alert();
         }
-        self.check_time()?;
+        self.check_time(spent)?;
         Ok(if is_slow { UpdateDeadline::Yield(1) } else { UpdateDeadline::Continue(1) })
     }
 
+    /// Runs after each call, which can begin and end between two ticks.
+    pub fn on_return(&self) -> Result<()> {
+        let spent = self.call_began.elapsed();
+        if spent >= ALERT_TICK && self.call.may_run_on_model_thread() {
+            self.clock.alert();
+        }
+        self.check_time(spent)
+    }
+
     /// Time on the wall clock, so that time inside host calls counts.
-    pub fn check_time(&self) -> Result<()> {
+    fn check_time(&self, spent: Duration) -> Result<()> {
         let (setting, limit) = self.call.time_limit(&self.limits);
         let allowed = Duration::from_millis(limit.get().into());
-        ensure!(self.call_began.elapsed() <= allowed, "it ran past {setting} = {limit}");
+        ensure!(spent <= allowed, "it ran past {setting} = {limit}");
         Ok(())
     }
 
@@ -192,7 +202,7 @@ impl host::Host for Host {
         ensure!(within, "it passed more than tokenize_kb = {limit}");
         let tokenizer = Arc::clone(self.tokenizer()?);
         let tokens = self.spellings.spell(&tokenizer, text);
-        self.check_time()?;
+        self.check_time(self.call_began.elapsed())?;
         Ok(tokens)
     }
 
@@ -270,16 +280,35 @@ fn grow(
     Some(true)
 }
 
-#[test]
-fn a_slow_call_yields_and_alerts_the_clock_if_it_can_hold_the_model() {
-    let clock = Clock::start(wasmtime::Engine::default()).unwrap();
-    let limits =
-        Limits { step_ms: NonZeroU32::MAX, start_ms: NonZeroU32::MAX, ..Limits::default() };
-    let mut host = Host::new("slow".into(), limits, None, &clock);
-    for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host_in(call: Call, milliseconds: u64) -> Host {
+        let clock = Clock::start(wasmtime::Engine::default()).unwrap();
+        let limits =
+            Limits { step_ms: NonZeroU32::MAX, start_ms: NonZeroU32::MAX, ..Limits::default() };
+        let mut host = Host::new("slow".into(), limits, None, &clock);
         host.begin(call);
-        host.call_began -= Duration::from_millis(2);
-        assert!(matches!(host.on_tick(), Ok(UpdateDeadline::Yield(1))));
-        assert_eq!(host.clock.is_alert(), alerts, "{call:?}");
+        host.call_began -= Duration::from_millis(milliseconds);
+        host
+    }
+
+    #[test]
+    fn a_slow_call_yields_and_alerts_the_clock_if_it_can_hold_the_model() {
+        for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+            let host = host_in(call, 2);
+            assert!(matches!(host.on_tick(), Ok(UpdateDeadline::Yield(1))));
+            assert_eq!(host.clock.is_alert(), alerts, "{call:?}");
+        }
+    }
+
+    #[test]
+    fn a_slow_call_that_no_tick_found_alerts_the_clock_too() {
+        for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+            let host = host_in(call, 25);
+            host.on_return().unwrap();
+            assert_eq!(host.clock.is_alert(), alerts, "{call:?}");
+        }
     }
 }

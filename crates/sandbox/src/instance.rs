@@ -58,8 +58,8 @@ impl Instance {
 /// Turns the last call's trap, limit or unreadable value into one line, and logs where it happened.
 pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> Result<T, String> {
     let host = store.data();
-    // A call can begin and end between two ticks.
-    result.and_then(|value| host.check_time().map(|()| value)).map_err(|error| {
+    let in_time = host.on_return();
+    result.and_then(|value| in_time.map(|()| value)).map_err(|error| {
         let root = error.root_cause().to_string();
         let cause = match (&host.panic, error.downcast_ref::<Trap>()) {
             (Some(message), _) => format!("it {}", message.replace('\n', " ")),

@@ -17,6 +17,7 @@ mod limits;
 mod manifest;
 mod plugin;
 mod runtime;
+mod slicing;
 mod snapshot;
 mod spellings;
 mod stage;

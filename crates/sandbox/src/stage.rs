@@ -1,5 +1,7 @@
 //! A plugin as the pipeline sees it.
 
+use std::thread;
+
 use logitbox_engine::{
     BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
 };
@@ -10,6 +12,9 @@ use crate::error::abridge;
 use crate::host::Call;
 use crate::instance::{Instance, explained, flatten};
 use crate::{Account, PreparedPlugin};
+
+/// Giving back more memory than this takes milliseconds.
+const QUICKLY_FREED_BYTES: usize = 32 << 20;
 
 pub(crate) struct PluginStage {
     plugin: PreparedPlugin,
@@ -55,6 +60,17 @@ impl PluginStage {
                     false => Err(format!("it took back more than rewound_tokens = {limit}")),
                 }
             }
+        }
+    }
+}
+
+impl Drop for PluginStage {
+    /// This runs on the model's thread.
+    fn drop(&mut self) {
+        let is_large = |i: &mut Instance| i.store.data().memory_bytes > QUICKLY_FREED_BYTES;
+        if let Some(instance) = self.instance.take_if(is_large) {
+            // Without a thread, it is freed here.
+            let _ = thread::Builder::new().name("plugin-free".into()).spawn(|| drop(instance));
         }
     }
 }

@@ -46,6 +46,7 @@ fn misbehave(call: &str) -> Result<(), String> {
         "loop-in-host" => forever(&|| drop(host::tokenize(&"ab ".repeat(3000)))),
         "recurse" => drop(black_box(recurse(0)).to_string()),
         "eat-memory" => forever(&|| std::mem::forget(black_box(vec![0u8; 16 << 20]))),
+        "fill-memory" => std::mem::forget(black_box(vec![1u8; 240 << 20])),
         "flood-emit" => forever(&|| host::emit("1")),
         "flood-log" => forever(&|| host::log("")),
         "emit-list" => host::emit(&format!("[\n{}0]", "0,".repeat(500_000))),

@@ -25,8 +25,9 @@ pub(crate) fn highest(values: &[f32]) -> f32 {
     let mut lanes = [BANNED; LANES];
     for round in rounds {
         for lane in 0..LANES {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|row| round[row * LANES + lane]);
-            lanes[lane] = higher(lanes[lane], higher(higher(a, b), higher(c, d)));
+            // One after another, so that a NaN is only ever the second of a pair, and is skipped.
+            let column = [0, 1, 2, 3].map(|row| round[row * LANES + lane]);
+            lanes[lane] = column.into_iter().fold(lanes[lane], higher);
         }
     }
     lanes.iter().chain(rest).copied().fold(BANNED, higher)
@@ -145,7 +146,8 @@ fn the_highest_is_found_in_any_place() {
     assert_eq!(highest(&[]), BANNED);
     for length in [1, 15, 63, 64, 65, 200] {
         for place in 0..length {
-            let mut values: Vec<_> = (0..length).map(|index| [-2.0, BANNED][index % 2]).collect();
+            let others = [-2.0, BANNED, f32::NAN].into_iter().cycle();
+            let mut values: Vec<_> = others.take(length).collect();
             values[place] = -1.0;
             assert_eq!(highest(&values), -1.0, "{place} of {length}");
         }

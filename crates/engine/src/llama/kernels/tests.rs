@@ -82,7 +82,9 @@ impl Drop for Graph {
 
 #[test]
 fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
-    let own = q8_0::available(true).map(|kernel| (sys::GGML_TYPE_Q8_0, kernel, 576));
+    // The longer rows are past those that `widened` takes.
+    let own = q8_0::available(true)
+        .flat_map(|kernel| [576, 2592].map(|length| (sys::GGML_TYPE_Q8_0, kernel, length)));
     let others: [(_, Kernel, usize); 4] = [
         (sys::GGML_TYPE_Q8_0, matmul::row_by_row, 32),
         (sys::GGML_TYPE_Q4_K, matmul::row_by_row, 512),
@@ -100,7 +102,7 @@ fn a_product_of_any_batch_has_the_bits_that_llama_cpp_gives_one_token() {
             tokens.chunks(length).flat_map(|token| graph.multiply(weights, token, None, 1));
         let expected: Vec<_> = one_by_one.collect();
         for (count, threads) in
-            [(1, 1), (2, 2), (3, 3), (7, 1), (13, 2), (33, 4), (100, 1), (100, 2), (100, 3)]
+            [(1, 1), (2, 2), (3, 3), (4, 2), (7, 1), (13, 2), (33, 4), (100, 1), (100, 2), (100, 3)]
         {
             let found = graph.multiply(weights, &tokens[..count * length], Some(kernel), threads);
             assert!(found == expected[..count * rows], "type {kind}, {count} tokens");

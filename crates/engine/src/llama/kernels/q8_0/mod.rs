@@ -6,6 +6,7 @@
 
 mod floats;
 mod simd;
+mod widened;
 
 use std::arch::x86_64::*;
 use std::cell::RefCell;
@@ -34,6 +35,20 @@ enum Prefetch {
     NonTemporal,
 }
 
+impl Prefetch {
+    #[inline(always)]
+    fn line(self, address: *const i8) {
+        // SAFETY: every x86-64 has SSE, and a prefetch may point anywhere.
+        unsafe {
+            match self {
+                Self::Nothing => {}
+                Self::Plain => _mm_prefetch::<_MM_HINT_T0>(address),
+                Self::NonTemporal => _mm_prefetch::<_MM_HINT_NTA>(address),
+            }
+        }
+    }
+}
+
 /// An Intel core drops a non-temporal line before its turn and reads it again, at less than half the speed.
 static PREFETCH: LazyLock<Prefetch> = LazyLock::new(|| {
     let vendor = __cpuid(0);
@@ -50,6 +65,21 @@ struct Block {
     /// An `f16`.
     scale: i16,
     values: [i8; BLOCK_VALUES],
+}
+
+impl Block {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn load(&self) -> __m256i {
+        // SAFETY: reads the 32 values.
+        unsafe { _mm256_loadu_si256(self.values.as_ptr().cast()) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "f16c")]
+    fn scale(&self) -> f32 {
+        _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(self.scale)))
+    }
 }
 
 /// A block of activations, with all that its products need worked out once.
@@ -87,7 +117,12 @@ pub(super) fn available(exact: bool) -> impl Iterator<Item = Kernel> {
 #[target_feature(enable = "avx2,fma,f16c")]
 unsafe fn with_avx2(node: &Node, worker: Worker) {
     // SAFETY: as for any `Kernel`, and `Kernels::new` found these instructions.
-    unsafe { multiply::<Avx2, 2>(node, worker) }
+    unsafe {
+        match widened::is_quicker_for(node) {
+            true => widened::multiply(node, worker),
+            false => multiply::<Avx2, 2>(node, worker),
+        }
+    }
 }
 
 #[target_feature(enable = "avx2,fma,f16c,avx512bw,avx512dq,avx512vl")]
@@ -147,22 +182,27 @@ unsafe fn multiply<S: Simd, const WIDEST: usize>(node: &Node, worker: Worker) {
 }
 
 /// With llama.cpp's quantiser, so that the products equal its own.
+///
+/// # Safety
+/// `row` must have the values of this many blocks for as long as the result lives.
+unsafe fn quantised(row: *const f32, blocks: usize) -> impl Iterator<Item = Block> {
+    let convert = matmul::traits(sys::GGML_TYPE_Q8_0).from_float.expect("Q8_0 has one");
+    (0..blocks).map(move |index| {
+        let (mut block, count) = (Block::default(), BLOCK_VALUES as i64);
+        // SAFETY: the row has this block's values, and `block` has room for them.
+        unsafe { convert(row.add(index * BLOCK_VALUES), (&raw mut block).cast(), count) };
+        block
+    })
+}
+
 #[target_feature(enable = "avx2,f16c")]
 unsafe fn quantise(row: *const f32, blocks: usize, panel: &mut Vec<Activations>) {
-    let convert = matmul::traits(sys::GGML_TYPE_Q8_0).from_float.expect("Q8_0 has one");
-    for index in 0..blocks {
-        let mut block = Block::default();
-        // SAFETY: the row has this block's values, and `block` has room for them.
-        let values = unsafe {
-            convert(row.add(index * BLOCK_VALUES), (&raw mut block).cast(), BLOCK_VALUES as i64);
-            _mm256_loadu_si256(block.values.as_ptr().cast())
-        };
+    // SAFETY: the caller's promise.
+    for block in unsafe { quantised(row, blocks) } {
+        let values = block.load();
         let pairs = _mm256_maddubs_epi16(_mm256_set1_epi8(1), values);
-        panel.push(Activations {
-            values,
-            correction: _mm256_madd_epi16(pairs, _mm256_set1_epi16(-128)),
-            scale: _mm_cvtss_f32(_mm_cvtph_ps(_mm_set1_epi16(block.scale))),
-        });
+        let correction = _mm256_madd_epi16(pairs, _mm256_set1_epi16(-128));
+        panel.push(Activations { values, correction, scale: block.scale() });
     }
 }
 
@@ -181,20 +221,14 @@ impl Tile<'_> {
     #[inline(always)]
     unsafe fn compute<S: Simd, const TOKENS: usize>(&self) -> usize {
         assert!(self.activations.len() >= TOKENS * self.blocks);
-        // SAFETY: every row has `blocks` blocks, the caller has the instructions, and a prefetch may
-        // point anywhere.
+        // SAFETY: every row has `blocks` blocks, and the caller has the instructions.
         unsafe {
             let mut sums = [S::zero(); TOKENS];
             for block in 0..self.blocks {
                 // Rows follow each other in memory, so this walks ahead at the tile's own pace.
                 let ahead = self.weights[0].wrapping_add(block * TILE_ROWS).cast::<i8>();
                 for line in [0, 64, 128] {
-                    let line = ahead.wrapping_add(PREFETCH_BYTES + line);
-                    match self.prefetch {
-                        Prefetch::Nothing => {}
-                        Prefetch::Plain => _mm_prefetch::<_MM_HINT_T0>(line),
-                        Prefetch::NonTemporal => _mm_prefetch::<_MM_HINT_NTA>(line),
-                    }
+                    self.prefetch.line(ahead.wrapping_add(PREFETCH_BYTES + line));
                 }
                 let [a, b, c, d] = self.weights;
                 let weights =

@@ -14,13 +14,6 @@ pub(super) trait Simd {
     unsafe fn lanes(sums: Self::Sums) -> [__m256; TILE_ROWS];
 }
 
-#[inline]
-#[target_feature(enable = "avx2")]
-fn values(block: &Block) -> __m256i {
-    // SAFETY: reads the 32 values.
-    unsafe { _mm256_loadu_si256(block.values.as_ptr().cast()) }
-}
-
 /// A row per register.
 pub(super) struct Avx2;
 
@@ -37,7 +30,7 @@ impl Simd for Avx2 {
     #[inline]
     #[target_feature(enable = "avx2,f16c")]
     unsafe fn load([a, b, c, d]: [&Block; TILE_ROWS]) -> Self::Weights {
-        let load = |block: &Block| (values(block), _mm256_cvtph_ps(_mm_set1_epi16(block.scale)));
+        let load = |block: &Block| (block.load(), _mm256_cvtph_ps(_mm_set1_epi16(block.scale)));
         [load(a), load(b), load(c), load(d)]
     }
 
@@ -64,7 +57,7 @@ impl Simd for Avx2 {
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn pair(low: &Block, high: &Block) -> (__m512i, __m512) {
-    let values = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(values(low)), values(high));
+    let values = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low.load()), high.load());
     let scales = _mm256_set_m128i(_mm_set1_epi16(high.scale), _mm_set1_epi16(low.scale));
     (values, _mm512_cvtph_ps(scales))
 }

@@ -119,11 +119,12 @@ wasm_cargo() {
         --target wasm32-unknown-unknown "$@"
 }
 
+# Arguments go to cargo. Each binary takes minutes to link, so name it where one will do.
 build_with_test_plugins() {
     setup_build_tools
     setup_python
     "$root/scripts/build-plugins" --check >&2
-    (cd "$root" && cargo build --locked --release --workspace)
+    (cd "$root" && cargo build --locked --release --workspace "$@")
 }
 
 # For a binary that leaves this machine: not tied to its processor, and without its folders' names.

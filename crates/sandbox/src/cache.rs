@@ -120,3 +120,24 @@ fn checksum(name: &str, mut artefact: impl BufRead) -> io::Result<[u8; CHECKSUM_
     }
     Ok(hash.finish_128().to_le_bytes())
 }
+
+#[test]
+fn what_it_compiles_checks_the_clock_within_a_long_fill() {
+    use wasmtime::{Config, Store, UpdateDeadline, component::Linker};
+
+    let fills_8_mb = "(component \
+        (core module $m (memory 128) \
+          (func $fill (memory.fill (i32.const 0) (i32.const 7) (i32.const 0x800000))) (start $fill)) \
+        (core instance (instantiate $m)))";
+    let engine = Engine::new(Config::new().epoch_interruption(true)).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::new(folder.path().into(), &engine);
+    let component = cache.get_or_compile(&[], || Ok(wat::parse_str(fills_8_mb).unwrap())).unwrap();
+    let mut store = Store::new(&engine, 0);
+    store.epoch_deadline_callback(|mut store| {
+        *store.data_mut() += 1;
+        Ok(UpdateDeadline::Continue(0))
+    });
+    Linker::new(&engine).instantiate(&mut store, &component).unwrap();
+    assert!(*store.data() >= 8, "{}", store.data());
+}

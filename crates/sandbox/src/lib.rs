@@ -11,6 +11,7 @@ mod contract;
 mod error;
 mod fixed;
 mod format;
+mod freeing;
 mod host;
 mod instance;
 mod limits;

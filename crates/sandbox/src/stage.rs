@@ -1,7 +1,5 @@
 //! A plugin as the pipeline sees it.
 
-use std::thread;
-
 use logitbox_engine::{
     BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
 };
@@ -9,12 +7,10 @@ use serde_json::value::RawValue;
 
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
+use crate::freeing::free;
 use crate::host::Call;
 use crate::instance::{Instance, explained, flatten};
 use crate::{Account, PreparedPlugin};
-
-/// Giving back more memory than this takes milliseconds.
-const QUICKLY_FREED_BYTES: usize = 32 << 20;
 
 pub(crate) struct PluginStage {
     plugin: PreparedPlugin,
@@ -65,12 +61,10 @@ impl PluginStage {
 }
 
 impl Drop for PluginStage {
-    /// This runs on the model's thread.
     fn drop(&mut self) {
-        let is_large = |i: &mut Instance| i.store.data().memory_bytes > QUICKLY_FREED_BYTES;
-        if let Some(instance) = self.instance.take_if(is_large) {
-            // Without a thread, it is freed here.
-            let _ = thread::Builder::new().name("plugin-free".into()).spawn(|| drop(instance));
+        if let Some(instance) = self.instance.take() {
+            let bytes = instance.store.data().memory_bytes;
+            free(instance, bytes);
         }
     }
 }

@@ -63,6 +63,25 @@ fn the_real_model_is_exact_with_short_and_long_prompts() {
 }
 
 #[test]
+fn it_is_exact_among_seven_streams_that_run_from_before_to_after() {
+    let server = Server::configured("parallel = 8");
+    let running = || server.metric(r#"running_sequences{model="test"}"#);
+    let logprobs = |length| {
+        server.generate(&with(request(prompt(length)), json!({"cache": false})))["logprobs"].take()
+    };
+    let alone = [20, 200, 1200].map(logprobs);
+
+    // The bias keeps the end token away, so these last for thousands of passes.
+    let long = json!({"stream": true, "max_tokens": 3900, "logit_bias": {"500": 100}});
+    let _streams = Vec::from_iter(
+        (1..=7).map(|index| server.open(&with(long.clone(), json!({"prompt": prompt(9 * index)})))),
+    );
+    eventually(|| (running() == 7.0).then_some(()));
+    assert!([20, 200, 1200].map(logprobs) == alone);
+    assert!(running() >= 7.0, "a neighbour ended early");
+}
+
+#[test]
 fn so_is_a_model_with_other_weights_than_q8_0() {
     let model = tiny_model::write(Kind::Plain);
     let prompt =

@@ -12,6 +12,7 @@ use std::thread::{self, JoinHandle, Thread};
 use embedding::Embedder;
 pub use generation::Generation;
 pub use options::ModelOptions;
+pub(crate) use options::usable_cores;
 
 use crate::admission::Admissions;
 use crate::limits::MAX_PARALLEL;

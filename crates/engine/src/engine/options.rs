@@ -40,4 +40,16 @@ impl ModelOptions {
     pub fn window(&self, trained: usize) -> usize {
         self.context.map_or(DEFAULT_WINDOW.min(trained), NonZeroUsize::get)
     }
+
+    /// The threads of a pass that has the cores to itself.
+    pub fn thread_count(&self) -> usize {
+        // Two threads on one core only wait for each other.
+        let default = || num_cpus::get_physical().min(usable_cores());
+        self.threads.map_or_else(default, NonZeroUsize::get)
+    }
+}
+
+/// This respects the affinity mask and a container's quota.
+pub(crate) fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

@@ -1,6 +1,5 @@
 //! A llama.cpp context with its batch, and the threads that run its passes.
 
-use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,6 +9,7 @@ use llama_cpp_sys_2 as sys;
 use super::Model;
 use super::log::with_reason;
 use crate::ModelOptions;
+use crate::engine::usable_cores;
 use crate::scheduler::BatchEntry;
 
 /// ggml's own limit.
@@ -39,11 +39,7 @@ impl Context {
         capacity: usize,
         configure: impl FnOnce(&mut sys::llama_context_params),
     ) -> Result<Self, String> {
-        // This respects the affinity mask and a container's quota.
-        let usable_cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        // Two threads on one core only wait for each other.
-        let default_threads = || num_cpus::get_physical().min(usable_cores);
-        let threads = options.threads.map_or_else(default_threads, NonZeroUsize::get);
+        let (threads, usable_cores) = (options.thread_count(), usable_cores());
         if threads > MAX_THREADS {
             return Err(format!("threads is {threads}, not 1 to {MAX_THREADS}"));
         }

@@ -32,7 +32,8 @@ impl Model {
         let engine = Engine::load(&path, &listing.options)?;
         let file = Mutex::new((File::open(&path)?, None));
         let (context, exact) = (engine.window(), engine.is_exact());
-        tracing::info!(model = name, context, parallel, exact, "loaded");
+        let threads = listing.options.thread_count();
+        tracing::info!(model = name, context, parallel, threads, exact, "loaded");
         Ok(Self { name, engine, parallel, plugins: Mutex::default(), file })
     }
 

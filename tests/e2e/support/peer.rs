@@ -17,7 +17,8 @@ pub fn llama_server(model: &Path, flags: &[&str]) -> Server {
     command.arg("--model").arg(model).args(flags).args(["--threads", "1", "--parallel", "2"]);
     command.args(["--host", "127.0.0.1", "--port", &address.port().to_string()]);
     let process = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let server = Server::of(process, address.to_string());
+    // It promises to keep a stream's connection, and then closes it.
+    let server = Server::of(process, address.to_string()).without_keep_alive();
     eventually(|| TcpStream::connect(address).ok());
     eventually(|| (server.send("GET", "/health", None, b"").status == 200).then_some(()));
     server

@@ -7,6 +7,9 @@ use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ureq::config::ConfigBuilder;
+use ureq::typestate::AgentScope;
+
 use super::{ConfigFile, Value, built_plugin, eventually, json, model_file, succeeds, with};
 
 pub struct Server {
@@ -15,6 +18,11 @@ pub struct Server {
     log: Arc<Mutex<String>>,
     agent: ureq::Agent,
     config: Option<ConfigFile>,
+}
+
+fn client() -> ConfigBuilder<AgentScope> {
+    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    config.timeout_global(Some(Duration::from_secs(300)))
 }
 
 #[derive(Debug)]
@@ -107,9 +115,13 @@ impl Server {
 
     /// It is killed when this is dropped.
     pub fn of(process: Child, address: String) -> Self {
-        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(Duration::from_secs(300))).build().into();
+        let agent = client().build().into();
         Self { process, address, log: Arc::default(), agent, config: None }
+    }
+
+    pub fn without_keep_alive(mut self) -> Self {
+        self.agent = client().max_idle_connections(0).build().into();
+        self
     }
 
     pub fn peak_memory_mb(&self) -> usize {

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from typing import Any, Self
 
 Json = dict[str, Any]
 
-LOGITBOX = Path("target/release/logitbox")
+LOGITBOX = Path(os.environ.get("LOGITBOX_BINARY", "target/release/logitbox"))
 GUESTS = Path("target/guests/wasm32-unknown-unknown/release")
 CONTEXT = 4096
 SLOTS = 4

@@ -46,5 +46,7 @@ fn a_short_soak_finds_nothing() {
     let mut soak = Command::new("python3");
     soak.args(["-B", "-m", "stress.soak", "--seconds", "40", "--periods", "2"])
         .current_dir(repository());
-    succeeds(soak.env("LOGITBOX_HOME", home()));
+    succeeds(
+        soak.env("LOGITBOX_HOME", home()).env("LOGITBOX_BINARY", env!("CARGO_BIN_EXE_logitbox")),
+    );
 }

@@ -144,11 +144,12 @@ class Logitbox(Server):
     route = "/v1/generate"
     text_field = "text"
 
-    def __init__(self, model: Path, threads: int, settings: str = "") -> None:
+    def __init__(self, model: Path, threads: int | None, settings: str = "") -> None:
         super().__init__()
         self.config = Path(self.folder.name, "config.toml")
+        fixed_threads = f"threads = {threads}" if threads else ""
         self.config.write_text(
-            f"[server]\nlisten = '127.0.0.1:{self.port}'\nthreads = {threads}\n"
+            f"[server]\nlisten = '127.0.0.1:{self.port}'\n{fixed_threads}\n"
             f"[[models]]\nname = 'bench'\nsource = '{model}'\ncontext = {CONTEXT}\n"
             f"parallel = {SLOTS}\n{settings}\n"
             f"[plugins.rescale]\npath = '{GUESTS.resolve()}/rescale.wasm'\n"

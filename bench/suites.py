@@ -1,6 +1,7 @@
 """What is measured. Each suite yields rows."""
 
 import json
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import PEER, Setup
 from .plugin_costs import plugin_costs, samplers
 from .report import Row, at_least, at_most
-from .servers import Job, Run, Server
+from .servers import Job, Logitbox, Run, Server
 from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
 
 INEXACT = "exact = false"
@@ -143,6 +144,21 @@ def slow_plugin(setup: Setup) -> Iterator[Row]:
         yield Row(work, *pairs, "without them")
 
 
+def busy_machine(setup: Setup) -> Iterator[Row]:
+    speed = partial(tokens_per_second, [replace(STORY, tokens=128)])
+    fixed_threads = f"`threads = {setup.threads}`"
+    with Logitbox(setup.model, None) as ours, setup.ours() as fixed, setup.peer() as peer:
+        pairs = setup.finer().compare(speed, ours, fixed)
+        yield Row("Tokens/s, default threads", *pairs, fixed_threads)
+        with subprocess.Popen(["yes"], stdout=subprocess.DEVNULL) as busy:
+            try:
+                for other, name in ((fixed, fixed_threads), (peer, PEER)):
+                    pairs = setup.compare(speed, ours, other)
+                    yield Row("The same beside a busy process", *pairs, name)
+            finally:
+                busy.kill()
+
+
 def memory(setup: Setup) -> Iterator[Row]:
     def peak_mb(server: Server) -> float:
         together(server, [STORY, INVOICE, *[Job(token_prompt(1200), tokens=8, cache=True)] * 2])
@@ -190,6 +206,7 @@ SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
         drafts,
         dialects,
         slow_plugin,
+        busy_machine,
         memory,
         start_up,
         scoring,

@@ -8,6 +8,7 @@ use llama_cpp_sys_2 as sys;
 
 use super::Model;
 use super::log::with_reason;
+use super::neighbours::Neighbours;
 use crate::ModelOptions;
 use crate::engine::usable_cores;
 use crate::scheduler::BatchEntry;
@@ -25,6 +26,8 @@ pub(super) struct Context {
     capacity: usize,
     threads: usize,
     usable_cores: usize,
+    /// `None` if the operator chose the threads.
+    neighbours: Option<Neighbours>,
     is_working: bool,
 }
 
@@ -55,7 +58,17 @@ impl Context {
         })?;
         // SAFETY: allocates arrays of this length, which `drop` frees.
         let batch = unsafe { sys::llama_batch_init(capacity as i32, 0, 1) };
-        Ok(Self { raw, model, batch, capacity, threads, usable_cores, is_working: false })
+        let neighbours = options.threads.is_none().then(Neighbours::default);
+        Ok(Self {
+            raw,
+            model,
+            batch,
+            capacity,
+            threads,
+            usable_cores,
+            neighbours,
+            is_working: false,
+        })
     }
 
     /// Null for a model without a KV cache.
@@ -90,12 +103,15 @@ impl Context {
     }
 
     /// The model's threads wait for each other after every operation, so one that has to share its
-    /// core, with a `busy` plugin or with another model, would hold up all.
+    /// core, with a `busy` plugin, another model or another process, would hold up all.
     pub fn leave_cores(&mut self, busy: usize) {
         if !std::mem::replace(&mut self.is_working, true) {
             WORKING.fetch_add(1, Ordering::Relaxed);
+            self.neighbours.iter_mut().for_each(Neighbours::forget_if_stale);
         }
-        let free = self.usable_cores.max(self.threads).saturating_sub(busy);
+        let cores = self.usable_cores.max(self.threads);
+        let left = self.neighbours.as_mut().and_then(Neighbours::free_cores);
+        let free = left.map_or(cores, |left| left.min(cores)).saturating_sub(busy);
         let threads = self.threads.min(free / WORKING.load(Ordering::Relaxed)).max(1) as i32;
         // SAFETY: the context is alive, and no pass is running.
         unsafe { sys::llama_set_n_threads(self.raw.as_ptr(), threads, threads) };

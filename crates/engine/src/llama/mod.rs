@@ -8,6 +8,7 @@ mod encoder;
 mod kernels;
 mod log;
 mod model;
+mod neighbours;
 mod observer;
 
 use std::ffi::CStr;

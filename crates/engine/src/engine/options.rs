@@ -12,7 +12,7 @@ pub struct ModelOptions {
     /// Sequences that may wait for a slot.
     pub queue: usize,
     /// `None` is one per physical core, within the process's affinity and its container's quota,
-    /// less those that other processes keep busy.
+    /// or fewer while other processes leave fewer cores free.
     pub threads: Option<NonZeroUsize>,
     /// Layers to put on the GPU. `None` is all of them, if the build has a GPU back end.
     pub gpu_layers: Option<u32>,

@@ -58,7 +58,7 @@ impl Context {
         })?;
         // SAFETY: allocates arrays of this length, which `drop` frees.
         let batch = unsafe { sys::llama_batch_init(capacity as i32, 0, 1) };
-        let neighbours = options.threads.is_none().then(Neighbours::default);
+        let neighbours = options.threads.is_none().then(|| Neighbours::new(usable_cores));
         Ok(Self {
             raw,
             model,
@@ -107,11 +107,10 @@ impl Context {
     pub fn leave_cores(&mut self, busy: usize) {
         if !std::mem::replace(&mut self.is_working, true) {
             WORKING.fetch_add(1, Ordering::Relaxed);
-            self.neighbours.iter_mut().for_each(Neighbours::forget_if_stale);
+            self.neighbours.iter_mut().for_each(Neighbours::wake);
         }
-        let cores = self.usable_cores.max(self.threads);
         let left = self.neighbours.as_mut().and_then(Neighbours::free_cores);
-        let free = left.map_or(cores, |left| left.min(cores)).saturating_sub(busy);
+        let free = left.unwrap_or(self.usable_cores.max(self.threads)).saturating_sub(busy);
         let threads = self.threads.min(free / WORKING.load(Ordering::Relaxed)).max(1) as i32;
         // SAFETY: the context is alive, and no pass is running.
         unsafe { sys::llama_set_n_threads(self.raw.as_ptr(), threads, threads) };

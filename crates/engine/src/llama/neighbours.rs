@@ -4,32 +4,42 @@ use std::time::{Duration, Instant};
 
 /// The kernel counts in ticks of 10 ms, so a shorter look would be mostly noise.
 const WINDOW: Duration = Duration::from_millis(250);
-/// After a longer rest, what others did meanwhile says little about now.
+/// An older count says little about now.
 const STALE: Duration = Duration::from_secs(2);
 /// From about this share of a core, waiting for the thread that shares it costs more than it gives.
 const TAKEN: f64 = 0.35;
 
-#[derive(Default)]
 pub(super) struct Neighbours {
-    last: Option<Usage>,
-    free_cores: Option<usize>,
+    usable_cores: usize,
+    window_start: Option<Usage>,
+    /// When the free cores were last counted, and how many they were.
+    count: Option<(Instant, usize)>,
 }
 
 impl Neighbours {
-    /// `None` until a window has passed, and where the system doesn't tell.
-    pub fn free_cores(&mut self) -> Option<usize> {
-        if self.last.is_none_or(|last| last.at.elapsed() >= WINDOW) {
-            let now = Usage::read();
-            self.free_cores = self.last.zip(now).map(|(last, now)| now.free_cores_since(last));
-            self.last = now;
-        }
-        self.free_cores
+    pub fn new(usable_cores: usize) -> Self {
+        Self { usable_cores, window_start: None, count: None }
     }
 
-    pub fn forget_if_stale(&mut self) {
-        if self.last.is_some_and(|last| last.at.elapsed() > STALE) {
-            *self = Self::default();
+    /// After a rest. What ran during it was in nobody's way, and may be a client that now waits.
+    pub fn wake(&mut self) {
+        self.window_start = self.usage();
+        self.count.take_if(|(at, _)| at.elapsed() > STALE);
+    }
+
+    /// `None` until a window has passed, and where the system doesn't tell.
+    pub fn free_cores(&mut self) -> Option<usize> {
+        if let Some(start) = self.window_start.filter(|start| start.at.elapsed() >= WINDOW) {
+            self.window_start = self.usage();
+            self.count = self.window_start.map(|now| (now.at, now.free_cores_since(start)));
         }
+        self.count.map(|(_, free)| free)
+    }
+
+    /// With more cores than are usable there is a quota, a share that others must give way to.
+    /// With fewer, the kernel's list has gaps and doesn't line up with the mask.
+    fn usage(&self) -> Option<Usage> {
+        Usage::read().filter(|usage| usage.cores == self.usable_cores)
     }
 }
 
@@ -59,7 +69,7 @@ impl Usage {
         }
         let others = ticks as f64 - (own.utime + own.stime) as f64;
         let others = others / procfs::ticks_per_second() as f64;
-        (cores > 0).then(|| Self { at: Instant::now(), cores, others })
+        Some(Self { at: Instant::now(), cores, others })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -89,24 +99,27 @@ mod tests {
     }
 
     #[test]
-    fn a_long_rest_forgets_and_a_short_one_does_not() {
+    fn waking_keeps_a_recent_count_and_not_what_ran_meanwhile() {
         let after = |rest| {
-            let last = Some(Usage { at: Instant::now() - rest, cores: 4, others: 0.0 });
-            let mut neighbours = Neighbours { last, free_cores: Some(1) };
-            neighbours.forget_if_stale();
-            neighbours.free_cores
+            let at = Instant::now() - rest;
+            let window_start = Some(Usage { at, cores: 4, others: 0.0 });
+            let mut neighbours = Neighbours { usable_cores: 4, window_start, count: Some((at, 1)) };
+            neighbours.wake();
+            neighbours.free_cores()
         };
-        assert_eq!([Duration::ZERO, 2 * STALE].map(after), [Some(1), None]);
+        assert_eq!([WINDOW, 2 * STALE].map(after), [Some(1), None]);
     }
 
     #[test]
     #[cfg(target_os = "linux")]
-    fn a_busy_process_is_seen() {
+    fn a_busy_process_is_seen_unless_there_is_a_quota() {
         use std::process::{Command, Stdio};
 
         let cores = Usage::read().unwrap().cores;
         let mut busy = Command::new("yes").stdout(Stdio::null()).spawn().unwrap();
-        let mut neighbours = Neighbours::default();
+        let (mut neighbours, mut with_quota) = (Neighbours::new(cores), Neighbours::new(cores - 1));
+        with_quota.wake();
+        neighbours.wake();
         let seen = (0..200).any(|_| {
             std::thread::sleep(WINDOW);
             neighbours.free_cores().is_some_and(|free| free < cores)
@@ -114,5 +127,6 @@ mod tests {
         busy.kill().unwrap();
         busy.wait().unwrap();
         assert!(seen);
+        assert_eq!(with_quota.free_cores(), None);
     }
 }

@@ -19,7 +19,7 @@ pub struct ModelFlags {
     /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
     #[arg(long, value_name = "M", default_value = DEFAULT_MODEL)]
     model: String,
-    /// Threads for the model [default: one per core].
+    /// Threads for the model [default: one per free core].
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Print the API's response.

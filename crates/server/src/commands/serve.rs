@@ -37,7 +37,7 @@ pub struct Serve {
     /// Let anyone who can reach an address beyond loopback use the server without a key.
     #[arg(long)]
     allow_keyless: bool,
-    /// Threads for the models [default: one per core].
+    /// Threads for the models [default: one per free core].
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Allow one more plugin, under the name in its manifest.

@@ -102,12 +102,8 @@ fn colour_is_for_a_terminal_and_no_token_reaches_it_as_an_escape_code() {
         assert!(!printed.contains(acts), "{printed:?}");
     }
     let score = with_model("score", &["--prompt", "a", hostile]);
-    let mut terminal = Command::new("python3");
-    terminal
-        .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"])
-        .arg(score.get_program())
-        .args(score.get_args());
-    terminal.envs(score.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let mut terminal =
+        run_by("python3", &["-c", "import pty, sys; pty.spawn(sys.argv[1:])"], &score);
     let shown =
         succeeds(terminal.env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR"));
     assert!(shown.contains("\u{1b}[36m") && shown.contains(r"\u{1b}]0;owned"), "{shown:?}");

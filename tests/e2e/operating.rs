@@ -1,7 +1,6 @@
 //! The server as an operator sets it up: plugins allowed, keys, models and the queue.
 
-use std::io::{BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::io::Read;
 
 use sha2::{Digest, Sha256};
 
@@ -145,14 +144,9 @@ fn threads_default_to_the_cores_that_the_process_may_use() {
     let allowed = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start();
     let first_core = allowed.split([',', '-', '\n']).next().unwrap();
     let file = ConfigFile::new(model_file(), "");
-    let serve = file.serve();
-    let mut pinned = Command::new("taskset");
-    pinned.args(["--cpu-list", first_core]).arg(serve.get_program()).args(serve.get_args());
-    pinned.args(["--listen", "127.0.0.1:0"]).env("LOGITBOX_HOME", home()).env_remove("RUST_LOG");
-    let mut process = pinned.stderr(Stdio::piped()).spawn().unwrap();
-    let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let _server = Server::of(process, String::new());
-    let loaded = log.find(|line| line.contains(" loaded ")).unwrap();
+    let mut pinned = run_by("taskset", &["--cpu-list", first_core], &file.serve());
+    let log = Server::launch(pinned.args(["--listen", "127.0.0.1:0"])).log_with(" loaded ", 1);
+    let loaded = log.lines().find(|line| line.contains(" loaded ")).unwrap();
     assert!(loaded.contains(" threads=1 "), "{loaded}");
 }
 

@@ -31,6 +31,19 @@ pub fn logitbox() -> Command {
     command
 }
 
+/// `command`, with its environment, as the last arguments of `program`.
+pub fn run_by(program: &str, arguments: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(program);
+    outer.args(arguments).arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    outer
+}
+
 /// The real model's GGUF file, fetched from the hub and imported on first use.
 pub fn model_file() -> &'static Path {
     static FILE: LazyLock<PathBuf> =

@@ -97,7 +97,11 @@ impl Server {
 
     pub fn spawn_at(serve: &mut std::process::Command, address: &str) -> Self {
         // Tests run side by side, and llama.cpp's threads spin while they wait for each other.
-        serve.args(["--listen", address, "--threads", "1"]);
+        Self::launch(serve.args(["--listen", address, "--threads", "1"]))
+    }
+
+    /// Runs `serve` with no flag added, and waits until it listens.
+    pub fn launch(serve: &mut std::process::Command) -> Self {
         let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines =
             BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);

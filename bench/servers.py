@@ -147,7 +147,7 @@ class Logitbox(Server):
     def __init__(self, model: Path, threads: int | None, settings: str = "") -> None:
         super().__init__()
         self.config = Path(self.folder.name, "config.toml")
-        fixed_threads = f"threads = {threads}" if threads else ""
+        fixed_threads = "" if threads is None else f"threads = {threads}"
         self.config.write_text(
             f"[server]\nlisten = '127.0.0.1:{self.port}'\n{fixed_threads}\n"
             f"[[models]]\nname = 'bench'\nsource = '{model}'\ncontext = {CONTEXT}\n"

@@ -108,6 +108,8 @@ wasm_cargo() {
         -Ctarget-feature=+simd128
         # llguidance also builds as a library of its own, which lacks the clock that our plugins give it.
         -Clink-arg=--allow-undefined
+        # The validator's hash tables ask for a seed, which would otherwise come from JavaScript.
+        '--cfg=getrandom_backend="custom"'
         "--remap-path-prefix=$root=logitbox"
         "--remap-path-prefix=$(PATH=$wasm_path rustc --print sysroot)=rust"
     )
@@ -117,6 +119,17 @@ wasm_cargo() {
     PATH=$wasm_path CARGO_ENCODED_RUSTFLAGS="${flags[*]}" cargo "$command" --locked --release \
         --manifest-path "$root/plugins/Cargo.toml" --target-dir "$root/target/guests" \
         --target wasm32-unknown-unknown "$@"
+}
+
+# Runs cargo natively on those of the guests that have unit tests.
+native_guests_cargo() {
+    local command=$1 source packages=()
+    shift
+    while read -r source; do
+        packages+=(--package "$(sed -n 's/^name = "\(.*\)"/\1/p' "$root/${source%%/src/*}/Cargo.toml")")
+    done < <(cd "$root" && grep -rlF '#[test]' crates/{constraint,retry,schema,sdk}/src plugins/*/src tests/plugins/*/src)
+    CARGO_PROFILE_DEV_DEBUG=false cargo "$command" --locked --manifest-path "$root/plugins/Cargo.toml" \
+        --target-dir "$root/target/guests-native" "${packages[@]}" "$@"
 }
 
 # Arguments go to cargo. Each binary takes minutes to link, so name it where one will do.

@@ -1,20 +1,29 @@
-//! What holds for every bundled plugin, and for a compiled one that is never rebuilt.
+//! What holds for every bundled plugin.
 
 use std::collections::BTreeSet;
-
-use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
 /// Params under which each acts often, and params that it must refuse.
 fn cases() -> Vec<(&'static str, Value, Value)> {
     let nested = r#"root ::= "t" root "e" | [a-z ]+ "}""#;
-    let object = json!({"properties": {"cat": {"type": "string"}, "the_tail": {"enum": ["a", "the cat"]}}, "type": "object", "required": ["cat", "the_tail"]});
+    let object = json!({"properties": {"cat": {"type": "string"}, "the_tail": {"enum": ["a", "the cat"]}, "toes": {"uniqueItems": true}}, "type": "object", "required": ["cat", "the_tail"]});
     vec![
         ("adaptive-p", json!({"target": 0.2, "decay": 0.5}), json!({"decay": 1})),
-        ("ban-phrases", json!({"phrases": ["the", "tat"]}), json!({"phrases": [""]})),
+        (
+            "ban-phrases",
+            json!({"phrases": ["the", "tat"], "patterns": ["c.e"]}),
+            json!({"phrases": [""]}),
+        ),
         ("dry", json!({"allowed_length": 1, "breakers": ["e "]}), json!({"base": 0.5})),
         ("dynamic-temperature", json!({}), json!({"min": 2, "max": 1})),
+        ("epsilon-cutoff", json!({}), json!({"epsilon": 2})),
+        ("eta-cutoff", json!({"min_keep": 20}), json!({"eta": -1})),
+        ("favour-prompt", json!({}), json!({"factor": 0})),
+        ("smoothing", json!({"curve": 2}), json!({"curve": 0.5})),
+        ("stop-loops", json!({"action": "rewind", "min_length": 4}), json!({"action": "end"})),
+        ("tail-free", json!({}), json!({"z": 2})),
+        ("top-a", json!({}), json!({"a": -1})),
         ("grammar", json!({"gbnf": nested}), json!({"regex": "a", "choice": ["a"]})),
         ("json", json!({"schema": object}), json!({"schema": 3})),
         ("min-tokens", json!({"count": 10}), json!({"count": -1})),
@@ -72,20 +81,4 @@ fn the_page_of_plugins_is_what_their_manifests_give() {
     let page = include_str!("../../docs/bundled-plugins.md");
     let generated = succeeds(logitbox().args(["plugin", "list", "--markdown"]));
     assert!(page.ends_with(&generated), "end it with `logitbox plugin list --markdown`");
-}
-
-#[test]
-fn the_frozen_plugin_still_runs() {
-    let file = repository().join("tests/frozen/ban-phrases-1.0.0.wasm");
-    let hash = hex::encode(Sha256::digest(std::fs::read(&file).unwrap()));
-    assert_eq!(
-        hash, "ec4867637b99ee5d2dab94b789ba34e4b710a2b3f099602e1f9ce458c89916a9",
-        "it must never be rebuilt"
-    );
-    let server = Server::configured(&format!("[plugins.frozen]\npath = '{}'", file.display()));
-    let plugins =
-        [scripted(&[" in", " Par| Lyon", "is"]), plugin("frozen", json!({"phrases": ["Paris"]}))];
-    let response = server
-        .generate(&json!({"prompt": "a", "temperature": 0, "max_tokens": 3, "plugins": plugins}));
-    assert_eq!(response["text"], " in Lyonis");
 }

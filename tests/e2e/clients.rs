@@ -27,7 +27,7 @@ fn the_python_clients_and_the_examples_work() {
 
 #[test]
 fn the_node_client_works() {
-    run(256, Command::new("node").args(["--test", "tests/node/openai.test.mjs"]));
+    run(256, Command::new("node").args(["--test", "tests/node/"]));
 }
 
 #[test]

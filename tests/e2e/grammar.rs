@@ -6,10 +6,11 @@ use logitbox_sandbox::Trial;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 
+use crate::support::bytewise::{Speller, bytewise};
 use crate::support::sandbox::*;
 use crate::support::*;
 
-const GRAMMARS: [&str; 9] = [
+const GRAMMARS: [&str; 14] = [
     // A greedy lexer would lose `abc`, and the digits that one number leaves to the next.
     r#"root ::= ("a" | "ab") "bc""#,
     r#"root ::= ("a" | "ab") "bc" | [0-9]+ [0-9] "(" root ")""#,
@@ -20,6 +21,11 @@ const GRAMMARS: [&str; 9] = [
     "root ::= term ([-+*] term)*\nterm ::= num | \"(\" ws root \")\" ws\nnum ::= [0-9]+ ws\nws ::= \" \"?",
     "root ::= value\nvalue ::= text | \"[\" (value (\", \" value){0,2})? \"]\"\ntext ::= \"\\\"\" ([^\"\\\\] | \"\\\\\" [\"n]){0,5} \"\\\"\"",
     r#"root ::= "a"{ 1 , 2 } ("b" "c"*){2} | "" "#,
+    "root ::= part+\npart ::= [a-z]+ | \" \" | \"(\" root \")\"",
+    "root ::= ws [a-c] root? ws\nws ::= ([ \\n] ws)?",
+    r#"root ::= [^(é-ü]{0,3} ("(" root ")"){1,2} | "日本" | "#,
+    "root ::= a b \".\"\na ::= b? \"x\"? | \"[\" a a \"]\"\nb ::= (\"y\" a){0} \"z\"*",
+    r#"root ::= "the quick brown fox " ("jumps " root | "sleeps")"#,
 ];
 
 #[test]
@@ -109,6 +115,44 @@ fn each_kind_of_grammar_holds_the_model() {
 }
 
 #[test]
+fn it_takes_the_gbnf_that_people_write() {
+    let plugin = bytewise("grammar");
+    let (long, nested) = ("a".repeat(5000), "(".repeat(300) + &")".repeat(300));
+    let cases: [(&str, &[&str], &[&str]); 9] = [
+        (
+            "root ::= \"a\"\r\n  | \"b\" # or\r\n\r\n| my_rule\r\nmy_rule ::= \"c\"",
+            &["a", "b", "c"],
+            &["", "ab"],
+        ),
+        ("  root ::= \"a\"\n      rest\n      \"c\"\n  rest\n    ::= 'b';\n", &["abc"], &["a"]),
+        (r#"root ::= [\.\^] "\/\'" "x"{,2}"#, &["./'", "^/'xx"], &["a/'", "./'xxx"]),
+        ("root ::= [a-z]{0,5000}", &[&long], &[&format!("{long}a")]),
+        (
+            r#"root ::= [a-z]{0,5000} | "(" root ")""#,
+            &[&long, &nested],
+            &[&format!("{long}a"), &nested[1..]],
+        ),
+        (
+            "root ::= root \"+\" term | term\nterm ::= term \"*\" [0-9] | [0-9]",
+            &["1+2*3+4"],
+            &["1+", "+1"],
+        ),
+        (
+            "root ::= other \"a\" | \"x\"\nother ::= root \"b\" | other",
+            &["x", "xbaba"],
+            &["xb", "xa"],
+        ),
+        (r#"root ::= root root | "(" root ")" | """#, &["", "(())()"], &["(()", ")("]),
+        (r#"root ::= "a" root "a" | "b" root "b" | """#, &["abba", "aaaaaa"], &["abab", "aaa"]),
+    ];
+    for (gbnf, valid, invalid) in cases {
+        let mut speller = Speller::new(&plugin, json!({"gbnf": gbnf}));
+        assert!(valid.iter().all(|text| speller.takes(text)), "{gbnf}");
+        assert!(!invalid.iter().any(|text| speller.takes(text)), "{gbnf}");
+    }
+}
+
+#[test]
 fn a_range_of_tokens_never_ends_the_text_early() {
     let (plugin, zeros) = (prepared("grammar"), vec![0.0; 49152]);
     for params in [
@@ -147,7 +191,7 @@ fn a_grammar_that_cant_be_enforced_is_refused_with_the_reason() {
         (json!({"gbnf": "root ::= \"a\"\nroot ::= \"b\""}), "twice"),
         (json!({"gbnf": "root ::= [z-a]"}), "backwards"),
         (json!({"gbnf": "root ::= \"\\q\""}), "escape"),
-        (json!({"gbnf": "root ::= \"a\"{9999999999999}"}), "2000"),
+        (json!({"gbnf": "root ::= \"a\"{9999999999999}"}), "100000000"),
         (json!({"gbnf": "root ::= <no such token>"}), "not one token"),
         (json!({"gbnf": deep}), "nested"),
         (json!({"gbnf": format!("root ::= \"a\"{}", "?".repeat(5000))}), "nested"),

@@ -46,7 +46,7 @@ fn a_plugin_from_the_wit_alone_runs_as_a_core_module_and_as_a_component() {
 }
 
 #[test]
-fn bundled_plugins_describe_themselves_as_their_builds_from_source_do() {
+fn bundled_plugins_describe_themselves_as_their_manifests_say() {
     let manifests = |server: Server| {
         let mut listed = server.send("GET", "/v1/plugins", None, b"").ok()["plugins"].take();
         listed.as_array_mut().unwrap().iter_mut().for_each(|plugin| drop(plugin["sha256"].take()));
@@ -57,11 +57,11 @@ fn bundled_plugins_describe_themselves_as_their_builds_from_source_do() {
         manifests(Server::spawn(&mut file.serve()))
     };
     let bundled = served("");
-    let from_source = bundled.as_array().unwrap().iter().map(|plugin| {
+    let from_files = bundled.as_array().unwrap().iter().map(|plugin| {
         let name = plugin["name"].as_str().unwrap();
         format!("[plugins.{name}]\npath = '{}'\n", built_plugin(name).display())
     });
-    assert_eq!(served(&from_source.collect::<String>()), bundled);
+    assert_eq!(served(&from_files.collect::<String>()), bundled);
 }
 
 #[test]
@@ -150,4 +150,17 @@ fn the_reason_for_a_refusal_cannot_forge_a_line_of_the_log() {
                    (data (i32.const 1040) "a\nforged")"#;
     let edits = [(";; imports", error), (";; prepare", "(return (i32.const 1024))")];
     refused(&core_module(&edits), "", &[r"a\nforged"]);
+}
+
+#[test]
+fn a_start_compiles_only_the_plugins_that_were_named() {
+    let home = tempfile::tempdir().unwrap();
+    let compiled = || std::fs::read_dir(home.path().join("compiled")).map_or(0, Iterator::count);
+    let file = ConfigFile::new(model_file(), "[plugins.typical]\nstep_ms = 900");
+    let server = Server::spawn(file.serve().env("LOGITBOX_HOME", home.path()));
+    // Each plugin has one file for its `prepare`, and one with the memory that this left.
+    assert!(column(&server.get("/v1/plugins")["plugins"], "name").contains(&json!("json")));
+    assert_eq!(compiled(), 2);
+    server.generate(&json!({"prompt": "a", "max_tokens": 1, "plugins": [{"name": "xtc"}]}));
+    assert_eq!(compiled(), 4);
 }

@@ -169,3 +169,30 @@ fn a_file_cannot_take_another_plugins_name() {
         fails(serve.arg("--check"), &[names[0], "as another plugin is"]);
     }
 }
+
+#[test]
+fn an_operators_plugin_keeps_a_name_that_a_later_bundled_one_has_and_options_reach_ours() {
+    let file = tempfile::NamedTempFile::with_suffix(".wasm").unwrap();
+    // It always draws the token 1000, and takes no params.
+    std::fs::write(
+        &file,
+        wat_plugin::core_module(&[("by-hand", "top-a  "), (r"\07\00\00\00", r"\05\00\00\00")]),
+    )
+    .unwrap();
+    let (flag, table) = (
+        ["--allow-plugin", file.path().to_str().unwrap()],
+        format!("[plugins.top-a]\npath = '{}'", file.path().display()),
+    );
+    let base = json!({"prompt": FRANCE, "max_tokens": 1, "seed": 1, "temperature": 1});
+    for (config, flags) in [("", &flag[..]), (&table, &[])] {
+        let server = Server::with_flags(model_file(), config, flags);
+        let own = server.generate(&with(base.clone(), json!({"plugins": [{"name": "top-a"}]})));
+        assert_eq!(own["tokens"], json!([1000]));
+        let ours = server.post_to("/v1/completions", &with(base.clone(), json!({"top_a": 100})));
+        assert_eq!(ours.ok()["choices"][0]["text"], " Paris");
+    }
+    let server = Server::with_flags(model_file(), "[plugins]\nallow = []", &flag);
+    assert_eq!(server.post_to("/v1/completions", &with(base, json!({"top_a": 100}))).status, 403);
+    let policy = ConfigFile::new(model_file(), "[[policy]]\nplugin = 'top-a'");
+    fails(policy.serve().args(flag).arg("--check"), &["top-a", "as another plugin is"]);
+}

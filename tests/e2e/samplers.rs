@@ -1,75 +1,22 @@
 //! Each bundled sampler, as wasm in the real sandbox, against llama.cpp's or against its formula.
 
-use std::sync::Arc;
-
 use llama_cpp_2::sampling::LlamaSampler;
-use logitbox_engine::{Token, Tokenizer};
-use logitbox_sandbox::{PreparedPlugin, Trial};
+use logitbox_engine::Token;
+use logitbox_sandbox::Trial;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::support::sandbox::*;
+use crate::support::vectors::*;
 use crate::support::*;
-
-/// No multiple of a vector's or a mask word's length.
-const SIZE: usize = 1003;
-
-fn small(name: &str) -> PreparedPlugin {
-    prepared_for(name, &Arc::new(Tokenizer::made_up(SIZE).unwrap()))
-}
-
-/// From flat to peaked, with none, some or most of the tokens banned.
-fn vector(random: &mut ChaCha8Rng) -> Vec<f32> {
-    let (spread, shift) = (random.random_range(0.2..4.0), random.random_range(-20.0..20.0));
-    let banned = *[0.0, 0.3, 0.98].choose(random).unwrap();
-    let logit = |_| match random.random_bool(banned) {
-        true => BANNED,
-        false => shift - spread * random.random_range(1e-4..1.0f32).ln(),
-    };
-    (0..SIZE).map(logit).collect()
-}
-
-fn probabilities(logits: &[f32]) -> Vec<f64> {
-    let weights = logits.iter().map(|&logit| f64::from(logit).exp());
-    let total: f64 = weights.clone().sum();
-    weights.map(|weight| weight / total).collect()
-}
-
-fn draw(logits: &[f32], random: &mut ChaCha8Rng) -> Token {
-    let (ids, weights) = (Vec::from_iter(0..logits.len()), probabilities(logits));
-    *ids.choose_weighted(random, |&id| weights[id]).unwrap() as Token
-}
-
-#[track_caller]
-fn assert_same(ours: &[f32], expected: &[f32], case: &dyn std::fmt::Display) {
-    for (token, (a, b)) in ours.iter().zip(expected).enumerate() {
-        let near = b.is_finite() && (a - b).abs() <= 1e-3 * b.abs().max(1.0);
-        assert!(a == b || near, "{case}: token {token} is {a}, not {b}");
-    }
-}
-
-/// `case` makes params, and llama.cpp's sampler for them. Returns the share of vectors that changed.
-fn agrees(
-    name: &str,
-    case: impl Fn(&mut ChaCha8Rng) -> (Value, LlamaSampler),
-    normalise: fn(Vec<f32>) -> Vec<f32>,
-) -> f64 {
-    let (plugin, mut random, mut changed) = (small(name), ChaCha8Rng::seed_from_u64(1), 0.0);
-    for _ in 0..200 {
-        let ((params, mut oracle), logits) = (case(&mut random), vector(&mut random));
-        let ours = step(&mut Trial::start(&plugin, &params, &[1]).unwrap(), &logits);
-        changed += f64::from(ours != logits) / 200.0;
-        assert_same(&normalise(ours), &normalise(oracle_step(&mut oracle, &logits)), &params);
-    }
-    changed
-}
 
 #[test]
 fn typical_agrees_with_llama_cpp() {
     let case = |random: &mut ChaCha8Rng| {
         let p = random.random_range(0.0..0.99);
-        (json!({"p": p}), LlamaSampler::typical(p, 1))
+        let min_keep = *[1, 1, 12].choose(random).unwrap();
+        (json!({"p": p, "min_keep": min_keep}), LlamaSampler::typical(p, min_keep))
     };
     assert!(agrees("typical", case, |logits| logits) > 0.9);
 }
@@ -87,7 +34,9 @@ fn top_n_sigma_agrees_with_llama_cpp() {
 fn xtc_agrees_with_llama_cpp() {
     let case = |random: &mut ChaCha8Rng| {
         let threshold = random.random_range(-7.0..-0.4f32).exp();
-        (json!({"probability": 1, "threshold": threshold}), LlamaSampler::xtc(1.0, threshold, 1, 1))
+        let min_keep = *[1, 1, 1, 18].choose(random).unwrap();
+        let params = json!({"probability": 1, "threshold": threshold, "min_keep": min_keep});
+        (params, LlamaSampler::xtc(1.0, threshold, min_keep, 1))
     };
     assert!(agrees("xtc", case, |logits| logits) > 0.4);
 }
@@ -126,13 +75,20 @@ fn mirostat_agrees_with_llama_cpp_over_a_generation() {
     use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 
     let (plugin, mut random) = (small("mirostat"), ChaCha8Rng::seed_from_u64(2));
-    for (tau, eta) in [(5.0, 0.1), (3.0, 0.5), (0.5, 0.2), (7.0, 0.05)] {
-        let mut trial = Trial::start(&plugin, &json!({"tau": tau, "eta": eta}), &[1]).unwrap();
-        let mut oracle = LlamaSampler::mirostat_v2(1, tau, eta);
+    for (version, tau, eta) in
+        [(2, 5.0, 0.1), (2, 3.0, 0.5), (2, 0.5, 0.2), (2, 7.0, 0.05), (1, 3.0, 0.1), (1, 1.5, 0.3)]
+    {
+        let params = json!({"tau": tau, "eta": eta, "version": version});
+        let mut trial = Trial::start(&plugin, &params, &[1]).unwrap();
+        let mut oracle = match version {
+            1 => LlamaSampler::mirostat(SIZE as i32, 1, tau, eta, 100),
+            _ => LlamaSampler::mirostat_v2(1, tau, eta),
+        };
         for position in 0..40 {
             let logits = vector(&mut random);
             let data = (0..)
                 .zip(&logits)
+                .filter(|&(_, &logit)| logit != BANNED)
                 .map(|(id, &logit)| LlamaTokenData::new(oracle_token(id), logit, 0.0));
             let left = LlamaTokenDataArray::from_iter(data, false).with_sampler(&mut oracle);
             let mut expected = vec![BANNED; SIZE];

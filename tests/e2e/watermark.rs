@@ -42,6 +42,20 @@ fn it_detects_its_own_text_and_no_other() {
 }
 
 #[test]
+fn detection_takes_a_text_of_any_length() {
+    let server = Server::configured("context = 64");
+    let text = String::from_iter((0..5000).map(|number| format!(" {number}")));
+    let detect = [plugin("watermark", json!({"key": "ours", "detect": true}))];
+    let request = json!({"prompt": text, "max_tokens": 0, "plugins": detect});
+    let response = server.generate(&request);
+    assert!(response["usage"]["prompt_tokens"].as_u64() > Some(20_000), "{}", response["usage"]);
+    assert!(response["events"][0]["data"]["z"].as_f64().unwrap() < 4.0);
+    let completion = server.post_to("/v1/completions", &request).ok();
+    assert_eq!(completion["choices"][0]["events"], response["events"]);
+    server.post(&with(request, json!({"max_tokens": 1}))).error(400, "context_overflow", &[]);
+}
+
+#[test]
 fn a_share_gamma_gains_delta_and_the_detector_follows_the_formula() {
     let (plugin, zeros) = (prepared("watermark"), vec![0.0; 49152]);
     let green = |key: &str, previous: Token| -> Vec<bool> {

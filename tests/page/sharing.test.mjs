@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { mkdtemp, readdir, rm } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -105,6 +105,23 @@ pageTest("a link restores the settings in another tab", async (page) => {
   await fill(other, { top_k: 8 });
   await other.reload();
   assert.equal(await field(other, "top_k").inputValue(), "8");
+});
+
+pageTest("links of the first format still open", async (page) => {
+  const links = await readFile(new URL("../frozen/links-1.txt", import.meta.url), "utf8");
+  const [generate, score, playground] = links.trim().split("\n");
+  const shows = async (link, text) => {
+    await page.goto(`${OPEN}/${link}`);
+    const isShown = (wanted) =>
+      [...document.querySelectorAll("input, textarea")].some(({ value }) => value === wanted);
+    await page.waitForFunction(isShown, text);
+  };
+  await shows(score, " four");
+  await shows(playground, "3, 2.5, -1");
+  await shows(generate, "three");
+  const { prompt, plugins, top_k, seed } = await run(page);
+  assert.deepEqual([prompt, top_k, seed], ["Café: one, two,", 7, 4]);
+  assert.deepEqual(plugins[0].params, { phrases: ["three"] });
 });
 
 pageTest(

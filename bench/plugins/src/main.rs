@@ -1,10 +1,12 @@
 //! Measures the bundled plugins beside their native peers. Run it from the repository's root.
 
+mod generate;
+mod grammars;
 mod maskbench;
 mod peer;
 mod samplers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -26,6 +28,8 @@ enum Command {
     Maskbench(maskbench::Options),
     /// Print, as JSON, the time of each sampler's step beside that of llama.cpp's.
     Samplers,
+    /// Time the steps of recursive GBNF grammars, beside those of another build of `grammar`.
+    Grammars { baseline: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -36,12 +40,17 @@ fn main() -> Result<()> {
     match command {
         Command::Maskbench(options) => maskbench::run(&options, &engine),
         Command::Samplers => samplers::run(&model, &engine),
+        Command::Grammars { baseline } => grammars::run(&baseline, &engine),
     }
 }
 
 /// A bundled plugin, under the default limits.
 fn prepare(name: &str, engine: &Engine) -> Result<PreparedPlugin> {
-    let wasm = std::fs::read(format!("plugins/{name}/plugin.wasm"))?;
+    prepare_file(format!("plugins/{name}/plugin.wasm").as_ref(), engine)
+}
+
+fn prepare_file(path: &Path, engine: &Engine) -> Result<PreparedPlugin> {
+    let wasm = std::fs::read(path)?;
     let plugin = Sandbox::new("target/tmp/bench".into())?.load(&wasm, None, Limits::default())?;
     Ok(plugin.prepare(engine.tokenizer())?)
 }

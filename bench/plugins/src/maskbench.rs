@@ -10,12 +10,12 @@ use anyhow::{Result, ensure};
 use flate2::read::MultiGzDecoder;
 use llguidance::api::TopLevelGrammar;
 use llguidance::{Matcher, ParserFactory};
-use logitbox_engine::{Engine, Logits, StageError, Token};
+use logitbox_engine::{Engine, Logits, StageError, Token, Verdict};
 use logitbox_sandbox::{PreparedPlugin, Trial};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{micros, peer, prepare};
+use crate::{generate, micros, peer, prepare, prepare_file};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -24,6 +24,12 @@ pub struct Options {
     /// Also print each schema that the plugin doesn't pass.
     #[arg(long)]
     verbose: bool,
+    /// Another build of `json`, to compare times with on the schemas that it passes.
+    #[arg(long, value_name = "FILE.wasm")]
+    baseline: Option<PathBuf>,
+    /// Then let the model write this many of the schemas that the baseline refuses and `json` takes.
+    #[arg(long, value_name = "N", requires = "baseline")]
+    generate: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +68,7 @@ const OUTCOMES: [(Outcome, &str); 6] = [
 
 type Finding = (Outcome, String);
 
-/// Takes a token, and says whether the mask allowed it.
+/// Takes a token, and says whether it stands: the mask allowed it, and it led to no rewind.
 type Feed<'a> = Box<dyn FnMut(Token) -> Result<(bool, Duration), Finding> + 'a>;
 
 #[derive(Default)]
@@ -78,6 +84,9 @@ pub fn run(options: &Options, engine: &Engine) -> Result<()> {
     let (zeros, end) =
         (vec![0.0; tokenizer.vocabulary().size()], tokenizer.vocabulary().end_tokens()[0]);
     let (mut ours, mut theirs) = (Tally::default(), Tally::default());
+    let baseline = options.baseline.as_ref().map(|path| prepare_file(path, engine)).transpose()?;
+    let (mut ours_alike, mut earlier, mut newly_taken) =
+        (Tally::default(), Tally::default(), Vec::new());
     let (mut total, mut unspellable) = (0, 0);
     for line in BufReader::new(MultiGzDecoder::new(File::open(&options.file)?)).lines() {
         let case: Case = serde_json::from_str(&line?)?;
@@ -87,8 +96,23 @@ pub fn run(options: &Options, engine: &Engine) -> Result<()> {
         });
         let instances: Vec<_> = spelled.collect();
         (total, unspellable) = (total + 1, unspellable + case.tests.len() - instances.len());
+        let mut own = Tally::default();
         let (outcome, why) =
-            ours.judge(&instances, engine, || sandboxed(&plugin, &case.schema, &zeros));
+            own.judge(&instances, engine, || sandboxed(&plugin, &case.schema, &zeros));
+        ours.add(&own);
+        if let Some(baseline) = &baseline {
+            let mut other = Tally::default();
+            match other.judge(&instances, engine, || sandboxed(baseline, &case.schema, &zeros)).0 {
+                Outcome::Passed => {
+                    ours_alike.add(&own);
+                    earlier.add(&other);
+                }
+                Outcome::Refused if outcome != Outcome::Refused => {
+                    newly_taken.push((case.name.clone(), case.schema.clone()))
+                }
+                _ => {}
+            }
+        }
         theirs.judge(&instances, engine, || native(&factory, &case.schema, end));
         if outcome > Outcome::Failed || (options.verbose && outcome != Outcome::Passed) {
             eprintln!("{}\t{outcome:?}\t{why:?}", case.name);
@@ -102,14 +126,17 @@ pub fn run(options: &Options, engine: &Engine) -> Result<()> {
         let share = |count| 100.0 * count as f64 / f64::from(total);
         println!("| {words} | {ours} ({:.1}%) | {theirs} ({:.1}%) |", share(ours), share(theirs));
     }
-    let row = |work, percentile, ours: &mut [Duration], theirs: &mut [Duration]| {
-        let (ours, theirs) = (micros(ours, percentile), micros(theirs, percentile));
-        println!("| {work} (µs) | {ours:.0}, {:.2}× | {theirs:.0} |", ours / theirs);
-    };
-    row("Median step", 50, &mut ours.steps, &mut theirs.steps);
-    row("99th percentile step", 99, &mut ours.steps, &mut theirs.steps);
-    row("Median start", 50, &mut ours.starts, &mut theirs.starts);
+    ours.print_times(&mut theirs);
     println!("\nInstances left out because the vocabulary can't spell them: {unspellable}");
+    if baseline.is_some() {
+        let passed = |side: &Tally| side.outcomes.get(&Outcome::Passed).copied().unwrap_or(0);
+        println!("\n| Of those that the baseline passes | `json` | The baseline |\n|---|---|---|");
+        println!("| Passed | {} | {} |", passed(&ours_alike), passed(&earlier));
+        ours_alike.print_times(&mut earlier);
+    }
+    if let Some(count) = options.generate {
+        generate::run(&newly_taken, count, &plugin, engine)?;
+    }
     ensure!(
         ours.outcomes.keys().all(|&outcome| outcome <= Outcome::Failed),
         "the plugin is unsound"
@@ -118,6 +145,26 @@ pub fn run(options: &Options, engine: &Engine) -> Result<()> {
 }
 
 impl Tally {
+    fn add(&mut self, other: &Self) {
+        other
+            .outcomes
+            .iter()
+            .for_each(|(&outcome, count)| *self.outcomes.entry(outcome).or_default() += count);
+        self.starts.extend(&other.starts);
+        self.steps.extend(&other.steps);
+    }
+
+    fn print_times(&mut self, other: &mut Self) {
+        let row = |work, percentile, ours: &mut [Duration], theirs: &mut [Duration]| {
+            let (ours, theirs) = (micros(ours, percentile), micros(theirs, percentile));
+            println!("| {work} (µs) | {ours:.0}, {:.2}× | {theirs:.0} |", ours / theirs);
+        };
+        row("Median step", 50, &mut self.steps, &mut other.steps);
+        row("99th percentile step", 99, &mut self.steps, &mut other.steps);
+        row("Median start", 50, &mut self.starts, &mut other.starts);
+        row("99th percentile start", 99, &mut self.starts, &mut other.starts);
+    }
+
     /// Each instance gets a fresh start, as each request does.
     fn judge<'a>(
         &mut self,
@@ -162,7 +209,11 @@ fn sandboxed<'a>(
     let finding = |error| match error {
         StageError::Refused(reason) => (Outcome::Refused, reason),
         // The sandbox's own reports have this form; the plugin's errors don't.
-        StageError::Failed(cause) if cause.contains(", it ") => (Outcome::Trapped, cause),
+        StageError::Failed(cause)
+            if cause.split_once(", ").is_some_and(|(_, rest)| rest.starts_with("it ")) =>
+        {
+            (Outcome::Trapped, cause)
+        }
         StageError::Failed(cause) | StageError::NoRoom(cause) => (Outcome::Failed, cause),
     };
     let mut trial = Trial::start(plugin, &json!({"schema": schema}), &[0]).map_err(finding)?;
@@ -170,11 +221,13 @@ fn sandboxed<'a>(
         let mut logits = Logits::new(zeros).expect("0 is a logit");
         let began = Instant::now();
         trial.step(&mut logits).map_err(finding)?;
-        let allowed = logits.values()[token as usize] == 0.0;
-        if allowed {
-            trial.accept(token).map_err(finding)?;
-        }
-        Ok((allowed, began.elapsed()))
+        let stands = logits.values()[token as usize] == 0.0
+            && match trial.accept(token) {
+                // A value that is too long to hold ends the request if it doesn't fit.
+                Err(StageError::Failed(cause)) if cause.contains("doesn't fit the schema") => false,
+                verdict => !matches!(verdict.map_err(finding)?, Verdict::Rewind(_)),
+            };
+        Ok((stands, began.elapsed()))
     }))
 }
 

@@ -23,7 +23,11 @@ pub fn prepare() -> Result<()> {
     let trie = TokTrie::from(&TokRxInfo::new(spellings.len() as u32, first_end), &spellings);
     let tokenizer: TokEnv = Arc::new(HostTokenizer(trie.with_eos_tokens(&ends)));
     let mut factory = ParserFactory::new_simple(&tokenizer)?;
-    factory.quiet().limits_mut().verbose_errors = false;
+    let limits = factory.quiet().limits_mut();
+    limits.verbose_errors = false;
+    // The sandbox bounds the time, and llguidance's own bounds refuse large schemas that are in use.
+    (limits.max_items_in_row, limits.step_max_items) = (50_000, 2_000_000);
+    (limits.initial_lexer_fuel, limits.step_lexer_fuel) = (10_000_000, 2_000_000);
     FACTORY.get_or_init(|| factory);
     Ok(())
 }
@@ -32,9 +36,14 @@ pub fn get() -> &'static ParserFactory {
     FACTORY.get().expect("`prepare` made it")
 }
 
+/// The vocabulary as a trie, and the model's tokenizer for any bytes.
+pub fn tokenizer() -> &'static TokEnv {
+    get().tok_env()
+}
+
 /// The one token with this spelling, a control token too.
 pub fn token_spelled(spelling: &str) -> Option<Token> {
-    let trie = get().tok_env().tok_trie();
+    let trie = tokenizer().tok_trie();
     trie.get_special_token(spelling).or_else(|| trie.token_id(spelling.as_bytes()))
 }
 

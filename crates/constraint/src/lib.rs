@@ -1,12 +1,14 @@
 //! Holds a generation to a llguidance grammar. A plugin passes its calls on to a [`Constraint`].
 
 mod factory;
+mod rules;
 
-pub use factory::{prepare, token_spelled};
+pub use factory::{prepare, token_spelled, tokenizer};
 pub use llguidance;
 use llguidance::Matcher;
-use llguidance::api::TopLevelGrammar;
+use llguidance::api::GrammarInit;
 use logitbox_sdk::prelude::*;
+pub use rules::{Rules, Symbol};
 
 /// Each call finds the processor's caches cold, so the matcher is used as seldom as it can be: it
 /// gets the tokens only when a mask is due, and is left alone through a run of forced ones.
@@ -21,9 +23,9 @@ pub struct Constraint {
 }
 
 impl Constraint {
-    pub fn new(grammar: TopLevelGrammar) -> Result<Self> {
-        let mut matcher =
-            Matcher::new(Ok(factory::get().create_parser(grammar).map_err(explain)?));
+    pub fn new(grammar: GrammarInit) -> Result<Self> {
+        let parser = factory::get().create_parser_from_init_default(grammar);
+        let mut matcher = Matcher::new(Ok(parser.map_err(explain)?));
         // A warning means that a part of the grammar would not be enforced.
         if let Some(warning) = matcher.grammar_warnings().first() {
             return Err(warning.into());
@@ -34,46 +36,43 @@ impl Constraint {
     }
 
     /// The text that the grammar forces next.
-    pub fn draft(&mut self, sequence: &Sequence) -> Vec<Token> {
+    pub fn draft(&mut self, generated: &[Token]) -> Vec<Token> {
         // An error comes again in `step`.
-        if self.look_ahead(sequence).is_err() || self.matcher.is_stopped() {
+        if self.look_ahead(generated).is_err() || self.matcher.is_stopped() {
             return Vec::new();
         }
         let mut guess: Vec<_> =
             self.forced[self.consumed..].iter().map_while(|&token| token).collect();
         // The end of the forced text may join what follows it, so its tokens are only likely.
-        let tokenizer = factory::get().tok_env();
+        let tokenizer = tokenizer();
         let certain = guess.iter().map(|&token| tokenizer.tok_trie().token_len(token)).sum();
         guess.extend(
             tokenizer.tokenize_bytes(self.matcher.compute_ff_bytes().get(certain..).unwrap_or(&[])),
         );
-        guess.split_off((sequence.generated().len() - self.consumed).min(guess.len()))
+        guess.split_off((generated.len() - self.consumed).min(guess.len()))
     }
 
-    pub fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
-        let forced = self.look_ahead(sequence)?;
-        match forced {
+    pub fn step(&mut self, generated: &[Token], logits: &mut Logits) -> Result<()> {
+        match self.look_ahead(generated)? {
             Some(token) => logits.keep_only([token]),
             None => logits.mask(self.matcher.compute_mask_or_eos().map_err(explain)?.as_slice()),
         }
         // A grammar's range of tokens can hold an end token, which would cut the text short.
         let ends = vocab::end_tokens();
-        if ends.iter().any(|&end| !logits.is_banned(end))
-            && (forced.is_some() || !(self.matcher.is_stopped() || self.matcher.is_accepting()?))
-        {
+        if ends.iter().any(|&end| !logits.is_banned(end)) && !self.is_complete(generated)? {
             logits.ban(ends);
         }
         Ok(())
     }
 
-    pub fn rewind(&mut self, sequence: &Sequence) -> Result<()> {
-        let position = sequence.generated().len();
+    pub fn rewind(&mut self, generated: &[Token]) -> Result<()> {
+        let position = generated.len();
         let still_forced = self.forced.iter().skip(position).take_while(|token| token.is_some());
         self.forced.truncate(position + still_forced.count());
         if self.consumed > position {
             if self.matcher.rollback(self.consumed - position).is_err() {
                 self.matcher = self.fresh.clone();
-                self.matcher.consume_tokens(sequence.generated()).map_err(explain)?;
+                self.matcher.consume_tokens(generated).map_err(explain)?;
             }
             self.matcher.invalidate_bias_cache();
             self.consumed = position;
@@ -81,9 +80,14 @@ impl Constraint {
         Ok(())
     }
 
+    /// Whether the text could end here.
+    pub fn is_complete(&mut self, generated: &[Token]) -> Result<bool> {
+        let is_forced = self.look_ahead(generated)?.is_some();
+        Ok(!is_forced && (self.matcher.is_stopped() || self.matcher.is_accepting()?))
+    }
+
     /// The next token if it is forced. Otherwise the matcher is up to date.
-    fn look_ahead(&mut self, sequence: &Sequence) -> Result<Option<Token>> {
-        let generated = sequence.generated();
+    fn look_ahead(&mut self, generated: &[Token]) -> Result<Option<Token>> {
         if self.forced.len() <= generated.len() {
             self.matcher.consume_tokens(&generated[self.consumed..]).map_err(explain)?;
             self.consumed = generated.len();

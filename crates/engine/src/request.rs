@@ -13,6 +13,8 @@ pub struct Request {
     pub seed: u64,
     pub max_tokens: usize,
     pub stop: Vec<String>,
+    /// Each ends the generation as a stop string does, and adds no text.
+    pub stop_tokens: Vec<Token>,
     /// Report each token's logprob, with this many alternatives.
     pub logprobs: Option<usize>,
     /// Report what each stage left at each step, with this many candidates.
@@ -43,6 +45,7 @@ impl Request {
             seed,
             max_tokens: 256,
             stop: Vec::new(),
+            stop_tokens: Vec::new(),
             logprobs: None,
             inspect: None,
             forced: Vec::new(),
@@ -69,6 +72,12 @@ impl Request {
             return Err(Error::invalid("logprobs", message));
         }
         self.check_forced(vocabulary)
+    }
+
+    /// Whether its stages only look at the prompt, as in detecting a watermark. The model doesn't
+    /// run then, so the prompt may be longer than the window.
+    pub(crate) fn needs_no_pass(&self) -> bool {
+        self.max_tokens == 0 && !self.stages.is_empty()
     }
 
     fn check_forced(&self, vocabulary: &Vocabulary) -> Result<(), Error> {

@@ -18,7 +18,6 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 
 use crate::LoadError;
-use crate::slicing::slice_long_writes;
 
 const CHECKSUM_BYTES: usize = 16;
 
@@ -40,11 +39,11 @@ impl Cache {
         Self { folder, engine: engine.clone(), engine_hash: hasher.finish() }
     }
 
-    /// The component stored under `key`, or else the one that `wasm` gives, compiled and stored.
+    /// The component stored under `key`, or else the one that `compile` gives, which is then stored.
     pub fn get_or_compile(
         &self,
         key: &[&[u8; 32]],
-        wasm: impl FnOnce() -> Result<Vec<u8>, LoadError>,
+        compile: impl FnOnce() -> Result<Vec<u8>, LoadError>,
     ) -> Result<Component, LoadError> {
         let hash = Sha256::new_with_prefix(self.engine_hash.to_le_bytes());
         let hash = key.iter().fold(hash, |hash, part| hash.chain_update(part));
@@ -52,15 +51,16 @@ impl Cache {
         if let Ok(component) = self.read(&name) {
             return Ok(component);
         }
-        let compiled = Component::new(&self.engine, slice_long_writes(&wasm()?)?);
-        let compiled = compiled.map_err(|error| LoadError::NotWasm(format!("{error:#}")))?;
+        let artefact = compile()?;
         // Read back, because a mapped file's pages are shared and can be paged out.
-        let stored = self.write(&name, &compiled).and_then(|()| self.read(&name));
-        Ok(stored.unwrap_or_else(|error| {
+        let stored = self.write(&name, &artefact).and_then(|()| self.read(&name));
+        let compiled = stored.or_else(|error| {
             let folder = self.folder.display();
             tracing::warn!("cannot cache a compiled plugin in {folder}: {error:#}");
-            compiled
-        }))
+            // SAFETY: wasmtime made it just now.
+            unsafe { Component::deserialize(&self.engine, &artefact) }
+        });
+        compiled.map_err(|error| LoadError::NotWasm(format!("{error:#}")))
     }
 
     /// Never maps the stored file, or a write to it would change code that was already checked.
@@ -87,12 +87,11 @@ impl Cache {
         Ok((copy, length))
     }
 
-    fn write(&self, name: &str, component: &Component) -> wasmtime::Result<()> {
+    fn write(&self, name: &str, artefact: &[u8]) -> wasmtime::Result<()> {
         DirBuilder::new().mode(0o700).recursive(true).create(&self.folder)?;
-        let artefact = component.serialize()?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&artefact)?;
-        file.write_all(&checksum(name, &artefact[..])?)?;
+        file.write_all(artefact)?;
+        file.write_all(&checksum(name, artefact)?)?;
         file.persist(self.folder.join(name))?;
         Ok(())
     }
@@ -109,7 +108,7 @@ fn verify(name: &str, mut file: impl BufRead, length: u64, path: &Path) -> wasmt
     Ok(())
 }
 
-/// Against damage, not forgery. Every start reads about 100 MB, too much for a cryptographic hash.
+/// Against damage, not forgery. A start can read 100 MB, too much for a cryptographic hash.
 fn checksum(name: &str, mut artefact: impl BufRead) -> io::Result<[u8; CHECKSUM_BYTES]> {
     let mut hash = XxHash3_128::new();
     hash.write(name.as_bytes());
@@ -123,16 +122,18 @@ fn checksum(name: &str, mut artefact: impl BufRead) -> io::Result<[u8; CHECKSUM_
 
 #[test]
 fn what_it_compiles_checks_the_clock_within_a_long_fill() {
-    use wasmtime::{Config, Store, UpdateDeadline, component::Linker};
+    use wasmtime::{Store, UpdateDeadline, component::Linker};
 
     let fills_8_mb = "(component \
         (core module $m (memory 128) \
           (func $fill (memory.fill (i32.const 0) (i32.const 7) (i32.const 0x800000))) (start $fill)) \
         (core instance (instantiate $m)))";
-    let engine = Engine::new(Config::new().epoch_interruption(true)).unwrap();
+    let engine = Engine::new(&crate::runtime::engine_config()).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::new(folder.path().into(), &engine);
-    let component = cache.get_or_compile(&[], || Ok(wat::parse_str(fills_8_mb).unwrap())).unwrap();
+    let compile =
+        || crate::compiler::Compiler::default().compile(&wat::parse_str(fills_8_mb).unwrap());
+    let component = cache.get_or_compile(&[], compile).unwrap();
     let mut store = Store::new(&engine, 0);
     store.epoch_deadline_callback(|mut store| {
         *store.data_mut() += 1;

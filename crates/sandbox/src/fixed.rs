@@ -1,7 +1,5 @@
 //! Params that an operator sets for every request, such as a watermark's key.
 
-use std::borrow::Cow;
-
 use serde_json::{Map, Value};
 
 use crate::{Manifest, ParamsError};
@@ -21,19 +19,19 @@ impl FixedParams {
     }
 
     /// A client's params, completed.
-    pub fn add_to<'a>(&self, given: &'a Value) -> Result<Cow<'a, Value>, ParamsError> {
+    pub fn add_to(&self, given: &Value) -> Result<Value, ParamsError> {
         if !given.is_object() {
             return Err(ParamsError {
                 param: None,
                 message: "params must be a JSON object".into(),
             });
         }
-        let mut params = Cow::Borrowed(given);
+        let mut params = given.clone();
         for (name, value) in &self.0 {
             if given.get(name).is_some() {
                 return Err(refusal(name, "is fixed by the operator"));
             }
-            params.to_mut()[name] = value.clone();
+            params[name] = value.clone();
         }
         Ok(params)
     }

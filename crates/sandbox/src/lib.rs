@@ -7,6 +7,7 @@
 mod budget;
 mod cache;
 mod clock;
+mod compiler;
 mod contract;
 mod error;
 mod fixed;
@@ -14,6 +15,7 @@ mod format;
 mod freeing;
 mod host;
 mod instance;
+mod integers;
 mod limits;
 mod manifest;
 mod plugin;

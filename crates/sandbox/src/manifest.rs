@@ -1,10 +1,10 @@
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
-use crate::ParamsError;
 use crate::bindings::sampler;
 use crate::error::abridge;
 use crate::limits::{MAX_MANIFEST_BYTES, MAX_SCHEMA_VALUES};
+use crate::{ParamsError, integers};
 
 /// What a plugin says of itself.
 #[derive(Debug)]
@@ -42,6 +42,14 @@ impl Manifest {
         })
     }
 
+    pub(crate) fn from_json(json: &str) -> Result<Self, String> {
+        let fields: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let [name, version, description, params_schema] =
+            ["name", "version", "description", "params_schema"]
+                .map(|field| fields[field].as_str().unwrap_or_default().to_owned());
+        Self::check(sampler::Manifest { name, version, description, params_schema })
+    }
+
     /// Whether clients could ask for a plugin by this name.
     pub fn check_name(name: &str) -> Result<(), String> {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
@@ -55,8 +63,11 @@ impl Manifest {
         Ok(())
     }
 
-    pub fn check_params(&self, params: &Value) -> Result<(), ParamsError> {
-        self.validator.validate(params).map_err(without_values)
+    /// Returns them as the plugin is to get them.
+    pub(crate) fn checked_params(&self, mut params: Value) -> Result<Value, ParamsError> {
+        self.validator.validate(&params).map_err(without_values)?;
+        integers::settle(&mut params, &self.params_schema)?;
+        Ok(params)
     }
 
     /// For a part of the params, which need not make a valid whole.

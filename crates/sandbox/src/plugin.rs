@@ -1,5 +1,6 @@
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures_lite::future::block_on;
 use logitbox_engine::{Stage, Tokenizer};
@@ -8,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::bindings::PluginPre;
 use crate::budget::{Account, HEADROOM, Share};
+use crate::compiler::Compiler;
 use crate::fixed::FixedParams;
 use crate::host::{Call, Host};
 use crate::instance::{Instance, explained, flatten};
@@ -15,55 +17,80 @@ use crate::runtime::Runtime;
 use crate::stage::PluginStage;
 use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, snapshot};
 
-/// A checked and compiled plugin, which belongs to no model yet.
+/// A checked plugin, which belongs to no model yet.
 pub struct Plugin {
-    runtime: Arc<Runtime>,
     manifest: Arc<Manifest>,
     fixed: Arc<FixedParams>,
-    sha256: [u8; 32],
     limits: Limits,
-    wasm: Vec<u8>,
-    /// Compiled with the exports that a snapshot needs.
-    instrumented: PluginPre<Host>,
+    code: Code,
 }
 
-impl Plugin {
-    pub(crate) fn load(
-        runtime: &Arc<Runtime>,
-        wasm: &[u8],
-        pin: Option<&str>,
-        limits: Limits,
-    ) -> Result<Self, LoadError> {
-        if wasm.len() > MAX_PLUGIN_BYTES {
-            return Err(LoadError::TooLarge);
-        }
-        let sha256: [u8; 32] = Sha256::digest(wasm).into();
-        let found = hex::encode(sha256);
-        if let Some(pinned) = pin.filter(|pinned| !pinned.eq_ignore_ascii_case(&found)) {
-            let pinned = pinned.to_owned();
-            return Err(LoadError::PinMismatch { found, pinned });
-        }
-        let component = runtime.cache.get_or_compile(&[&sha256], || {
-            contain(|| Ok(snapshot::instrument(&format::to_component(wasm)?)?.1))
+struct Code {
+    runtime: Arc<Runtime>,
+    wasm: Cow<'static, [u8]>,
+    sha256: OnceLock<[u8; 32]>,
+    compiler: Compiler,
+}
+
+impl Code {
+    fn sha256(&self) -> &[u8; 32] {
+        self.sha256.get_or_init(|| Sha256::digest(&self.wasm).into())
+    }
+
+    /// Compiled with the exports that a snapshot needs.
+    fn instrumented(&self) -> Result<PluginPre<Host>, LoadError> {
+        let component = self.runtime.cache.get_or_compile(&[self.sha256()], || {
+            let instrumented =
+                contain(|| Ok(snapshot::instrument(&format::to_component(&self.wasm)?)?.1))?;
+            self.compiler.compile(&instrumented)
         })?;
-        let instrumented = runtime.link(&component)?;
-        let host = Host::new(found[..12].into(), limits.clone(), None, &runtime.clock);
+        self.runtime.link(&component)
+    }
+
+    fn describe(&self, limits: &Limits) -> Result<Manifest, LoadError> {
+        let (runtime, instrumented) = (&self.runtime, self.instrumented()?);
+        let host = Host::new(
+            hex::encode(&self.sha256()[..6]).into(),
+            limits.clone(),
+            None,
+            &runtime.clock,
+        );
         let manifest = block_on(async {
             let mut instance = Instance::new(runtime, &instrumented, host).await?;
             let (plugin, store) = instance.enter(Call::Describe);
             explained(plugin.call_describe(&mut *store).await, store)
         });
         let manifest = manifest.map_err(LoadError::Failed)?;
-        let manifest = contain(|| Manifest::check(manifest).map_err(LoadError::BadManifest))?;
-        Ok(Self {
+        contain(|| Manifest::check(manifest).map_err(LoadError::BadManifest))
+    }
+}
+
+impl Plugin {
+    pub(crate) fn load(
+        runtime: &Arc<Runtime>,
+        wasm: Cow<'static, [u8]>,
+        known_manifest: Option<&str>,
+        pin: Option<&str>,
+        limits: Limits,
+    ) -> Result<Self, LoadError> {
+        if wasm.len() > MAX_PLUGIN_BYTES {
+            return Err(LoadError::TooLarge);
+        }
+        let code = Code {
             runtime: Arc::clone(runtime),
-            manifest: Arc::new(manifest),
-            fixed: Arc::default(),
-            sha256,
-            limits,
-            wasm: wasm.to_vec(),
-            instrumented,
-        })
+            wasm,
+            sha256: OnceLock::new(),
+            compiler: Compiler::default(),
+        };
+        let found = || hex::encode(code.sha256());
+        if let Some(pinned) = pin.filter(|pinned| !pinned.eq_ignore_ascii_case(&found())) {
+            return Err(LoadError::PinMismatch { found: found(), pinned: pinned.to_owned() });
+        }
+        let manifest = match known_manifest {
+            Some(json) => Manifest::from_json(json).map_err(LoadError::BadManifest)?,
+            None => code.describe(&limits)?,
+        };
+        Ok(Self { manifest: Arc::new(manifest), fixed: Arc::default(), limits, code })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -78,7 +105,7 @@ impl Plugin {
 
     /// As a stage would, but without a model.
     pub fn check_params(&self, params: &Value) -> Result<(), ParamsError> {
-        self.manifest.check_params(&*self.fixed.add_to(params)?)
+        self.manifest.checked_params(self.fixed.add_to(params)?).map(drop)
     }
 
     /// The schema of the params that a client may give.
@@ -88,13 +115,14 @@ impl Plugin {
 
     /// Of the file as it was loaded, in hex.
     pub fn sha256(&self) -> String {
-        hex::encode(self.sha256)
+        hex::encode(self.code.sha256())
     }
 
     /// Runs the plugin's `prepare` for a model, unless the disk cache has the memory that it left.
     pub fn prepare(&self, tokenizer: &Arc<Tokenizer>) -> Result<PreparedPlugin, LoadError> {
+        let Code { runtime, compiler, .. } = &self.code;
         let prepared = |linked| PreparedPlugin {
-            runtime: Arc::clone(&self.runtime),
+            runtime: Arc::clone(runtime),
             manifest: Arc::clone(&self.manifest),
             fixed: Arc::clone(&self.fixed),
             limits: self.limits.clone(),
@@ -102,12 +130,13 @@ impl Plugin {
             linked,
             snapshot_bytes: 0,
         };
-        let key = [&self.sha256, tokenizer.fingerprint()];
-        let component = self.runtime.cache.get_or_compile(&key, || {
-            let instrumented = prepared(self.instrumented.clone());
-            contain(|| block_on(self.snapshot(&instrumented)))
-        })?;
-        let mut prepared = prepared(self.runtime.link(&component)?);
+        let key = [self.code.sha256(), tokenizer.fingerprint()];
+        let component = runtime.cache.get_or_compile(&key, || {
+            let instrumented = prepared(self.code.instrumented()?);
+            compiler.compile(&contain(|| block_on(self.snapshot(&instrumented)))?)
+        });
+        compiler.forget();
+        let mut prepared = prepared(runtime.link(&component?)?);
         // A cached snapshot may be larger than today's limits allow. Say so now, not on each request.
         let instance = block_on(prepared.instantiate(None)).map_err(LoadError::Failed)?;
         prepared.snapshot_bytes = instance.store.data().memory_bytes;
@@ -118,7 +147,7 @@ impl Plugin {
         let mut instance = instrumented.instantiate(None).await.map_err(LoadError::Failed)?;
         let (plugin, store) = instance.enter(Call::Prepare);
         flatten(plugin.call_prepare(&mut *store).await, store).map_err(LoadError::Failed)?;
-        snapshot::take(&format::to_component(&self.wasm)?, instance).await
+        snapshot::take(&format::to_component(&self.code.wasm)?, instance).await
     }
 }
 
@@ -163,8 +192,7 @@ impl PreparedPlugin {
     }
 
     pub(crate) fn plugin_stage(&self, params: &Value) -> Result<PluginStage, ParamsError> {
-        let params = self.fixed.add_to(params)?;
-        self.manifest.check_params(&params)?;
+        let params = self.manifest.checked_params(self.fixed.add_to(params)?)?;
         Ok(PluginStage::new(self.clone(), params.to_string()))
     }
 

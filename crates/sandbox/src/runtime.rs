@@ -57,25 +57,41 @@ impl Sandbox {
         pin: Option<&str>,
         limits: Limits,
     ) -> Result<Plugin, LoadError> {
-        Plugin::load(&self.runtime, wasm, pin, limits)
+        Plugin::load(&self.runtime, wasm.to_vec().into(), None, pin, limits)
     }
+
+    /// Like `load`, for a plugin whose manifest is known already, as JSON with the interface's
+    /// fields. Nothing is compiled until it is prepared.
+    pub fn load_described(
+        &self,
+        wasm: &'static [u8],
+        manifest: &str,
+        pin: Option<&str>,
+        limits: Limits,
+    ) -> Result<Plugin, LoadError> {
+        Plugin::load(&self.runtime, wasm.into(), Some(manifest), pin, limits)
+    }
+}
+
+pub(crate) fn engine_config() -> Config {
+    let mut config = Config::new();
+    config
+        .epoch_interruption(true)
+        .max_wasm_stack(STACK_BYTES)
+        .async_stack_size(STACK_BYTES + HOST_STACK_BYTES)
+        // One result on every processor. Only a NaN's bits may differ: fixing those too would
+        // add a check to every float operation.
+        .relaxed_simd_deterministic(true)
+        .wasm_backtrace_max_frames(BACKTRACE_FRAMES.try_into().ok())
+        .wasm_memory64(false)
+        // Else a sparse snapshot is copied into each instance, and not mapped.
+        .memory_guaranteed_dense_image_size(1 << 30);
+    config
 }
 
 impl Runtime {
     fn new(cache_folder: PathBuf) -> wasmtime::Result<Self> {
-        let mut config = Config::new();
-        config
-            .epoch_interruption(true)
-            .max_wasm_stack(STACK_BYTES)
-            .async_stack_size(STACK_BYTES + HOST_STACK_BYTES)
-            // One result on every processor. Only a NaN's bits may differ: fixing those too would
-            // add a check to every float operation.
-            .relaxed_simd_deterministic(true)
-            .wasm_backtrace_max_frames(BACKTRACE_FRAMES.try_into().ok())
-            .wasm_memory64(false)
-            // Else a sparse snapshot is copied into each instance, and not mapped.
-            .memory_guaranteed_dense_image_size(1 << 30);
-        let engine = Engine::new(&config)?;
+        let engine = Engine::new(&engine_config())?;
         let mut linker = Linker::new(&engine);
         bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         Ok(Self {

@@ -48,6 +48,39 @@ impl Logits {
         vector::ones(&vector::bits(self, |logit| test(logit) & (logit != BANNED)))
     }
 
+    /// The best `count` tokens that aren't banned, the best first, and the lower id among equals.
+    pub fn top(&self, count: usize) -> Vec<Token> {
+        let (highest, mut gap) = (self.highest(), 4.0f32);
+        // In widening rings, so that the long tail is seldom gathered.
+        let mut tokens = loop {
+            let near = self.tokens_where(|logit| highest - logit <= gap);
+            if near.len() >= count || gap == f32::INFINITY {
+                break near;
+            }
+            gap = if gap < 64.0 { gap * 1.5 } else { f32::INFINITY };
+        };
+        let values = &self[..];
+        // Adding 0 makes -0 equal to 0.
+        let logit = |token: &Token| values[*token as usize] + 0.0;
+        let by_rank = |a: &Token, b: &Token| logit(b).total_cmp(&logit(a)).then(a.cmp(b));
+        if count < tokens.len() {
+            tokens.select_nth_unstable_by(count, by_rank);
+            tokens.truncate(count);
+        }
+        tokens.sort_unstable_by(by_rank);
+        tokens
+    }
+
+    /// Bans the tokens below `lowest` by more than its rounding, but keeps the best `at_least`, or one.
+    pub fn keep_from(&mut self, lowest: f32, at_least: usize) {
+        let lowest = (lowest - 1e-5).next_down().min(self.highest());
+        let words = vector::bits(self, |logit| (logit >= lowest) & (logit != BANNED));
+        match words.iter().map(|word| word.count_ones() as usize).sum::<usize>() < at_least {
+            true => self.keep_only(self.top(at_least)),
+            false => self.mask(&words),
+        }
+    }
+
     /// Bans each token whose logit fails `test`.
     pub fn retain(&mut self, test: impl Fn(f32) -> bool) {
         self.mask(&vector::bits(self, test));

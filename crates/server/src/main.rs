@@ -11,6 +11,7 @@ mod http;
 mod limits;
 mod metrics;
 mod native;
+mod numbers;
 mod service;
 mod terminal;
 

@@ -1,88 +1,162 @@
 mod matcher;
+mod patterns;
+mod phrases;
+mod spelling;
 
+use logitbox_retry::DeadEnds;
 use logitbox_sdk::prelude::*;
-use matcher::{Found, Matcher};
+use matcher::{Matcher, Window};
+use patterns::Patterns;
+use phrases::Phrases;
 
-/// Keeps phrases out of the generated text, however they are tokenized. When one appears, the
-/// generation goes back to where it began and takes another token.
+/// The default of `held_tokens`. A longer match is still banned, but its start stays.
+const MOST_HELD: usize = 256;
+
+/// Under a constraint, how many of the newest choices stay open. To use up more takes too many tries.
+const OPEN_CHOICES: usize = 8;
+
+/// Keeps phrases out of the generated text, however they are spelled or tokenized. When one appears,
+/// the generation goes back to where it began and takes another token.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("if" = {"not": {"required": ["patterns"]}}, "then" = {"required": ["phrases"]}))]
 struct BanPhrases {
-    /// Each is banned wherever it would appear, inside a word too.
+    /// Each is banned wherever it would appear. Give these, `patterns` or both.
+    #[serde(default)]
     #[schemars(inner(length(min = 1, max = 200)))]
     phrases: Vec<String>,
+    /// Regular expressions, with no look-around or backreferences. Each is banned wherever it would match.
+    #[serde(default)]
+    patterns: Vec<String>,
     /// Whether upper and lower case count as the same.
     #[serde(default = "yes")]
     ignore_case: bool,
+    /// Whether only whole words are banned, so that `cat` leaves "education" alone.
+    #[serde(default)]
+    whole_words: bool,
     #[serde(skip)]
     matcher: Matcher,
-    /// After each generated token, the first token that may be the start of a phrase.
     #[serde(skip)]
-    held_from: Vec<usize>,
-    /// Where the phrase that the last token completed begins.
+    text: Vec<u8>,
+    /// The start, and then one for each generated token.
     #[serde(skip)]
-    hit: Option<usize>,
+    states: Vec<State>,
+    /// Of the last step.
     #[serde(skip)]
-    dead_ends: Vec<DeadEnd>,
+    breadth: Breadth,
+    #[serde(skip)]
+    dead_ends: DeadEnds,
+    /// Where the pending rewind is to lead. One that stops short has met released tokens.
+    #[serde(skip)]
+    aim: Option<usize>,
+    #[serde(skip)]
+    released: usize,
 }
 
-/// Tokens that completed a phrase when they followed the first `position` generated tokens.
-struct DeadEnd {
-    position: usize,
-    tokens: Vec<Token>,
+#[derive(Clone, Copy, Default)]
+struct State {
+    text_length: usize,
+    window: Window,
+    held_from: usize,
+    /// Of the step that drew the token.
+    breadth: Breadth,
+}
+
+/// How many tokens the stages before this one allow.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Breadth {
+    #[default]
+    Most,
+    Some,
+    One,
 }
 
 fn yes() -> bool {
     true
 }
 
+impl BanPhrases {
+    /// The token in which a byte of the text lies, or the next to come.
+    fn token_at(&self, byte: usize) -> usize {
+        self.states.partition_point(|state| state.text_length <= byte) - 1
+    }
+
+    /// The first token that can be taken back, after `length` of them.
+    fn floor(&self, length: usize) -> usize {
+        self.states[length].held_from.max(self.released)
+    }
+
+    /// The newest token before `length` that is held, and that another could replace.
+    fn last_choice(&self, length: usize) -> Option<usize> {
+        (self.floor(length)..length).rfind(|&token| self.states[token + 1].breadth != Breadth::One)
+    }
+
+    /// A constraint can force a phrase long after the choice that led to it.
+    fn oldest_open_choice(&self, length: usize) -> Option<usize> {
+        let breadth = |token: &usize| self.states[token + 1].breadth;
+        let recent = (length.saturating_sub(MOST_HELD)..length).rev();
+        let constrained = recent.take_while(|token| breadth(token) != Breadth::Most);
+        constrained.filter(|token| breadth(token) == Breadth::Some).take(OPEN_CHOICES).last()
+    }
+
+    fn go_back(&mut self, generated: &[Token], position: usize) -> Verdict {
+        self.aim = Some(position);
+        self.dead_ends.reject(generated, position, position)
+    }
+}
+
 impl Plugin for BanPhrases {
     fn start(&mut self, _: &Sequence) -> Result<()> {
-        self.matcher = Matcher::new(&self.phrases, self.ignore_case);
+        let patterns = || Patterns::new(&self.patterns, self.ignore_case, self.whole_words);
+        self.matcher = Matcher {
+            phrases: Phrases::new(&self.phrases, self.ignore_case, self.whole_words),
+            patterns: (!self.patterns.is_empty()).then(patterns).transpose()?,
+        };
+        self.states.push(State::default());
         Ok(())
     }
 
-    /// Leaves a dead end at its first token, so that no half phrase stays behind. Where other stages
-    /// allow nothing else, as in a JSON enum, it is entered again and left at a later token.
     fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
-        let mut avoided = Vec::new();
-        for dead_end in &self.dead_ends {
-            match dead_end.tokens.strip_prefix(&sequence.generated()[dead_end.position..]) {
-                Some([last]) => logits.ban([last]),
-                Some([next, ..]) => avoided.push(*next),
-                _ => {}
+        self.breadth = match logits.count() {
+            1 => Breadth::One,
+            count if count < logits.len() / 2 => Breadth::Some,
+            _ => Breadth::Most,
+        };
+        let generated = sequence.generated();
+        self.dead_ends.avoid(generated, logits, self.last_choice(generated.len()).is_some());
+        Ok(())
+    }
+
+    fn accept(&mut self, sequence: &Sequence, token: Token) -> Result<Verdict> {
+        let (generated, length) = (sequence.generated(), sequence.generated().len());
+        let before = self.states[length - 1];
+        self.text.extend(vocab::text(token));
+        self.states.push(State { text_length: self.text.len(), breadth: self.breadth, ..before });
+        if let Some(choice) = self.last_choice(length - 1).filter(|_| self.dead_ends.is_cornered())
+        {
+            return Ok(self.go_back(generated, choice));
+        }
+        let is_final = length >= sequence.max_tokens() || vocab::end_tokens().contains(&token);
+        match self.matcher.search(&self.text, before.window, is_final) {
+            Err(start) => Ok(self.go_back(generated, self.token_at(start).max(before.held_from))),
+            Ok(window) => {
+                let prefix = self.token_at(window.start).max(length.saturating_sub(MOST_HELD));
+                let held_from =
+                    self.oldest_open_choice(length).map_or(prefix, |choice| choice.min(prefix));
+                self.states[length] = State { window, held_from, ..self.states[length] };
+                Ok(Verdict::Hold(length - held_from))
             }
         }
-        if logits.candidates().any(|(token, _)| !avoided.contains(&token)) {
-            logits.ban(avoided);
-        }
-        Ok(())
-    }
-
-    fn accept(&mut self, sequence: &Sequence, _: Token) -> Result<Verdict> {
-        let generated = sequence.generated();
-        let from = self.held_from.last().copied().unwrap_or(0);
-        let texts: Vec<_> = generated[from..].iter().map(|&t| vocab::text(t)).collect();
-        let found = self.matcher.search(&texts);
-        let (Found::Whole(offset) | Found::Prefix(offset)) = found;
-        self.held_from.push(from + offset);
-        self.hit = matches!(found, Found::Whole(_)).then_some(from + offset);
-        let count = texts.len() - offset;
-        Ok(match found {
-            Found::Whole(_) => Verdict::Rewind(count),
-            Found::Prefix(_) => Verdict::Hold(count),
-        })
     }
 
     fn rewind(&mut self, sequence: &Sequence, removed: &[Token]) -> Result<()> {
-        let position = sequence.generated().len();
-        self.held_from.truncate(position);
-        self.dead_ends.retain(|dead_end| dead_end.position <= position);
-        // Unless another plugin went back further, and so took away what the phrase followed.
-        if self.hit.take().is_some_and(|start| start <= position) {
-            let tokens = removed.to_vec();
-            self.dead_ends.push(DeadEnd { position, tokens });
+        let generated = sequence.generated();
+        if self.aim.take().is_some_and(|aim| aim < generated.len()) {
+            self.released = generated.len();
         }
+        self.states.truncate(generated.len() + 1);
+        self.text.truncate(self.states[generated.len()].text_length);
+        self.dead_ends.rewind(generated, removed);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Reads llama.cpp's GBNF.
+//! Reads llama.cpp's GBNF, and the forms that people write although llama.cpp refuses them.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use logitbox_sdk::prelude::*;
 /// Groups and repetitions within each other. Every pass over a rule recurses that deep.
 const MAX_DEPTH: usize = 24;
 
-/// llama.cpp's own limit.
-const MAX_COUNT: u32 = 2000;
+/// More characters than any window holds.
+const MAX_COUNT: u32 = 100_000_000;
 
 pub type Rules<'a> = BTreeMap<&'a str, Item<'a>>;
 
@@ -38,6 +38,19 @@ pub fn parse(text: &str) -> Result<Rules<'_>> {
     })
 }
 
+pub fn rule<'a>(rules: &'a Rules<'a>, name: &str) -> Result<&'a Item<'a>> {
+    Ok(rules.get(name).ok_or(format!("gbnf: there is no rule `{name}`"))?)
+}
+
+pub fn token(name: &str) -> Result<Token> {
+    let id = name.strip_prefix("<[").and_then(|rest| rest.strip_suffix("]>")?.parse().ok());
+    let found = id
+        .or_else(|| logitbox_constraint::token_spelled(name))
+        .filter(|id| vocab::tokens().contains(id));
+    Ok(found.ok_or(format!("gbnf: {name} is not one token of this model"))?)
+}
+
+#[derive(Clone, Copy)]
 struct Parser<'a> {
     rest: &'a str,
 }
@@ -50,13 +63,15 @@ impl<'a> Parser<'a> {
         self.skip_space(true);
         while !self.rest.is_empty() {
             let name = self.name().ok_or("expected a rule's name")?;
-            self.skip_space(false);
+            self.skip_space(true);
             self.expect("::=")?;
             if rules.contains_key(name) {
                 return Err(format!("`{name}` is defined twice"));
             }
             self.skip_space(true);
             rules.insert(name, self.alternatives(0)?);
+            self.eat(";");
+            self.skip_space(false);
             if !self.rest.is_empty() && !self.rest.starts_with(['\r', '\n']) {
                 return Err("expected the end of the line".into());
             }
@@ -75,15 +90,14 @@ impl<'a> Parser<'a> {
     }
 
     fn sequence(&mut self, depth: usize) -> Parsed<Item<'a>> {
-        // A line ends a rule, except inside parentheses.
         let (mut items, in_group) = (Vec::new(), depth > 0);
         while let Some(mut item) = self.atom(depth)? {
-            self.skip_space(in_group);
+            self.skip_to_next_item(in_group);
             let mut depth = depth;
             while let Some((least, most)) = self.repetition(in_group)? {
                 depth = deeper(depth)?;
                 item = Item::Repeat(Box::new(item), least, most);
-                self.skip_space(in_group);
+                self.skip_to_next_item(in_group);
             }
             items.push(item);
         }
@@ -92,8 +106,9 @@ impl<'a> Parser<'a> {
 
     fn atom(&mut self, depth: usize) -> Parsed<Option<Item<'a>>> {
         let mut items = Vec::new();
-        Ok(Some(if self.eat("\"") {
-            while !self.eat("\"") {
+        let quote = ["\"", "'"].into_iter().find(|quote| self.eat(quote));
+        Ok(Some(if let Some(quote) = quote {
+            while !self.eat(quote) {
                 let character = self.character()?;
                 items.push(Item::Class { negated: false, ranges: vec![(character, character)] });
             }
@@ -141,7 +156,8 @@ impl<'a> Parser<'a> {
                 .find(|(sign, _)| self.eat(sign))
                 .map(|(_, counts)| counts));
         }
-        let least = self.count(in_group)?.ok_or("expected a number")?;
+        let least = self.count(in_group)?.or(self.rest.starts_with(',').then_some(0));
+        let least = least.ok_or("expected a number")?;
         let most = if self.eat(",") { self.count(in_group)? } else { Some(least) };
         self.expect("}")?;
         match most.is_some_and(|most| most < least) {
@@ -167,7 +183,9 @@ impl<'a> Parser<'a> {
         self.take(character.len_utf8());
         let digits = match character {
             _ if !escaped => return Ok(character),
-            '\\' | '"' | '[' | ']' | '-' => return Ok(character),
+            _ if character.is_ascii_punctuation() || character == ' ' => return Ok(character),
+            'f' => return Ok('\x0c'),
+            'v' => return Ok('\x0b'),
             't' => return Ok('\t'),
             'r' => return Ok('\r'),
             'n' => return Ok('\n'),
@@ -185,7 +203,21 @@ impl<'a> Parser<'a> {
     }
 
     fn name(&mut self) -> Option<&'a str> {
-        self.take_while(|c| c.is_ascii_alphanumeric() || c == '-')
+        self.take_while(|c| c.is_alphanumeric() || c == '-' || c == '_')
+    }
+
+    /// Outside parentheses a line ends a rule, unless the next goes on with anything but a name
+    /// that is unindented or is being defined.
+    fn skip_to_next_item(&mut self, in_group: bool) {
+        self.skip_space(in_group);
+        let mut ahead = *self;
+        ahead.skip_space(true);
+        let (next_line, skipped) = (ahead, &self.rest[..self.rest.len() - ahead.rest.len()]);
+        let has_name = ahead.name().is_some();
+        ahead.skip_space(true);
+        if !(has_name && (skipped.ends_with(['\r', '\n']) || ahead.rest.starts_with("::="))) {
+            *self = next_line;
+        }
     }
 
     fn skip_space(&mut self, newlines: bool) {

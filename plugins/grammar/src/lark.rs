@@ -1,7 +1,4 @@
 //! Writes other kinds of grammar as Lark, which llguidance reads.
-//!
-//! Lark has a greedy lexer, and GBNF has none: `("a" | "ab") "bc"` would lose `abc`. So a grammar
-//! becomes either one lexeme as a whole, or else one for each character.
 
 use std::collections::BTreeMap;
 
@@ -34,20 +31,16 @@ pub fn of_choice(texts: &[String]) -> String {
     format!("start: CHOICE\nCHOICE: {}", quoted.join(" | ").replace("//", "\"\""))
 }
 
-pub fn of_gbnf(rules: &Rules) -> Result<String> {
-    let is_regular = is_regular(&Item::Rule("root"), rules, 0, &mut BTreeMap::new());
-    let numbers = rules.keys().copied().zip(0..).collect();
-    let mut writer =
-        Writer { prefix: if is_regular { 'R' } else { 'r' }, numbers, used: Vec::new() };
-    let mut lark = format!("start: {}\n", writer.write(&Item::Rule("root"))?);
-    let mut written = vec![false; rules.len()];
-    while let Some((name, number)) = writer.used.pop() {
-        if !std::mem::replace(&mut written[number], true) {
-            let body = writer.write(&rules[name])?;
-            lark += &format!("{}{number}: {body}\n", writer.prefix);
-        }
-    }
-    Ok(lark)
+/// As one lexeme, since Lark's lexer is greedy and GBNF has none. `None` if it can't be one.
+pub fn of_gbnf(rules: &Rules) -> Option<String> {
+    let mut regular = BTreeMap::new();
+    is_regular(&Item::Rule("root"), rules, 0, &mut regular).then(|| {
+        let numbers: BTreeMap<_, _> = regular.keys().copied().zip(0..).collect();
+        let lexemes = regular
+            .keys()
+            .map(|name| format!("R{}: {}\n", numbers[name], write(&rules[name], &numbers)));
+        format!("start: R{}\n{}", numbers["root"], String::from_iter(lexemes))
+    })
 }
 
 /// Whether a regular expression can stand for `item`. A rule in `known` is false while it is looked at.
@@ -74,56 +67,31 @@ fn is_regular<'a>(
     }
 }
 
-struct Writer<'a> {
-    /// In Lark, a name in capitals is a lexeme's.
-    prefix: char,
-    numbers: BTreeMap<&'a str, usize>,
-    used: Vec<(&'a str, usize)>,
-}
-
-impl<'a> Writer<'a> {
-    fn write(&mut self, item: &Item<'a>) -> Result<String> {
-        Ok(match item {
-            Item::Class { negated, ranges } => {
-                let ranges =
-                    ranges.iter().map(|&(first, last)| format!("{}-{}", code(first), code(last)));
-                format!("/[{}{}]/", if *negated { "^" } else { "" }, ranges.collect::<String>())
-            }
-            Item::Token { negated, name } => {
-                format!("<[{}{}]>", if *negated { "^" } else { "" }, token(name)?)
-            }
-            Item::Rule(name) => {
-                let number =
-                    *self.numbers.get(name).ok_or(format!("gbnf: there is no rule `{name}`"))?;
-                self.used.push((name, number));
-                format!("{}{number}", self.prefix)
-            }
-            Item::Sequence(items) if items.is_empty() => "\"\"".into(),
-            Item::Sequence(items) => self.join(items, " ")?,
-            Item::Either(items) if items.len() == 1 => self.write(&items[0])?,
-            Item::Either(items) => format!("({})", self.join(items, " | ")?),
-            Item::Repeat(_, _, Some(0)) => "\"\"".into(),
-            Item::Repeat(item, least, most) => {
-                let most = most.map(|most| most.to_string()).unwrap_or_default();
-                format!("({}){{{least},{most}}}", self.write(item)?)
-            }
-        })
-    }
-
-    fn join(&mut self, items: &[Item<'a>], separator: &str) -> Result<String> {
-        Ok(items.iter().map(|item| self.write(item)).collect::<Result<Vec<_>>>()?.join(separator))
+fn write(item: &Item, numbers: &BTreeMap<&str, usize>) -> String {
+    let join = |items: &[Item], separator| {
+        Vec::from_iter(items.iter().map(|item| write(item, numbers))).join(separator)
+    };
+    match item {
+        Item::Class { negated, ranges } => {
+            let ranges =
+                ranges.iter().map(|&(first, last)| format!("{}-{}", code(first), code(last)));
+            format!("/[{}{}]/", if *negated { "^" } else { "" }, ranges.collect::<String>())
+        }
+        Item::Token { .. } => unreachable!("no regular expression has one"),
+        Item::Rule(name) => format!("R{}", numbers[name]),
+        Item::Sequence(items) if items.is_empty() => "\"\"".into(),
+        Item::Sequence(items) => join(items, " "),
+        Item::Either(items) if items.len() == 1 => write(&items[0], numbers),
+        Item::Either(items) => format!("({})", join(items, " | ")),
+        Item::Repeat(_, _, Some(0)) => "\"\"".into(),
+        Item::Repeat(item, least, most) => {
+            let most = most.map(|most| most.to_string()).unwrap_or_default();
+            format!("({}){{{least},{most}}}", write(item, numbers))
+        }
     }
 }
 
 /// A character in a form that means nothing else to Lark or to a regex.
 fn code(character: char) -> String {
     format!("\\x{{{:x}}}", u32::from(character))
-}
-
-fn token(name: &str) -> Result<Token> {
-    let id = name.strip_prefix("<[").and_then(|rest| rest.strip_suffix("]>")?.parse().ok());
-    let found = id
-        .or_else(|| logitbox_constraint::token_spelled(name))
-        .filter(|id| vocab::tokens().contains(id));
-    Ok(found.ok_or(format!("gbnf: {name} is not one token of this model"))?)
 }

@@ -1,9 +1,11 @@
 mod gbnf;
 mod lark;
+mod recursive;
 
 use logitbox_constraint::Constraint;
-use logitbox_constraint::llguidance::api::TopLevelGrammar;
+use logitbox_constraint::llguidance::api::{GrammarInit, TopLevelGrammar};
 use logitbox_sdk::prelude::*;
+use recursive::Recursive;
 
 /// Allows only text that matches a grammar, and an end token once it does. Give one of the params.
 #[derive(Deserialize, JsonSchema)]
@@ -19,12 +21,17 @@ struct Grammar {
     /// A grammar in llama.cpp's GBNF, from its rule `root`.
     gbnf: Option<String>,
     #[serde(skip)]
-    constraint: Option<Constraint>,
+    matcher: Option<Matcher>,
+}
+
+enum Matcher {
+    Llguidance(Box<Constraint>),
+    Recursive(Box<Recursive>),
 }
 
 impl Grammar {
-    fn constraint(&mut self) -> &mut Constraint {
-        self.constraint.as_mut().expect("`start` made it")
+    fn matcher(&mut self) -> &mut Matcher {
+        self.matcher.as_mut().expect("`start` made it")
     }
 }
 
@@ -41,24 +48,40 @@ impl Plugin for Grammar {
                 TopLevelGrammar::from_lark(lark::checked(without_bom(text))?)
             }
             (None, None, None, Some(text)) => {
-                TopLevelGrammar::from_lark(lark::of_gbnf(&gbnf::parse(without_bom(text))?)?)
+                let rules = gbnf::parse(without_bom(text))?;
+                let Some(lark) = lark::of_gbnf(&rules) else {
+                    self.matcher = Some(Matcher::Recursive(Recursive::new(&rules)?.into()));
+                    return Ok(());
+                };
+                TopLevelGrammar::from_lark(lark)
             }
             _ => return Err("give exactly one of `regex`, `choice`, `lark` and `gbnf`".into()),
         };
-        self.constraint = Some(Constraint::new(grammar)?);
+        self.matcher =
+            Some(Matcher::Llguidance(Constraint::new(GrammarInit::Serialized(grammar))?.into()));
         Ok(())
     }
 
     fn draft(&mut self, sequence: &Sequence) -> Vec<Token> {
-        self.constraint().draft(sequence)
+        match self.matcher() {
+            Matcher::Llguidance(constraint) => constraint.draft(sequence.generated()),
+            Matcher::Recursive(recursive) => recursive.draft(sequence.generated()),
+        }
     }
 
     fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
-        self.constraint().step(sequence, logits)
+        match self.matcher() {
+            Matcher::Llguidance(constraint) => constraint.step(sequence.generated(), logits),
+            Matcher::Recursive(recursive) => recursive.step(sequence.generated(), logits),
+        }
     }
 
     fn rewind(&mut self, sequence: &Sequence, _: &[Token]) -> Result<()> {
-        self.constraint().rewind(sequence)
+        match self.matcher() {
+            Matcher::Llguidance(constraint) => constraint.rewind(sequence.generated())?,
+            Matcher::Recursive(recursive) => recursive.rewind(sequence.generated()),
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,9 @@ struct MinTokens {
     /// How many tokens must come first.
     #[serde(default = "one")]
     count: usize,
+    /// Tokens that would end it too, beside the model's end tokens.
+    #[serde(default)]
+    stop_tokens: Vec<Token>,
 }
 
 fn one() -> usize {
@@ -17,6 +20,7 @@ impl Plugin for MinTokens {
     fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
         if sequence.generated().len() < self.count {
             logits.ban(vocab::end_tokens());
+            logits.ban(self.stop_tokens.iter().filter(|token| vocab::tokens().contains(token)));
         }
         Ok(())
     }

@@ -7,11 +7,13 @@ struct Typical {
     /// The probability that those tokens must pass together. 1 keeps all.
     #[schemars(range(min = 0, max = 1))]
     p: f64,
+    /// The fewest tokens to keep.
+    min_keep: usize,
 }
 
 impl Default for Typical {
     fn default() -> Self {
-        Self { p: 0.9 }
+        Self { p: 0.9, min_keep: 1 }
     }
 }
 
@@ -20,7 +22,13 @@ impl Plugin for Typical {
         if self.p < 1.0 {
             let softmax = logits.softmax();
             let typical = softmax.logit_of((-softmax.entropy()).exp());
-            logits.keep_only(logits.nucleus(&softmax, typical, self.p));
+            let mut kept = logits.nucleus(&softmax, typical, self.p);
+            if kept.len() < self.min_keep {
+                let mut nearest = logits.clone();
+                nearest.map(|_, logit| -(logit - typical).abs());
+                kept = nearest.top(self.min_keep);
+            }
+            logits.keep_only(kept);
         }
         Ok(())
     }

@@ -10,11 +10,13 @@ struct Xtc {
     /// The probability from which a token counts as probable. Above 0.5, no two can be.
     #[schemars(range(min = 0, max = 1))]
     threshold: f64,
+    /// It bans nothing if fewer tokens than this would be left.
+    min_keep: usize,
 }
 
 impl Default for Xtc {
     fn default() -> Self {
-        Self { probability: 0.5, threshold: 0.1 }
+        Self { probability: 0.5, threshold: 0.1, min_keep: 1 }
     }
 }
 
@@ -26,7 +28,10 @@ impl Plugin for Xtc {
         let lowest = logits.softmax().logit_of(self.threshold);
         let probable = logits.tokens_where(|logit| logit >= lowest);
         let least = probable.iter().min_by(|&&a, &&b| logits.get(a).total_cmp(&logits.get(b)));
-        logits.ban(probable.iter().filter(|&token| Some(token) != least));
+        if self.min_keep <= 1 || logits.count() - probable.len().saturating_sub(1) >= self.min_keep
+        {
+            logits.ban(probable.iter().filter(|&token| Some(token) != least));
+        }
         Ok(())
     }
 }

@@ -12,8 +12,8 @@ fn one_that_cannot_be_enforced_is_refused_before_any_stream() {
     let nested = r#"{"items":"#.repeat(10_000) + "{}" + &"}".repeat(10_000);
     for route in ROUTES {
         for (request, reason) in [
-            (json!({"schema": {"type": "string", "pattern": "(unclosed"}}), "unclosed"),
-            (json!({"schema": {"type": "array", "uniqueItems": true}}), "uniqueItems"),
+            (json!({"schema": {"type": "string", "pattern": "(unclosed"}}), "#/pattern"),
+            (json!({"schema": {"type": "array", "uniqueItems": 1}}), "#/uniqueItems"),
             (json!({"schema": {"$ref": remote}}), "schema.json"),
             (json!({"grammar": "root ::= (\"a\""}), "grammar"),
             (json!({"grammar": format!("root ::= {}", "(".repeat(60_000))}), "grammar"),
@@ -130,7 +130,9 @@ fn an_object_gets_only_the_properties_that_its_schema_lists() {
     let server = Server::start();
     let schema =
         json!({"type": "object", "properties": {"age": {"enum": [30]}}, "required": ["age"]});
-    for route in ROUTES {
+    let union = json!({"oneOf": [{"$ref": "#/$defs/person"}, {"type": "object", "required": ["age"], "properties": {"age": false}}], "$defs": {"person": schema}});
+    for (route, schema) in ROUTES.into_iter().flat_map(|route| [(route, &schema), (route, &union)])
+    {
         let request =
             json!({"prompt": "a", "schema": schema, "logit_bias": {",": 100}, "max_tokens": 12});
         assert_eq!(route.whole(&server, &request).text, r#"{"age": 30}"#, "{route:?}");

@@ -6,6 +6,7 @@ mod llama;
 mod ollama;
 mod openai;
 mod options;
+pub mod other_servers;
 pub mod route;
 mod text_in;
 mod text_out;

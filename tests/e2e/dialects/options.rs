@@ -168,11 +168,17 @@ fn a_clients_order_is_kept_and_what_it_leaves_out_is_off() {
 fn an_option_that_cannot_be_honoured_is_refused_by_name_unless_it_is_off() {
     let server = Server::start();
     let options = [
-        ("top_a", json!(0.5), json!(0)),
-        ("tfs_z", json!(0.9), json!(1.0)),
-        ("smoothing_factor", json!(0.3), json!(0.0)),
-        ("min_keep", json!(5), json!(0)),
-        ("mirostat", json!(1), json!(0)),
+        ("num_beams", json!(4), json!(1)),
+        ("guidance_scale", json!(1.5), json!(1.0)),
+        ("top_a", json!(-0.5), json!(0)),
+        ("tfs_z", json!(-1), json!(0)),
+        ("smoothing_factor", json!(-1), json!(0.0)),
+        ("min_keep", json!(-5), json!(0)),
+        ("mirostat", json!(3), json!(0)),
+        ("structured_outputs", json!({"regexp": "a"}), json!({})),
+        ("guided_json", json!("{"), json!({})),
+        ("allowed_token_ids", json!([49152]), json!([])),
+        ("stop_token_ids", json!([-1]), json!([])),
         ("tools", json!([{"type": "function"}]), json!([])),
         ("tool_choice", json!("required"), json!("auto")),
         ("images", json!(["AAAA"]), json!([])),

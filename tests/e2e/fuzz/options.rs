@@ -20,6 +20,8 @@ fn options() -> Vec<(String, Value)> {
         "repeat_penalty": 2, "repeat_last_n": 3, "rep_pen_slope": 0.5, "presence_penalty": 1, "frequency_penalty": 1,
         "dry_multiplier": 1, "dry_base": 2, "dry_allowed_length": 1, "dry_penalty_last_n": 9, "dry_sequence_breakers": ["a"],
         "xtc_probability": 1, "xtc_threshold": 0.001, "dynatemp_range": 1, "dynatemp_exponent": 2, "dynatemp_high": 2,
+        "tfs": 0.9, "top_a": 0.1, "smoothing_factor": 0.3, "smoothing_curve": 2, "eta_cutoff": 9, "min_keep": 2,
+        "bad_words": ["a"], "stop_token_ids": [9], "temperature_last": true, "sampler_priority": ["tfs"],
         "mirostat": 2, "mirostat_tau": 3, "mirostat_eta": 1, "adaptive_target": 0.5, "adaptive_decay": 0.5,
     });
     let others = json!({

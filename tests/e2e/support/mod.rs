@@ -1,3 +1,4 @@
+pub mod bytewise;
 pub mod checkpoint;
 mod config;
 pub mod hub;
@@ -5,6 +6,7 @@ pub mod peer;
 pub mod sandbox;
 pub mod server;
 pub mod tiny_model;
+pub mod vectors;
 pub mod wat_plugin;
 
 use std::path::{Path, PathBuf};
@@ -70,8 +72,12 @@ pub fn token(spelling: impl AsRef<[u8]>) -> Token {
     found.unwrap_or_else(|| panic!("no token is {:?}", String::from_utf8_lossy(spelling.as_ref())))
 }
 
-/// A plugin that `scripts/build-plugins` built from source.
+/// A bundled plugin's file, or one of the tests' own that `scripts/build-plugins` built.
 pub fn built_plugin(name: &str) -> PathBuf {
+    let bundled = repository().join("plugins").join(name).join("plugin.wasm");
+    if bundled.exists() {
+        return bundled;
+    }
     let folder = repository().join("target/guests/wasm32-unknown-unknown/release");
     let path = folder.join(name.replace('-', "_")).with_extension("wasm");
     assert!(path.exists(), "{} is missing: run scripts/build-plugins --check", path.display());

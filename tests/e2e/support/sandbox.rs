@@ -13,7 +13,7 @@ use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use logitbox_engine::{Logits, Token, Tokenizer};
 use logitbox_sandbox::{Limits, PreparedPlugin, Sandbox, Trial};
 
-use super::{engine, model_file, repository};
+use super::{built_plugin, engine, model_file};
 
 pub const BANNED: f32 = f32::NEG_INFINITY;
 
@@ -23,7 +23,7 @@ pub fn prepared(name: &str) -> PreparedPlugin {
 }
 
 pub fn prepared_for(name: &str, tokenizer: &Arc<Tokenizer>) -> PreparedPlugin {
-    prepared_file(&repository().join("plugins").join(name).join("plugin.wasm"), tokenizer)
+    prepared_file(&built_plugin(name), tokenizer)
 }
 
 pub fn prepared_file(path: &Path, tokenizer: &Arc<Tokenizer>) -> PreparedPlugin {

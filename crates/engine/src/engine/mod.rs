@@ -193,7 +193,10 @@ impl Engine {
             let mut sample = sample?;
             sample.owner = owner.map(str::to_owned);
             if context.as_ref() != Some(&sample.context) {
-                prompt = self.tokenize_prompt(&sample.context)?;
+                prompt = match sample.needs_no_pass() {
+                    true => self.tokenize(&sample.context)?,
+                    false => self.tokenize_prompt(&sample.context)?,
+                };
                 context = Some(sample.context.clone());
             }
             sample.draft &= self.can_draft;

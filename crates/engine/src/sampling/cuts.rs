@@ -4,6 +4,9 @@ use super::distribution::{Distribution, highest};
 use super::ranking::{Candidate, by_rank, select_above, select_best};
 use crate::{Logits, Stage, Token, Work};
 
+/// A setting is an `f32`, so 0.8 is a little more than four fifths. A sum this near has reached it.
+const ROUNDING: f64 = 1e-6;
+
 pub(super) struct TopK {
     pub count: usize,
     pub scratch: Vec<Candidate>,
@@ -21,6 +24,7 @@ impl Stage for TopK {
 
 pub(super) struct TopP {
     pub mass: f64,
+    pub min_keep: usize,
     pub scratch: Vec<Candidate>,
 }
 
@@ -34,7 +38,7 @@ impl Stage for TopP {
 
         // Halve the candidates until only the one that crosses the mass is left.
         let mut undecided = self.scratch.as_mut_slice();
-        let mut missing = self.mass;
+        let mut missing = self.mass * (1.0 - ROUNDING);
         while undecided.len() > 1 {
             let middle = undecided.len() / 2;
             undecided.select_nth_unstable_by(middle, by_rank);
@@ -48,21 +52,33 @@ impl Stage for TopP {
             }
         }
         if let Some(&last) = undecided.first() {
-            logits.cut_after(last);
+            cut_keeping(logits, last, self.min_keep, &mut self.scratch);
         }
         Work::done(())
     }
 }
 
-pub(super) struct MinP(pub f32);
+pub(super) struct MinP {
+    pub share: f32,
+    pub min_keep: usize,
+    pub scratch: Vec<Candidate>,
+}
 
 impl Stage for MinP {
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
-        logits.cut_after(Candidate {
-            // The highest id, so that every logit equal to the threshold stays.
-            token: (logits.values().len() - 1) as Token,
-            logit: highest(logits.values()) + self.0.ln(),
-        });
+        let (highest, gap) = (highest(logits.values()), self.share.ln());
+        // Both terms were rounded, and a token that is just at the share must stay.
+        let slack = if gap < 0.0 { 2.0 * f32::EPSILON * highest.abs().max(-gap) } else { 0.0 };
+        // The highest id, so that every logit equal to the threshold stays.
+        let last =
+            Candidate { token: (logits.values().len() - 1) as Token, logit: highest + gap - slack };
+        cut_keeping(logits, last, self.min_keep, &mut self.scratch);
         Work::done(())
     }
+}
+
+/// Bans what ranks after `last`, but not the best `count`.
+fn cut_keeping(logits: &mut Logits, last: Candidate, count: usize, scratch: &mut Vec<Candidate>) {
+    select_best(logits.values(), if count > 1 { count } else { 0 }, scratch);
+    logits.cut_after(scratch.iter().copied().chain([last]).max_by(by_rank).unwrap_or(last));
 }

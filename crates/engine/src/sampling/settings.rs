@@ -40,6 +40,8 @@ pub struct Sampling {
     pub top_k: usize,
     pub top_p: f32,
     pub min_p: f32,
+    /// The fewest tokens that `top_p` and `min_p` leave.
+    pub min_keep: usize,
     /// Stage names. It must hold every stage that has an effect.
     pub order: Option<Vec<String>>,
 }
@@ -59,6 +61,7 @@ impl Default for Sampling {
             top_k: 0,
             top_p: 1.0,
             min_p: 0.0,
+            min_keep: 1,
             order: None,
         }
     }
@@ -159,7 +162,8 @@ impl Sampling {
         };
         let penalises = (penalties.repeat, penalties.frequency, penalties.presence) != (1., 0., 0.);
         let top_k = TopK { count: self.top_k, scratch: Vec::new() };
-        let top_p = TopP { mass: self.top_p.into(), scratch: Vec::new() };
+        let top_p = TopP { mass: self.top_p.into(), min_keep: self.min_keep, scratch: Vec::new() };
+        let min_p = MinP { share: self.min_p, min_keep: self.min_keep, scratch: Vec::new() };
         let bias = LogitBias { biases: self.logit_bias.clone(), banned: self.banned.clone() };
         let mut stages = [
             when(!(bias.biases.is_empty() && bias.banned.is_empty()), bias),
@@ -167,7 +171,7 @@ impl Sampling {
             when(self.temperature != 1.0, Temperature(self.temperature)),
             when(self.top_k > 0, top_k),
             when(self.top_p < 1.0, top_p),
-            when(self.min_p > 0.0, MinP(self.min_p)),
+            when(self.min_p > 0.0, min_p),
         ];
         std::array::from_fn(|index| {
             let name = NATIVE_STAGES[index].to_owned();

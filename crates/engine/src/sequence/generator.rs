@@ -1,5 +1,6 @@
 //! What happens to a generation between two forward passes.
 
+use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,6 +36,7 @@ pub(crate) struct Generator {
     /// Output that became final in this turn.
     piece: Piece,
     forced: Vec<Token>,
+    stop_tokens: HashSet<Token>,
     wants_drafts: bool,
     max_tokens: usize,
     logprobs: Option<usize>,
@@ -52,6 +54,7 @@ impl Generator {
         window: usize,
     ) -> Result<(Box<Sequence>, mpsc::Receiver<Event>), Error> {
         request.check(vocabulary)?;
+        let window = if request.needs_no_pass() { usize::MAX } else { window };
         let origin = Origin { owner: request.owner, request: request_number };
         let mut progress = Progress::new(prompt, origin, request.cache, window)?;
         let prompt = &progress.tokens;
@@ -75,6 +78,7 @@ impl Generator {
             vocabulary: Arc::clone(vocabulary),
             piece: Piece::default(),
             forced: request.forced,
+            stop_tokens: request.stop_tokens.into_iter().collect(),
             wants_drafts: request.draft,
             max_tokens,
             logprobs: request.logprobs,
@@ -185,13 +189,14 @@ impl Generator {
             Verdict::Stop => 0,
         };
         let logprobs = self.logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top));
-        let text = self.vocabulary.text(token);
+        let is_stop_token = self.stop_tokens.contains(&token);
+        let text = if is_stop_token { &[] } else { self.vocabulary.text(token) };
         let found_stop = self.transcript.push(token, text, Notes { logprobs, step }, hold);
         progress.tokens.push(token);
 
         let endings = [
             (self.vocabulary.is_end(token), FinishReason::EndToken),
-            (found_stop, FinishReason::StopString),
+            (found_stop || is_stop_token, FinishReason::StopString),
             (verdict == Verdict::Stop, FinishReason::Stage),
             (self.transcript.len() >= self.max_tokens, FinishReason::Length),
         ];

@@ -1,30 +1,42 @@
-//! The plugins inside the binary. They are ordinary ones, loaded as any file is.
+//! The plugins inside the binary. They are ordinary ones, but their manifests come with them, so
+//! that none is compiled just to be listed.
+
+pub struct Bundled {
+    pub name: &'static str,
+    pub wasm: &'static [u8],
+    /// What its `describe` returns, as JSON.
+    pub manifest: &'static str,
+    /// Whether an operator's own plugin may have the name too.
+    pub shares_name: bool,
+}
 
 macro_rules! bundle {
-    ($($name:literal),* $(,)?) => {
-        &[$(($name, include_bytes!(concat!("../../../../plugins/", $name, "/plugin.wasm")))),*]
+    ($shares_name:literal: $($name:literal),*) => {
+        &[$(Bundled {
+            name: $name,
+            wasm: include_bytes!(concat!("../../../../plugins/", $name, "/plugin.wasm")),
+            manifest: include_str!(concat!("../../../../plugins/", $name, "/manifest.json")),
+            shares_name: $shares_name,
+        }),*]
     };
 }
 
-pub const PLUGINS: &[(&str, &[u8])] = bundle![
-    "adaptive-p",
-    "ban-phrases",
-    "dry",
-    "dynamic-temperature",
-    "grammar",
-    "json",
-    "min-tokens",
-    "mirostat",
-    "no-repeat-ngram",
-    "prompt-lookup",
-    "thinking-budget",
-    "top-n-sigma",
-    "typical",
-    "watermark",
-    "xtc"
+/// No file that is allowed on the command line may take these names. The list must not grow,
+/// or an upgrade would stop a server whose operator had chosen the name first.
+const PROTECTED: &[Bundled] = bundle![false:
+    "adaptive-p", "ban-phrases", "dry", "dynamic-temperature", "grammar", "json", "min-tokens",
+    "mirostat", "no-repeat-ngram", "prompt-lookup", "thinking-budget", "top-n-sigma", "typical",
+    "watermark", "xtc"
 ];
 
-pub fn find(name: &str) -> Option<&'static [u8]> {
-    let found = PLUGINS.iter().find(|(bundled, _)| *bundled == name);
-    found.map(|(_, wasm)| *wasm)
+const OTHERS: &[Bundled] = bundle![true:
+    "epsilon-cutoff", "eta-cutoff", "favour-prompt", "smoothing", "stop-loops", "tail-free", "top-a"
+];
+
+pub fn all() -> impl Iterator<Item = &'static Bundled> {
+    PROTECTED.iter().chain(OTHERS)
+}
+
+pub fn find(name: &str) -> Option<&'static Bundled> {
+    all().find(|bundled| bundled.name == name)
 }

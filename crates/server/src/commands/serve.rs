@@ -176,20 +176,7 @@ impl Serve {
     }
 
     fn load_plugins(&self, config: &Config) -> Result<Catalog> {
-        let mut catalog =
-            Catalog::load(config.plugins.allowed.iter().chain(&config.plugins.reserved))?;
-        for path in &self.allow_plugin {
-            let plugin = catalog.load_file(path, &config.plugins.limits)?;
-            let name = plugin.manifest().name.clone();
-            // The file chose this name. Under another's, it would get the requests of a policy or an option.
-            ensure!(
-                !catalog.plugins.contains_key(&name) && !config.plugins.names.contains(&name),
-                "{} is named `{name}`, as another plugin is. To give it a name yourself, even that \
-                 one, set `path` under [plugins.NAME] in the config",
-                path.display()
-            );
-            catalog.plugins.insert(name, plugin);
-        }
+        let catalog = Catalog::for_server(&config.plugins, &self.allow_plugin)?;
         let names: Vec<_> = catalog.plugins.keys().map(String::as_str).collect();
         tracing::info!("plugins: {}", names.join(", "));
         Ok(catalog)

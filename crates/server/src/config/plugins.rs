@@ -21,8 +21,8 @@ pub struct Plugins {
     /// Those that only the policy runs.
     pub reserved: BTreeMap<String, PluginConfig>,
     pub policy: Vec<Policy>,
-    /// Of every bundled or configured plugin, allowed or not.
-    pub names: BTreeSet<String>,
+    /// The names, allowed or not, that no file on the command line may take.
+    pub protected: BTreeSet<String>,
 }
 
 /// A plugin that runs on every request.
@@ -42,6 +42,8 @@ pub struct PluginConfig {
     /// For every request. Clients can neither see nor give them.
     pub params: serde_json::Map<String, serde_json::Value>,
     pub limits: Limits,
+    /// Whether the file has a table for it, or lists it under `allow` or in the policy.
+    pub is_named: bool,
 }
 
 /// A key or a name with its place in the file, so that an error can give its line.
@@ -71,9 +73,15 @@ impl Section {
             pin: None,
             params: Default::default(),
             limits: self.limits.clone(),
+            is_named: true,
         };
-        let names = bundled::PLUGINS.iter().map(|(name, _)| name.to_string());
-        let mut known: BTreeMap<_, _> = names.map(|name| (name, plain.clone())).collect();
+        let (mut known, mut protected) = (BTreeMap::new(), BTreeSet::new());
+        for bundled in bundled::all() {
+            let name = bundled.name.to_owned();
+            protected.extend((!bundled.shares_name || is_policy(&name)).then(|| name.clone()));
+            let is_named = self.allow.is_some() || is_policy(&name);
+            known.insert(name, PluginConfig { is_named, ..plain.clone() });
+        }
         for (name, table) in self.tables {
             let valid = Manifest::check_name(name.get_ref()).map_err(anyhow::Error::msg);
             valid.with_context(|| line(&name))?;
@@ -91,16 +99,16 @@ impl Section {
             if !is_allowed(name.get_ref()) && !is_policy(name.get_ref()) {
                 tracing::warn!("[plugins.{name}] has no effect, because `allow` doesn't list it");
             }
+            protected.insert(name.get_ref().clone());
             known.insert(name.into_inner(), plugin);
         }
         let mut named = self.allow.iter().flatten().chain(policy.iter().map(|entry| &entry.plugin));
         if let Some(name) = named.find(|name| !known.contains_key(name.get_ref())) {
             bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
         }
-        let names = known.keys().cloned().collect();
         known.retain(|name, _| is_allowed(name) || is_policy(name));
         let (allowed, reserved) = known.into_iter().partition(|(name, _)| is_allowed(name));
-        Ok(Plugins { limits: self.limits, allowed, reserved, policy, names })
+        Ok(Plugins { limits: self.limits, allowed, reserved, policy, protected })
     }
 }
 

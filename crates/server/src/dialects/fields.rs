@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::error::ApiError;
+use crate::numbers::{in_plain_words, write_as_integers};
 
 #[derive(Default)]
 pub(super) struct Fields {
@@ -29,14 +30,14 @@ impl Fields {
     }
 
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ApiError> {
-        let read = |value: &Value| match value.as_f64() {
-            // R and JavaScript have one kind of number, and some clients write 40 as 40.0.
-            Some(number) if value.is_f64() && number as i64 as f64 == number => {
-                T::deserialize(Value::from(number as i64))
-            }
-            _ => T::deserialize(value),
+        let read = |value: &Value| {
+            T::deserialize(value).or_else(|_| {
+                let mut value = value.clone();
+                write_as_integers(&mut value);
+                T::deserialize(value)
+            })
         };
-        let refuse = |why| self.refuse(name, format!("{:.300}", format!("{why}")));
+        let refuse = |why| self.refuse(name, format!("{:.300}", in_plain_words(&why)));
         self.raw(name).map(read).transpose().map_err(refuse)
     }
 

@@ -9,7 +9,7 @@ use super::unsupported;
 use crate::error::ApiError;
 use crate::limits::MAX_BATCH;
 use crate::native::token::Ids;
-use crate::service::Model;
+use crate::service::{Model, Purpose};
 
 /// The entries of a field that holds one prompt or a list. A list with a token id in it is one prompt.
 pub(super) fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], ApiError> {
@@ -25,22 +25,19 @@ pub(super) fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], A
 }
 
 /// The prompts of a text completion. One that is too long is refused before the next is tokenized.
-pub(super) fn prompts(fields: &Fields, model: &Model) -> Result<Vec<Prompted>, ApiError> {
+pub(super) fn prompts(
+    fields: &Fields,
+    model: &Model,
+    purpose: Purpose,
+) -> Result<Vec<Prompted>, ApiError> {
     let add_special = fields.any(&["add_bos_token", "add_special_tokens"], true)?;
     let prompted = |prompt: &Value| {
         let text = prompt.as_str().map(str::to_owned);
-        let tokens = tokens("prompt", prompt, add_special, model, Purpose::Evaluate)?;
-        model.engine().check_length(&tokens)?;
+        let tokens = tokens("prompt", prompt, add_special, model, purpose)?;
+        purpose.check_length(model, &tokens)?;
         Ok(Prompted { text, ..Prompted::new(tokens) })
     };
     batch(fields, "prompt")?.iter().map(prompted).collect()
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Purpose {
-    /// A text far longer than the window is refused before all of it is tokenized.
-    Evaluate,
-    Show,
 }
 
 /// Of a text, in which control tokens are parsed, or of a list of token ids and such texts.
@@ -62,13 +59,10 @@ pub(super) fn tokens(
             [Value::String(text)] => {
                 let mut context = Context::text(text);
                 context.add_special = add_special && place == 0;
-                let tokens = match purpose {
-                    Purpose::Evaluate => {
-                        model.engine().check_worth_counting(&tokens)?;
-                        model.engine().tokenize_prompt(&context)
-                    }
-                    Purpose::Show => model.engine().tokenize(&context),
-                };
+                if purpose == Purpose::Evaluate {
+                    model.engine().check_worth_counting(&tokens)?;
+                }
+                let tokens = purpose.tokenize(model, &context);
                 tokens.map_err(|error| ApiError::from(error).renamed("prompt", field))?
             }
             ids => Ids(ids.to_vec()).tokens(field, model.vocabulary())?,

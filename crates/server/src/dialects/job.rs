@@ -68,7 +68,7 @@ impl Job {
     ) -> Result<Self, ApiError> {
         model.engine().check_generates()?;
         for prompt in &prompts {
-            model.engine().check_length(&prompt.tokens)?;
+            options.purpose().check_length(&model, &prompt.tokens)?;
         }
         Ok(Self {
             service: Arc::clone(&call.service),
@@ -98,7 +98,7 @@ impl Job {
         let steps = max_tokens.filter(|&most| most != UNLIMITED && logprobs.is_some()).unwrap_or(0);
         let per_echoed = if self.scores_prompts { per_token } else { self.shows_prompts.into() };
         let shown = self.prompts.iter().map(|Prompted { tokens, .. }| {
-            let generated = steps.min(self.model.engine().window() - tokens.len());
+            let generated = steps.min(self.model.engine().window().saturating_sub(tokens.len()));
             generated * per_token + tokens.len() * per_echoed + self.padding
         });
         WholeReply::default().add_tokens(shown.sum::<usize>() * samples)
@@ -152,6 +152,7 @@ impl Job {
     }
 
     async fn score(&self, tokens: &[Token]) -> Result<Vec<TokenLogprobs>, ApiError> {
+        self.model.engine().check_length(tokens)?;
         let Some((first, rest @ [_, ..])) = tokens.split_first() else {
             return Ok(Vec::new());
         };

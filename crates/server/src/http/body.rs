@@ -5,12 +5,14 @@ use axum::extract::{FromRequest, Request};
 use http_body::Body as _;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_path_to_error::Segment;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::error::{ApiError, Code};
 use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits, MAX_NESTING};
+use crate::numbers::{in_plain_words, is_about_a_float, write_as_integers};
 use crate::service::Caller;
 
 static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_AT_ONCE);
@@ -98,15 +100,24 @@ impl JsonBytes {
             return Err(bad_body(&"it must begin with `{`"));
         }
         let mut json = serde_json::Deserializer::from_str(text);
-        let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let mut parsed = serde_path_to_error::deserialize(&mut json);
+        if parsed.as_ref().is_err_and(|error| is_about_a_float(error.inner())) {
+            json = serde_json::Deserializer::from_str(text);
+            parsed = serde_path_to_error::deserialize(&mut json).and_then(|mut body: Value| {
+                write_as_integers(&mut body);
+                serde_path_to_error::deserialize(body)
+            });
+        }
+        let parsed = parsed.map_err(|error| {
             if error.path().iter().len() >= MAX_NESTING {
                 return bad_body(&format!("it passes the recursion limit of {MAX_NESTING} levels"));
             }
             let is_known = |part: &Segment| !matches!(part, Segment::Unknown);
             match error.path().iter().next_back().is_some_and(is_known) {
-                true => {
-                    ApiError::invalid(&format!("{:.200}", error.path().to_string()), error.inner())
-                }
+                true => ApiError::invalid(
+                    &format!("{:.200}", error.path().to_string()),
+                    in_plain_words(error.inner()),
+                ),
                 false if error.inner().is_data() => {
                     ApiError::new(Code::InvalidRequest, error.inner().to_string())
                 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::token::TextOrIds;
 use crate::error::ApiError;
-use crate::service::{Caller, Lease, Service};
+use crate::service::{Caller, Lease, Purpose, Service};
 
 /// Declares a request that begins with the context's fields. Serde can't both flatten a shared
 /// struct and refuse unknown fields.
@@ -95,9 +95,18 @@ impl ContextFields {
 
     /// Tokenizes the context for a question about it. This blocks.
     pub fn query(self, service: &Service, caller: &Caller) -> Result<(Lease, Query), ApiError> {
+        self.query_for(Purpose::Evaluate, service, caller)
+    }
+
+    pub fn query_for(
+        self,
+        purpose: Purpose,
+        service: &Service,
+        caller: &Caller,
+    ) -> Result<(Lease, Query), ApiError> {
         let cache = self.cache;
         let (model, context) = self.resolve(service, caller)?;
-        let mut query = Query::new(model.engine().tokenize_prompt(&context)?);
+        let mut query = Query::new(purpose.tokenize(&model, &context)?);
         (query.cache, query.owner) = (cache.unwrap_or(query.cache), caller.owner());
         Ok((model, query))
     }

@@ -14,7 +14,7 @@ use super::reply::Reply;
 use super::token::{Ids, not_an_id};
 use crate::error::ApiError;
 use crate::limits::{MAX_SAMPLES, SHOWN_TOKENS};
-use crate::service::{Caller, Model, PluginCall, Service};
+use crate::service::{Caller, Model, PluginCall, Purpose, Service};
 
 /// JavaScript's numbers hold every integer below this, so a client can send a seed back unchanged.
 const SEEDS_BELOW: u64 = 1 << 53;
@@ -25,7 +25,7 @@ pub const INSPECT_ONLY: [&str; 2] = ["limit", "logits"];
 request_with_context! {
     /// `null` is as good as leaving a field out.
     pub struct GenerateRequest {
-        /// Run in this order.
+        /// Run in this order, but `ban-phrases` follows a `json` or `grammar` beside it.
         pub plugins: Option<Vec<PluginEntry>>,
         /// Default 256; when inspecting, 1 or the number of `forced`.
         pub max_tokens: Option<usize>,
@@ -85,7 +85,7 @@ pub struct PluginEntry {
 
 impl From<PluginEntry> for PluginCall {
     fn from(PluginEntry { name, id, params }: PluginEntry) -> Self {
-        Self { name, id, params: params.unwrap_or_else(|| serde_json::json!({})) }
+        Self { name, id, params: params.unwrap_or_else(|| serde_json::json!({})), is_option: false }
     }
 }
 
@@ -117,8 +117,10 @@ impl GenerateRequest {
             // Together they score a text.
             caller.check_inside()?;
         }
-        let (model, query) = self.take_context().query(service, caller)?;
-        model.engine().check_length(&query.tokens)?;
+        let has_plugins = self.plugins.as_ref().is_some_and(|plugins| !plugins.is_empty());
+        let purpose = Purpose::of_generation(self.max_tokens, has_plugins);
+        let (model, query) = self.take_context().query_for(purpose, service, caller)?;
+        purpose.check_length(&model, &query.tokens)?;
         let vocabulary = model.vocabulary();
         let (seeds, sampling) = (self.seeds()?, self.sampling()?);
         let forced =
@@ -139,7 +141,7 @@ impl GenerateRequest {
         self.check_size(caller, &model, &sample(0), count)?;
         on_read();
 
-        let plugins: Vec<_> = self.plugins.into_iter().flatten().map(PluginCall::from).collect();
+        let plugins = PluginCall::in_running_order(self.plugins.unwrap_or_default());
         Ok(Reply {
             samples: service.generate(caller, &model, &plugins, (0..count).map(sample))?,
             first_seed: *seeds.start(),

@@ -6,6 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::error::ApiError;
+use crate::numbers::as_integer;
 
 #[derive(Serialize, ToSchema)]
 pub struct ShownToken {
@@ -40,8 +41,8 @@ impl Ids {
         param: &'static str,
         vocabulary: &Vocabulary,
     ) -> Result<Vec<Token>, ApiError> {
-        let token = |id: &Value| match id.as_i64() {
-            Some(id) => Ok(vocabulary.token(param, id.into())?),
+        let token = |id: &Value| match as_integer(id) {
+            Some(id) => Ok(vocabulary.token(param, id)?),
             None => Err(not_an_id(param, &id.to_string())),
         };
         self.0.iter().map(token).collect()

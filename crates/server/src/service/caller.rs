@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use logitbox_sandbox::Plugin;
 
-use super::{Rules, unknown};
+use super::{PluginCall, Rules, unknown};
 use crate::config::Key;
 use crate::error::{ApiError, Code};
 
@@ -66,7 +66,12 @@ impl Caller {
         self.presence.as_ref().is_none_or(|presence| presence.strong_count() > 0)
     }
 
-    pub(super) fn check_plugin(&self, name: &str) -> Result<(), ApiError> {
+    pub(super) fn check_plugin(&self, call: &PluginCall) -> Result<(), ApiError> {
+        let name = call.name.as_str();
+        if call.is_option && self.rules.catalog.displaced.get(name).is_some_and(Option::is_none) {
+            let message = format!("the bundled plugin `{name}` is not allowed");
+            return Err(ApiError::new(Code::PluginNotAllowed, message).with_plugin(name));
+        }
         if !self.rules.allows(name) {
             let names = self.plugins().map(|(name, _)| name);
             return Err(unknown(Code::UnknownPlugin, "plugin", name, names).with_plugin(name));

@@ -23,7 +23,7 @@ impl Service {
         model.engine().check_generates()?;
         // One past the limit is enough for the engine to refuse them.
         let (calls, policy) = (&plugins[..plugins.len().min(MAX_STAGES + 1)], &caller.rules.policy);
-        calls.iter().try_for_each(|call| caller.check_plugin(&call.name))?;
+        calls.iter().try_for_each(|call| caller.check_plugin(call))?;
         let has_plugins = !(calls.is_empty() && policy.is_empty());
         let prepared = has_plugins.then(|| (model.plugins(&caller.rules), self.account(caller)));
         if let Some((prepared, _)) = &prepared {
@@ -35,7 +35,9 @@ impl Service {
             }
             if let Some((prepared, account)) = &prepared {
                 let stages = |calls: &[PluginCall], is_policy| {
-                    let stage = |call| prepared.stage(call, is_policy, account, &self.metrics);
+                    let stage = |call| {
+                        prepared.stage(&caller.rules, call, is_policy, account, &self.metrics)
+                    };
                     calls.iter().map(stage).collect::<Result<Vec<_>, _>>()
                 };
                 (sample.stages, sample.policy) = (stages(calls, false)?, stages(policy, true)?);

@@ -5,6 +5,7 @@ mod generation;
 mod listing;
 mod model;
 mod pool;
+mod purpose;
 mod rules;
 mod samples;
 mod stages;
@@ -22,6 +23,7 @@ pub use caller::Caller;
 pub use listing::Listing;
 pub use model::Model;
 use pool::{Pool, Refusal, Terms};
+pub use purpose::Purpose;
 pub use rules::Rules;
 pub use samples::{Samples, Update};
 pub use stages::PluginCall;
@@ -75,7 +77,7 @@ impl Service {
     /// Loads one model after the other, and tries the plugins on each.
     pub fn check(&self) -> Result<()> {
         (0..self.listings.len()).try_for_each(|index| {
-            self.load(index)?.check(&self.rules())?;
+            self.load(index)?.check_all(&self.rules())?;
             self.pool.dismiss(index);
             Ok(())
         })

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result};
 use logitbox_engine::{Engine, Vocabulary};
@@ -13,7 +13,7 @@ use super::stages::Prepared;
 use super::{Listing, Rules};
 use crate::home;
 
-type Version = (Weak<Rules>, Arc<OnceLock<Arc<Prepared>>>);
+type Version = (Weak<Rules>, Arc<Prepared>);
 
 pub struct Model {
     name: String,
@@ -37,24 +37,35 @@ impl Model {
         Ok(Self { name, engine, parallel, plugins: Mutex::default(), file })
     }
 
-    /// The first call for a version prepares them, which holds up no call for another.
     pub(super) fn plugins(&self, rules: &Arc<Rules>) -> Arc<Prepared> {
         let mut versions = self.plugins.lock();
         versions.retain(|(version, _)| version.strong_count() > 0);
         let version = Arc::downgrade(rules);
         let place = versions.iter().position(|(known, _)| known.ptr_eq(&version));
         let place = place.unwrap_or_else(|| {
-            versions.push((version, Arc::default()));
+            versions.push((version, Arc::new(Prepared::new(rules, self.engine.tokenizer()))));
             versions.len() - 1
         });
-        let cell = Arc::clone(&versions[place].1);
-        drop(versions);
-        Arc::clone(cell.get_or_init(|| Arc::new(Prepared::new(rules, &self.engine))))
+        Arc::clone(&versions[place].1)
     }
 
-    /// Whether all the plugins of these rules work with it.
+    /// Whether the plugins that the operator named work with it.
     pub fn check(&self, rules: &Arc<Rules>) -> Result<()> {
-        self.plugins(rules).check(rules).with_context(|| format!("for the model {:?}", self.name))
+        self.check_plugins(rules, |name| !rules.catalog.deferred.contains(name))
+    }
+
+    pub fn check_all(&self, rules: &Arc<Rules>) -> Result<()> {
+        self.check_plugins(rules, |_| true)
+    }
+
+    fn check_plugins(&self, rules: &Arc<Rules>, is_wanted: impl Fn(&String) -> bool) -> Result<()> {
+        if self.engine.check_generates().is_err() {
+            return Ok(());
+        }
+        let names = rules.catalog.plugins.keys().filter(|name| is_wanted(name));
+        self.plugins(rules)
+            .check(rules, names)
+            .with_context(|| format!("for the model {:?}", self.name))
     }
 
     pub fn name(&self) -> &str {

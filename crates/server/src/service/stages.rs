@@ -1,11 +1,12 @@
 //! From the plugins that a request or the policy names, to the engine's stages.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use logitbox_engine::{
-    Engine, FinishReason, Logits, NamedStage, Stage, StageError, Start, Token, Verdict, Work,
+    FinishReason, Logits, NamedStage, Stage, StageError, Start, Token, Tokenizer, Verdict, Work,
 };
 use logitbox_sandbox::{Account, PreparedPlugin, Trial};
 use serde_json::Value;
@@ -21,30 +22,62 @@ pub struct PluginCall {
     /// The name of its stage, if not the plugin's own.
     pub id: Option<String>,
     pub params: Value,
+    /// Whether a dialect's option stands for it, so that it is the bundled one that is meant.
+    pub is_option: bool,
 }
 
 impl PluginCall {
+    /// As listed, but `ban-phrases` follows the constraints beside it, since it must see what they
+    /// allow to find a way round a phrase. All three only ban tokens, so nothing else changes.
+    pub fn in_running_order(listed: Vec<impl Into<Self>>) -> Vec<Self> {
+        let mut calls = Vec::from_iter(listed.into_iter().map(Into::into));
+        let only_bans = |call: &Self| ["json", "grammar", "ban-phrases"].contains(&&*call.name);
+        for run in calls.chunk_by_mut(|one, next| only_bans(one) && only_bans(next)) {
+            run.sort_by_key(|call| call.name == "ban-phrases");
+        }
+        calls
+    }
+
     pub fn stage_name(&self) -> &str {
         self.id.as_ref().unwrap_or(&self.name)
     }
 }
 
-/// One version's plugins, for one model. One that couldn't be prepared fails only its own requests.
-pub(super) struct Prepared(BTreeMap<String, Result<PreparedPlugin, String>>);
+type Preparation = OnceLock<Result<PreparedPlugin, String>>;
+
+/// One version's plugins, for one model. Each is prepared when it is first needed, and one that
+/// can't be fails only its own requests.
+pub(super) struct Prepared {
+    tokenizer: Arc<Tokenizer>,
+    listed: BTreeMap<String, Preparation>,
+    displaced: BTreeMap<String, Preparation>,
+}
 
 impl Prepared {
-    pub fn new(rules: &Rules, engine: &Engine) -> Self {
-        let plugins = rules.catalog.plugins.iter().filter(|_| engine.check_generates().is_ok());
-        let prepared = plugins.map(|(name, plugin)| {
-            (name.clone(), plugin.prepare(engine.tokenizer()).map_err(|error| error.to_string()))
-        });
-        Self(prepared.collect())
+    pub fn new(rules: &Rules, tokenizer: &Arc<Tokenizer>) -> Self {
+        let unprepared = |name: &String| (name.clone(), OnceLock::new());
+        Self {
+            tokenizer: Arc::clone(tokenizer),
+            listed: rules.catalog.plugins.keys().map(unprepared).collect(),
+            displaced: rules.catalog.displaced.keys().map(unprepared).collect(),
+        }
     }
 
-    /// Whether every plugin is ready, and the policy starts.
-    pub fn check(&self, rules: &Rules) -> Result<()> {
-        for (name, prepared) in &self.0 {
-            let plugin = prepared.as_ref().map_err(|reason| anyhow!("{reason}"));
+    /// The first call for a plugin can take seconds, and holds up no call for another.
+    fn get(&self, rules: &Rules, name: &str, is_option: bool) -> Result<&PreparedPlugin, &String> {
+        let (plugin, preparation) = match rules.catalog.displaced.get(name) {
+            Some(Some(bundled)) if is_option => (bundled, &self.displaced[name]),
+            _ => (&rules.catalog.plugins[name], &self.listed[name]),
+        };
+        preparation
+            .get_or_init(|| plugin.prepare(&self.tokenizer).map_err(|error| error.to_string()))
+            .as_ref()
+    }
+
+    /// Whether each of these plugins is ready, and the policy starts.
+    pub fn check<'a>(&self, rules: &Rules, names: impl Iterator<Item = &'a String>) -> Result<()> {
+        for name in names {
+            let plugin = self.get(rules, name, false).map_err(|reason| anyhow!("{reason}"));
             let plugin = plugin.with_context(|| format!("cannot prepare the plugin `{name}`"))?;
             for call in rules.policy.iter().filter(|call| call.name == *name) {
                 match Trial::start(plugin, &call.params, &[0]) {
@@ -65,7 +98,10 @@ impl Prepared {
         calls: &[PluginCall],
         samples: usize,
     ) -> Result<(), ApiError> {
-        let plugins = calls.iter().chain(&rules.policy).filter_map(|call| self.0.get(&call.name));
+        let plugins = calls
+            .iter()
+            .chain(&rules.policy)
+            .map(|call| self.get(rules, &call.name, call.is_option));
         let bytes = samples * plugins.flatten().map(PreparedPlugin::starting_bytes).sum::<usize>();
         let (needed, limit) = (bytes.div_ceil(1 << 20), rules.limits.plugin_memory_mb);
         if needed <= limit.get() as usize / 2 {
@@ -78,6 +114,7 @@ impl Prepared {
 
     pub fn stage(
         &self,
+        rules: &Rules,
         call: &PluginCall,
         is_policy: bool,
         account: &Account,
@@ -85,7 +122,7 @@ impl Prepared {
     ) -> Result<NamedStage, ApiError> {
         use logitbox_engine::Error::{InvalidParams, StageFailed};
         let name = call.stage_name().to_owned();
-        let plugin = self.0[&call.name].as_ref();
+        let plugin = self.get(rules, &call.name, call.is_option);
         let plugin =
             plugin.map_err(|why| StageFailed { stage: name.clone(), message: why.clone() })?;
         let inner = plugin.stage_on(account, &call.params).map_err(|error| ApiError {

@@ -39,7 +39,7 @@ fn prepare(call: &Call) -> Result<(Job, Results), ApiError> {
     let memory: String = fields.get("memory")?.unwrap_or_default();
     let prompt = json!(memory + &fields.required::<String>("prompt")?);
     let add_special = fields.any(&["add_bos_token"], true)?;
-    let tokens = input::tokens("prompt", &prompt, add_special, &model, input::Purpose::Evaluate)?;
+    let tokens = input::tokens("prompt", &prompt, add_special, &model, options.purpose())?;
     let results = Results {
         vocabulary: options.logprobs.map(|_| Arc::clone(model.vocabulary())),
         keeps_stop: !fields.any(&["trim_stop"], true)?,

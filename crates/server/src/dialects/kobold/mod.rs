@@ -71,7 +71,13 @@ fn window(call: &Call) -> Result<Value, ApiError> {
 fn count_tokens(call: &Call) -> Result<Value, ApiError> {
     let prompt = Value::String(call.fields.get("prompt")?.unwrap_or_default());
     let add_special = call.fields.any(&["special"], true)?;
-    let ids = input::tokens("prompt", &prompt, add_special, &*call.model()?, input::Purpose::Show)?;
+    let ids = input::tokens(
+        "prompt",
+        &prompt,
+        add_special,
+        &*call.model()?,
+        crate::service::Purpose::Show,
+    )?;
     SHOWN_TOKENS.check(&[ids.len()], "send the text in parts")?;
     Ok(json!({"value": ids.len(), "ids": ids}))
 }

@@ -22,7 +22,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Completion), ApiError> {
     let mut options = Options::read(call.dialect, fields, &model)?;
     let field = if fields.raw("n_probs").is_some() { "n_probs" } else { "logprobs" };
     options.logprobs = alternatives(fields, field)?.filter(|&count| count > 0);
-    let prompts = input::prompts(fields, &model)?;
+    let prompts = input::prompts(fields, &model, options.purpose())?;
     let mut job = Job::new(call, model, options, prompts)?;
     let completion = Completion {
         model: job.model.name().to_owned(),

@@ -56,7 +56,6 @@ fn shown(samplers: &Samplers, chain: &[&str]) -> Value {
         "ignore_eos": false,
         "stream": false,
         "n_probs": 0,
-        "min_keep": 0,
         "n_keep": 0,
         "n_discard": 0,
         "grammar_lazy": false,

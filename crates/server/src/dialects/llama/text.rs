@@ -8,6 +8,7 @@ use crate::dialects::{input, unsupported};
 use crate::error::ApiError;
 use crate::limits::SHOWN_TOKENS;
 use crate::native::token::Ids;
+use crate::service::Purpose;
 
 pub(super) fn tokenize(call: &Call) -> Result<Value, ApiError> {
     let (fields, model) = (&call.fields, call.model()?);
@@ -16,7 +17,7 @@ pub(super) fn tokenize(call: &Call) -> Result<Value, ApiError> {
     let tokens = match fields.raw(field) {
         None => Vec::new(),
         Some(content) if fields.any(&["parse_special"], true)? => {
-            input::tokens(field, content, add_special, &model, input::Purpose::Show)?
+            input::tokens(field, content, add_special, &model, Purpose::Show)?
         }
         Some(_) => {
             let mut context = Context::text("");

@@ -25,7 +25,7 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Chat>), ApiError> {
     let mut options = Options::read(call.dialect, fields, &model)?;
     options.logprobs = switched_logprobs(fields)?;
     let chat = Chat { vocabulary: options.logprobs.map(|_| Arc::clone(model.vocabulary())) };
-    let prompt = Prompted::new(model.engine().tokenize_prompt(&context)?);
+    let prompt = Prompted::new(options.purpose().tokenize(&model, &context)?);
     let job = Job::new(call, model, options, vec![prompt])?;
     Envelope::new(call, &job, chat).map(|envelope| (job, envelope))
 }

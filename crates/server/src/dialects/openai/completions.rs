@@ -30,7 +30,8 @@ pub(super) fn prepare(call: &Call) -> Result<(Job, Envelope<Completions>), ApiEr
         has_logprobs: options.logprobs.is_some(),
         offsets: HashMap::new(),
     };
-    let (prompts, window) = (input::prompts(fields, &model)?, model.engine().window());
+    let (prompts, window) =
+        (input::prompts(fields, &model, options.purpose())?, model.engine().window());
     let mut job = Job::new(call, model, options, prompts)?;
     job.shows_prompts = completions.echoes;
     job.scores_prompts = completions.echoes && completions.has_logprobs;

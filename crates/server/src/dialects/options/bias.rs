@@ -1,5 +1,7 @@
 //! Biases and bans of single tokens.
 
+use std::collections::HashSet;
+
 use logitbox_engine::{Sampling, Token};
 use serde_json::Value;
 
@@ -35,8 +37,23 @@ pub(super) fn read(
         _ => Ids(fields.get(BANS)?.unwrap_or_default()),
     };
     sampling.banned.extend(bans.tokens(BANS, model.vocabulary())?);
+    let allowed: HashSet<_> = ids(fields, "allowed_token_ids", model)?.into_iter().collect();
+    if !allowed.is_empty() {
+        sampling
+            .banned
+            .extend(model.vocabulary().tokens().filter(|token| !allowed.contains(token)));
+    }
     sampling.room_for_biases(model.vocabulary())?;
     Ok(())
+}
+
+/// Empty if the field is absent.
+pub(super) fn ids(
+    fields: &Fields,
+    name: &'static str,
+    model: &Model,
+) -> Result<Vec<Token>, ApiError> {
+    Ids(fields.get(name)?.unwrap_or_default()).tokens(name, model.vocabulary())
 }
 
 /// From an object, or from a list of pairs.

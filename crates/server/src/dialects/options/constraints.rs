@@ -1,9 +1,9 @@
 //! The options that say what the text may be.
 
+use logitbox_engine::Token;
 use serde_json::{Value, json};
 
-use super::Implied;
-use super::schema::json_params;
+use super::{Implied, vllm};
 use crate::dialects::fields::{Fields, Texts};
 use crate::error::ApiError;
 
@@ -11,8 +11,8 @@ const GRAMMAR: &[&str] = &["grammar", "grammar_string"];
 const MIN_TOKENS: &[&str] = &["min_tokens", "min_length"];
 const PHRASES: &[&str] = &["banned_strings", "banned_tokens"];
 
-pub(super) fn read(fields: &Fields) -> Result<Vec<Implied>, ApiError> {
-    let mut implied = Vec::new();
+pub(super) fn read(fields: &Fields, stop_tokens: &[Token]) -> Result<Vec<Implied>, ApiError> {
+    let mut implied = vllm::constraints(fields)?;
     let mut add = |plugin, params, field| implied.push(Implied { plugin, params, field });
     if let Some(params) = response_format(fields)? {
         add("json", params, fields.path_of(&["response_format"]));
@@ -31,7 +31,11 @@ pub(super) fn read(fields: &Fields) -> Result<Vec<Implied>, ApiError> {
         add(plugin, params, fields.path_of(GRAMMAR));
     }
     if let count @ 1.. = fields.any(MIN_TOKENS, 0_u64)? {
-        add("min-tokens", json!({"count": count}), fields.path_of(MIN_TOKENS));
+        let mut params = json!({"count": count});
+        if !stop_tokens.is_empty() {
+            params["stop_tokens"] = stop_tokens.into();
+        }
+        add("min-tokens", params, fields.path_of(MIN_TOKENS));
     }
     if let Some(size @ 1_u64..) = fields.get("no_repeat_ngram_size")? {
         add("no-repeat-ngram", json!({"size": size}), fields.path_of(&["no_repeat_ngram_size"]));
@@ -46,6 +50,12 @@ pub(super) fn phrases(fields: &Fields) -> Result<Option<Implied>, ApiError> {
         params: json!({"phrases": phrases}),
         field: fields.path_of(PHRASES),
     }))
+}
+
+/// The params of `json`. On llama-server and Ollama an object has only the properties that it lists,
+/// and their clients' schemas rely on that: left open, a model adds more for ever.
+pub(super) fn json_params(schema: &Value) -> Value {
+    if *schema == json!({}) { json!({}) } else { json!({"schema": schema, "close_objects": true}) }
 }
 
 fn grammar(fields: &Fields) -> Result<Option<(&'static str, Value)>, ApiError> {

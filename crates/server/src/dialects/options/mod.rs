@@ -5,7 +5,7 @@ mod bias;
 mod constraints;
 mod order;
 mod samplers;
-mod schema;
+mod vllm;
 
 use logitbox_engine::limits::MAX_LOGPROBS;
 use logitbox_engine::{Context, Prompt, Request, Sampling, Token};
@@ -21,7 +21,7 @@ use super::unsupported;
 use crate::error::ApiError;
 use crate::limits::MAX_SAMPLES;
 use crate::native::generate::PluginEntry;
-use crate::service::{Model, PluginCall};
+use crate::service::{Model, PluginCall, Purpose};
 
 const MAX_TOKENS: &[&str] = &[
     "max_completion_tokens",
@@ -50,6 +50,7 @@ pub(super) struct Options {
     pub samples: usize,
     pub max_tokens: Option<usize>,
     pub stop: Vec<String>,
+    stop_tokens: Vec<Token>,
     pub logprobs: Option<usize>,
     pub cache: bool,
     pub ignores_end: bool,
@@ -86,6 +87,7 @@ impl Options {
             samples: samples(dialect, fields)?,
             max_tokens: max_tokens(dialect, fields)?,
             stop: fields.any(STOP, Texts::default())?.0,
+            stop_tokens: bias::ids(fields, "stop_token_ids", model)?,
             logprobs: None,
             cache: fields.any(&["cache_prompt"], true)?,
             fields: samplers::native_fields(fields),
@@ -104,11 +106,11 @@ impl Options {
         window: usize,
     ) -> Result<(), ApiError> {
         let listed: Vec<PluginEntry> = fields.get("plugins")?.unwrap_or_default();
-        self.plugins.extend(listed.into_iter().map(PluginCall::from));
+        self.plugins = PluginCall::in_running_order(listed);
         let listed_names: Vec<_> =
             self.plugins.iter().map(|call| call.stage_name().into()).collect();
 
-        let is_penalty = |stage: &&&str| ["penalties", "dry"].contains(stage);
+        let is_penalty = |stage: &&&str| order::PENALTIES.contains(stage);
         let penalties = self.chain.iter().take_while(is_penalty).count();
         let mut order = vec!["logit_bias".to_owned()];
         let (chain, mut late) = (self.chain.clone(), Vec::new());
@@ -120,12 +122,16 @@ impl Options {
             };
             if place < penalties { &mut order } else { &mut late }.push(name);
         }
-        for implied in constraints::read(fields)? {
+        for implied in constraints::read(fields, &self.stop_tokens)? {
             order.push(self.add(implied));
         }
         order.extend(listed_names);
         // Last of these, so that it sees what the others allow.
-        order.extend(constraints::phrases(fields)?.map(|implied| self.add(implied)));
+        for implied in
+            [constraints::phrases(fields)?, vllm::bad_words(fields)?].into_iter().flatten()
+        {
+            order.push(self.add(implied));
+        }
         order.extend(late);
         self.sampling.order = Some(fields.get("order")?.unwrap_or(order));
         Ok(())
@@ -136,9 +142,13 @@ impl Options {
         let is_taken = self.plugins.iter().any(|call| call.stage_name() == plugin);
         let id = is_taken.then(|| format!("{plugin}:{field}"));
         let name = id.clone().unwrap_or_else(|| plugin.to_owned());
-        self.plugins.push(PluginCall { name: plugin.to_owned(), id, params });
+        self.plugins.push(PluginCall { name: plugin.to_owned(), id, params, is_option: true });
         self.fields.push((name.clone(), field));
         name
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        Purpose::of_generation(self.max_tokens, !self.plugins.is_empty())
     }
 
     pub fn requests(&self, prompt: &[Token]) -> impl ExactSizeIterator<Item = Request> {
@@ -147,7 +157,7 @@ impl Options {
             let mut request = Request::new(context, self.seed.wrapping_add(sample as u64));
             request.sampling = self.sampling.clone();
             request.max_tokens = self.max_tokens.unwrap_or(UNLIMITED);
-            request.stop = self.stop.clone();
+            (request.stop, request.stop_tokens) = (self.stop.clone(), self.stop_tokens.clone());
             (request.logprobs, request.cache) = (self.logprobs, self.cache);
             request
         };

@@ -2,16 +2,25 @@
 
 use serde_json::Value;
 
+use super::samplers::is_greedy;
 use crate::dialects::Dialect;
-use crate::dialects::fields::Fields;
+use crate::dialects::fields::{Fields, Texts};
 use crate::error::ApiError;
 
+/// The stages that come before constraints where they lead the chain, since they ban nothing.
+pub(super) const PENALTIES: [&str; 3] = ["penalties", "dry", "favour-prompt"];
+
+/// They steer by the token that is drawn, so they run last wherever they are listed.
+const LAST: [&str; 2] = ["adaptive-p", "mirostat"];
+
 /// llama-server's default order: our stage, its letter, and its names there, the usual one first.
-const LLAMA: [(&str, char, &[&str]); 10] = [
+/// Only its older versions have tail-free sampling.
+const LLAMA: [(&str, char, &[&str]); 11] = [
     ("penalties", 'e', &["penalties"]),
     ("dry", 'd', &["dry"]),
     ("top-n-sigma", 's', &["top_n_sigma"]),
     ("top_k", 'k', &["top_k"]),
+    ("tail-free", 'f', &["tfs_z", "tfs"]),
     ("typical", 'y', &["typ_p", "typical_p", "typical", "typ"]),
     ("top_p", 'p', &["top_p", "nucleus"]),
     ("min_p", 'm', &["min_p"]),
@@ -20,12 +29,12 @@ const LLAMA: [(&str, char, &[&str]); 10] = [
     ("adaptive-p", 'a', &["adaptive_p"]),
 ];
 
-/// By KoboldCpp's numbers. 1 is top-a and 3 is tail-free, which are refused unless they are off.
+/// By KoboldCpp's numbers.
 const KOBOLD: [&[&str]; 7] = [
     &["top_k"],
-    &[],
+    &["top-a"],
     &["top_p", "min_p"],
-    &[],
+    &["tail-free"],
     &["typical"],
     &["temperature", "top-n-sigma"],
     &["penalties"],
@@ -33,12 +42,13 @@ const KOBOLD: [&[&str]; 7] = [
 const KOBOLD_DEFAULT: [usize; 7] = [6, 0, 1, 3, 4, 2, 5];
 
 /// The native API's order, since OpenAI publishes none.
-const OPENAI: [&str; 11] = [
+const OPENAI: [&str; 12] = [
     "penalties",
     "dry",
     "temperature",
     "top-n-sigma",
     "top_k",
+    "tail-free",
     "typical",
     "top_p",
     "min_p",
@@ -47,7 +57,72 @@ const OPENAI: [&str; 11] = [
     "mirostat",
 ];
 
+/// Our stages under the names of a `sampler_priority`: text-generation-webui's, then Aphrodite's.
+const PRIORITY_NAMES: [(&str, &[&str]); 15] = [
+    ("penalties", &["repetition_penalty", "penalties"]),
+    ("dry", &["dry"]),
+    ("favour-prompt", &["encoder_repetition_penalty"]),
+    ("temperature", &["temperature"]),
+    ("smoothing", &["quadratic_sampling", "quadratic"]),
+    ("top-n-sigma", &["top_n_sigma", "top_nsigma"]),
+    ("top_k", &["top_k", "top_p_top_k"]),
+    ("top_p", &["top_p", "top_p_top_k"]),
+    ("typical", &["typical_p"]),
+    ("epsilon-cutoff", &["epsilon_cutoff"]),
+    ("eta-cutoff", &["eta_cutoff"]),
+    ("tail-free", &["tfs"]),
+    ("top-a", &["top_a"]),
+    ("min_p", &["min_p"]),
+    ("xtc", &["xtc"]),
+];
+
 pub(super) fn chain(
+    dialect: Dialect,
+    fields: &Fields,
+    has_mirostat: bool,
+) -> Result<Vec<&'static str>, ApiError> {
+    let mut chain = listed_chain(dialect, fields, has_mirostat)?;
+    let has_numbers = fields.get("sampler_order")?.is_some_and(|list: Vec<usize>| !list.is_empty());
+    add_unlistable(&mut chain, has_numbers);
+    if let Some(Texts(names)) = fields.get("sampler_priority")? {
+        let names =
+            Vec::from_iter(names.iter().flat_map(|list| list.split([',', '\n'])).map(str::trim));
+        // As there, one that is left out runs first.
+        chain.sort_by_key(|stage| {
+            let known = PRIORITY_NAMES.iter().find(|(ours, _)| ours == stage);
+            names.iter().position(|name| known.is_some_and(|(_, known)| known.contains(name)))
+        });
+    }
+    if fields.is_on("temperature_last")? {
+        chain.sort_by_key(|stage| {
+            ["temperature", "smoothing"].iter().position(|late| late == stage)
+        });
+    }
+    if is_greedy(fields)? {
+        chain.retain(|stage| PENALTIES.contains(stage));
+        chain.push("temperature");
+    }
+    chain.sort_by_key(|stage| LAST.contains(stage));
+    Ok(chain)
+}
+
+/// Adds the samplers that the list has no name for, so that none is left out for that reason.
+fn add_unlistable(chain: &mut Vec<&'static str>, lists_top_a: bool) {
+    let after =
+        |chain: &[&str], stage| chain.iter().position(|own| *own == stage).map(|place| place + 1);
+    chain.insert(after(chain, "temperature").unwrap_or(chain.len()), "smoothing");
+    let penalties = chain.iter().take_while(|stage| PENALTIES.contains(stage)).count();
+    chain.insert(penalties, "favour-prompt");
+    // Where Mirostat has turned the other cuts off, these are off too.
+    if !chain.contains(&"mirostat") || chain.contains(&"top_k") {
+        let place = after(chain, "top_k").unwrap_or(penalties + 1);
+        let cuts = ["top-a", "epsilon-cutoff", "eta-cutoff"];
+        let has_top_a = lists_top_a || chain.contains(&"top-a");
+        chain.splice(place..place, cuts[usize::from(has_top_a)..].iter().copied());
+    }
+}
+
+fn listed_chain(
     dialect: Dialect,
     fields: &Fields,
     has_mirostat: bool,
@@ -67,12 +142,10 @@ pub(super) fn chain(
         }
         (Some(_), ..) => ("samplers", by_names(&fields.required::<Vec<_>>("samplers")?)),
     };
-    let mut chain: Vec<_> = chain.map_err(|why: String| fields.refuse(field, why))?;
+    let chain: Vec<_> = chain.map_err(|why: String| fields.refuse(field, why))?;
     if let Some(twice) = (1..chain.len()).find(|&place| chain[..place].contains(&chain[place])) {
         return Err(fields.refuse(field, format!("{} appears twice", chain[twice])));
     }
-    // It picks the token, so llama.cpp runs it last wherever it is listed.
-    chain.sort_by_key(|stage| *stage == "adaptive-p");
     Ok(chain)
 }
 
@@ -83,7 +156,7 @@ pub(in crate::dialects) fn llama_chain() -> Vec<&'static str> {
 /// The chain as llama-server would show it.
 pub(in crate::dialects) fn llama_names(chain: &[&str]) -> Vec<&'static str> {
     let name = |stage| LLAMA.iter().find(|(ours, ..)| *ours == stage).map(|(.., names)| names[0]);
-    chain.iter().copied().filter_map(name).collect()
+    chain.iter().copied().filter(|stage| *stage != "tail-free").filter_map(name).collect()
 }
 
 fn kobold(numbers: &[usize], has_mirostat: bool) -> Result<Vec<&'static str>, String> {
@@ -108,6 +181,7 @@ fn by_names(names: &[String]) -> Result<Vec<&'static str>, String> {
             LLAMA.iter().find(|(.., known)| known.iter().any(|known| plain(known) == wanted));
         found.map(|(stage, ..)| *stage).ok_or_else(|| format!("there is no sampler {name:.40?}"))
     };
-    // Older clients still list tail-free sampling, which is refused unless it is off.
-    names.iter().filter(|name| *name != "tfs_z").map(stage).collect()
+    // SillyTavern lists typical sampling under its old name and its new one.
+    let has_old_name = names.iter().any(|name| name == "typ_p");
+    names.iter().filter(|name| !(has_old_name && *name == "typical_p")).map(stage).collect()
 }

@@ -14,6 +14,8 @@ const REPEAT_LAST_N: &[&str] = &["repeat_last_n", "rep_pen_range", "repetition_p
 const TYPICAL_P: &[&str] = &["typical_p", "typical"];
 const TOP_N_SIGMA: &[&str] = &["top_n_sigma", "nsigma"];
 const MIROSTAT: &[&str] = &["mirostat", "mirostat_mode"];
+const TAIL_FREE: &[&str] = &["tfs", "tfs_z"];
+const FAVOUR_PROMPT: &[&str] = &["encoder_repetition_penalty"];
 
 /// Under llama-server's names, since its replies show them.
 #[derive(Clone, Serialize)]
@@ -44,6 +46,39 @@ pub(in crate::dialects) struct Samplers {
     mirostat_eta: f64,
     adaptive_target: f64,
     adaptive_decay: f64,
+    min_keep: usize,
+    #[serde(skip)]
+    others: Others,
+}
+
+/// Those that llama-server lacks.
+#[derive(Clone, Default)]
+struct Others {
+    tail_free: f64,
+    top_a: f64,
+    smoothing_factor: f64,
+    smoothing_curve: f64,
+    epsilon: f64,
+    eta: f64,
+    favour_prompt: f64,
+}
+
+impl Others {
+    fn read(fields: &Fields) -> Result<Self, ApiError> {
+        // Servers take these in units of 0.0001. No slider goes below 0.01, so less is a plain probability.
+        let cutoff = |name| {
+            fields.any(&[name], 0.0).map(|cut: f64| if cut < 0.01 { cut } else { cut / 1e4 })
+        };
+        Ok(Self {
+            tail_free: fields.any(TAIL_FREE, 1.0)?,
+            top_a: fields.any(&["top_a"], 0.0)?,
+            smoothing_factor: fields.any(&["smoothing_factor"], 0.0)?,
+            smoothing_curve: fields.any(&["smoothing_curve"], 1.0)?,
+            epsilon: cutoff("epsilon_cutoff")?,
+            eta: cutoff("eta_cutoff")?,
+            favour_prompt: fields.any(FAVOUR_PROMPT, 1.0)?,
+        })
+    }
 }
 
 impl Samplers {
@@ -84,6 +119,8 @@ impl Samplers {
             mirostat_eta: 0.1,
             adaptive_target: -1.0,
             adaptive_decay: 0.9,
+            min_keep: 0,
+            others: Others::default(),
         }
     }
 
@@ -101,8 +138,13 @@ impl Samplers {
             repeat_last_n as REPEAT_LAST_N, repeat_penalty as REPEAT_PENALTY,
             repeat_slope as &["rep_pen_slope"][..], presence_penalty, frequency_penalty,
             dry_multiplier, dry_base, dry_allowed_length, dry_penalty_last_n, mirostat as MIROSTAT,
-            mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay
+            mirostat_tau, mirostat_eta, adaptive_target, adaptive_decay, min_keep
         );
+        samplers.others = Others::read(fields)?;
+        // Only text-generation-webui's clients send this list, and there a range of 0 is no limit.
+        if samplers.repeat_last_n == 0 && fields.raw("sampler_priority").is_some() {
+            samplers.repeat_last_n = -1;
+        }
         let low = fields.any(&["dynatemp_low", "dynatemp_min"], 0.0)?;
         let high: f64 = fields.any(&["dynatemp_high", "dynatemp_max"], 0.0)?;
         // Equal ends are also how clients turn it off.
@@ -120,15 +162,15 @@ impl Samplers {
         if let Some(breakers) = breakers(fields)? {
             samplers.dry_sequence_breakers = breakers;
         }
-        if ![0, 2].contains(&samplers.mirostat) {
-            return Err(ApiError::invalid(
-                &fields.path_of(MIROSTAT),
-                "only version 2 is supported",
-            ));
+        if samplers.mirostat > 2 {
+            return Err(ApiError::invalid(&fields.path_of(MIROSTAT), "it is not 0, 1 or 2"));
         }
         if dialect != Dialect::OpenAi {
             // There, a negative temperature is greedy.
             samplers.temperature = samplers.temperature.max(0.0);
+        }
+        if is_greedy(fields)? {
+            (samplers.temperature, samplers.dynatemp_range) = (0.0, 0.0);
         }
         Ok(samplers)
     }
@@ -153,6 +195,7 @@ impl Samplers {
             if self.dynatemp_range > 0.0 { 1.0 } else { self.temperature as f32 };
         sampling.top_k = self.top_k.try_into().unwrap_or(0);
         (sampling.top_p, sampling.min_p) = (self.top_p as f32, self.min_p as f32);
+        sampling.min_keep = self.min_keep;
         sampling.repeat_penalty = self.repeat_penalty as f32;
         sampling.repeat_last_n = self.repeat_last_n.try_into().unwrap_or(window);
         // KoboldCpp reads any other slope as none, and SillyTavern sends 0 for that.
@@ -175,7 +218,38 @@ impl Samplers {
     ) -> Option<Implied> {
         let implied =
             |plugin, names, params| Some(Implied { plugin, params, field: fields.path_of(names) });
+        let cut = |names, mut params: Value| {
+            if self.min_keep > 1 {
+                params["min_keep"] = self.min_keep.min(u32::MAX as usize).into();
+            }
+            implied(stage, names, params)
+        };
+        let Others {
+            tail_free,
+            top_a,
+            smoothing_factor,
+            smoothing_curve,
+            epsilon,
+            eta,
+            favour_prompt,
+        } = self.others;
         match stage {
+            // Clients also turn these two off with a 0.
+            "tail-free" if tail_free < 1.0 && tail_free != 0.0 => {
+                cut(TAIL_FREE, json!({"z": tail_free}))
+            }
+            "favour-prompt" if favour_prompt != 1.0 && favour_prompt != 0.0 => {
+                implied(stage, FAVOUR_PROMPT, json!({"factor": favour_prompt}))
+            }
+            "top-a" if top_a != 0.0 => cut(&["top_a"], json!({"a": top_a})),
+            "epsilon-cutoff" if epsilon != 0.0 => {
+                cut(&["epsilon_cutoff"], json!({"epsilon": epsilon}))
+            }
+            "eta-cutoff" if eta != 0.0 => cut(&["eta_cutoff"], json!({"eta": eta})),
+            "smoothing" if smoothing_factor != 0.0 => {
+                let params = json!({"factor": smoothing_factor, "curve": smoothing_curve});
+                implied(stage, &["smoothing_factor"], params)
+            }
             "dry" if self.dry_multiplier != 0.0 => {
                 let last_n = match (self.dry_penalty_last_n, dialect) {
                     (0, Dialect::Llama | Dialect::Ollama) => return None,
@@ -200,26 +274,31 @@ impl Samplers {
             "top-n-sigma" if self.top_n_sigma > 0.0 => {
                 implied(stage, TOP_N_SIGMA, json!({"n": self.top_n_sigma}))
             }
-            "typical" if self.typical_p < 1.0 => {
-                implied(stage, TYPICAL_P, json!({"p": self.typical_p}))
-            }
+            "typical" if self.typical_p < 1.0 => cut(TYPICAL_P, json!({"p": self.typical_p})),
             "xtc" if self.xtc_probability > 0.0 => {
                 let (probability, threshold) = (self.xtc_probability, self.xtc_threshold);
                 let params = json!({"probability": probability, "threshold": threshold});
-                implied(stage, &["xtc_probability"], params)
+                cut(&["xtc_probability"], params)
             }
             "adaptive-p" if self.adaptive_target > 0.0 => {
                 let params = json!({"target": self.adaptive_target, "decay": self.adaptive_decay});
                 implied(stage, &["adaptive_target"], params)
             }
-            "mirostat" if self.mirostat != 0 => implied(
-                stage,
-                MIROSTAT,
-                json!({"tau": self.mirostat_tau, "eta": self.mirostat_eta}),
-            ),
+            "mirostat" if self.mirostat != 0 => {
+                let mut params = json!({"tau": self.mirostat_tau, "eta": self.mirostat_eta});
+                if self.mirostat == 1 {
+                    params["version"] = 1.into();
+                }
+                implied(stage, MIROSTAT, params)
+            }
             _ => None,
         }
     }
+}
+
+/// Transformers' way to say it.
+pub(super) fn is_greedy(fields: &Fields) -> Result<bool, ApiError> {
+    Ok(!fields.any(&["do_sample"], true)?)
 }
 
 /// The engine's settings that it checks, each with the client's name for it.

@@ -1,6 +1,6 @@
-//! The `json` plugin. The `jsonschema` crate, which shares no code with llguidance, is the judge.
+//! With the real model, through the server.
 
-use crate::support::*;
+use super::*;
 
 fn request(schema: &Value, extra: Value) -> Value {
     let messages = json!([{"role": "user", "content": "Reply with an example, as JSON."}]);
@@ -14,15 +14,15 @@ fn request(schema: &Value, extra: Value) -> Value {
 fn valid_output(schema: &Value, response: &Value) -> Value {
     assert_eq!(response["finish_reason"], "end", "{response}");
     let value = serde_json::from_str(response["text"].as_str().unwrap()).unwrap();
-    let validator = jsonschema::options().should_validate_formats(true).build(schema).unwrap();
-    assert!(validator.is_valid(&value), "{value} doesn't fit {schema}");
+    assert!(validator(schema).is_valid(&value), "{value} doesn't fit {schema}");
     value
 }
 
 #[test]
 fn output_fits_twenty_schemas_at_temperature_one() {
     let server = Server::start();
-    let schemas: Vec<Value> = serde_json::from_str(include_str!("../data/schemas.json")).unwrap();
+    let schemas: Vec<Value> =
+        serde_json::from_str(include_str!("../../data/schemas.json")).unwrap();
     assert_eq!(schemas.len(), 20);
     for schema in &schemas {
         for seed in 0..3 {
@@ -41,10 +41,39 @@ fn the_bounds_of_machine_types_are_no_obstacle() {
     let integer = json!({"type": "integer", "minimum": i64::MIN, "maximum": i64::MAX});
     assert_eq!(
         valid_output(&integer, &server.generate(&request(&integer, nines))),
-        999_999_999_999_999u64
+        999_999_999_999_999_999u64
     );
     let number = json!({"type": "number", "minimum": 0, "maximum": 1e308});
     server.generate(&request(&number, json!({"max_tokens": 3})));
+}
+
+#[test]
+fn the_answer_is_the_one_that_the_model_wants() {
+    let server = Server::start();
+    for (schema, steps, expected) in [
+        (json!({"type": "number", "maximum": 99.99}), &["9", "9", ".", "9"][..], "99.9"),
+        (json!({"type": "boolean"}), &["true"], "true"),
+        (
+            json!({"format": "date"}),
+            &["\"", "2", "0", "2", "3", "-", "0", "2", "-", "2", "9|8", "\""],
+            "\"2023-02-28\"",
+        ),
+    ] {
+        let plugins = [scripted(steps), plugin("json", json!({"schema": schema}))];
+        assert_eq!(server.generate(&json!({"prompt": "a", "plugins": plugins}))["text"], expected);
+    }
+}
+
+#[test]
+fn a_number_ends() {
+    let server = Server::start();
+    for kind in ["integer", "number"] {
+        let schema = json!({"type": "object", "properties": {"population": {"type": kind}}, "required": ["population"], "additionalProperties": false});
+        let messages =
+            json!([{"role": "user", "content": "Give the population of China as JSON."}]);
+        let extra = json!({"messages": messages, "temperature": 0, "max_tokens": 40});
+        valid_output(&schema, &server.generate(&request(&schema, extra)));
+    }
 }
 
 #[test]
@@ -82,19 +111,13 @@ fn a_schema_that_cannot_be_enforced_is_refused_before_any_stream() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let remote = format!("http://{}/schema.json", listener.local_addr().unwrap());
     for (schema, reason) in [
-        (json!({"type": "string", "pattern": "(unclosed"}), "unclosed"),
-        (json!({"type": "array", "uniqueItems": true}), "uniqueItems"),
-        (json!({"not": {"pattern": "a"}}), "not"),
-        (json!({"type": "string", "format": "made-up"}), "made-up"),
+        (json!({"type": "string", "pattern": "(unclosed"}), "#/pattern"),
+        (json!({"type": "array", "uniqueItems": "yes"}), "#/uniqueItems"),
         (json!({"$ref": remote}), "schema.json"),
         (json!({"type": "integer", "minimum": 5, "maximum": 1}), "minimum"),
-        (json!({"not": {}, "x-guidance": {"lenient": true}}), "x-guidance"),
-        (json!({"type": "string", "pattern": "(".repeat(60_000)}), "regex"),
-        (json!({"enum": [12345678901234567890u64]}), "2^53"),
-        (json!({"properties": {"const": {"type": "integer", "minimum": 1u64 << 60}}}), "2^53"),
-        (json!({"type": "object", "minProperties": 2}), "minProperties"),
-        (json!({"oneOf": [{"multipleOf": 3}, {"multipleOf": 2}]}), "anyOf"),
-        (json!({"$ref": "#"}), "no token"),
+        (json!({"not": {}, "x-guidance": {"lenient": true}}), "no value"),
+        (json!({"type": "string", "pattern": "(".repeat(60_000)}), "regular expression"),
+        (json!({"$ref": "#"}), "no value"),
         (json!(false), "no value"),
         (json!("{}"), "schema"),
     ] {
@@ -154,5 +177,9 @@ fn it_works_together_with_ban_phrases() {
     for seed in 0..3 {
         assert!(!run(&free, json!(["paris"]), seed).contains("paris"));
         assert_eq!(run(&json!({"enum": ["Paris", "Parma"]}), json!(["paris"]), seed), "parma");
+        assert_eq!(
+            run(&json!({"enum": ["City of Paris", "Lyon"]}), json!(["paris"]), seed),
+            "lyon"
+        );
     }
 }

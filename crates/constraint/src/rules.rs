@@ -1,0 +1,147 @@
+//! A context-free grammar over lexemes, built rule by rule and handed to llguidance.
+
+use llguidance::api::GrammarInit;
+use llguidance::derivre::RegexAst;
+use llguidance::earley::lexerspec::LexerSpec;
+use llguidance::earley::{Grammar, SymbolProps};
+use logitbox_sdk::prelude::*;
+
+pub type Symbol = usize;
+
+/// llguidance's lexer is greedy, so one lexeme must not run on into what follows another.
+#[derive(Default)]
+pub struct Rules {
+    /// For each symbol, its lexeme if it is one.
+    symbols: Vec<Option<RegexAst>>,
+    rules: Vec<(Symbol, Vec<Symbol>)>,
+}
+
+impl Rules {
+    /// llguidance counts symbols in 16 bits.
+    pub const MOST_SYMBOLS: usize = 60_000;
+
+    pub fn symbol_count(&self) -> usize {
+        self.symbols.len()
+    }
+
+    /// A symbol that matches nothing until it is given a rule.
+    pub fn symbol(&mut self) -> Symbol {
+        self.symbols.push(None);
+        self.symbols.len() - 1
+    }
+
+    /// `regex` must match some text.
+    pub fn lexeme(&mut self, regex: RegexAst) -> Symbol {
+        self.symbols.push(Some(regex));
+        self.symbols.len() - 1
+    }
+
+    pub fn add(&mut self, symbol: Symbol, parts: impl Into<Vec<Symbol>>) {
+        self.rules.push((symbol, parts.into()));
+    }
+
+    pub fn sequence(&mut self, parts: impl Into<Vec<Symbol>>) -> Symbol {
+        let symbol = self.symbol();
+        self.add(symbol, parts);
+        symbol
+    }
+
+    /// It takes a number of symbols that grows with the logarithm of the counts.
+    pub fn repeat(&mut self, item: Symbol, least: u64, most: Option<u64>) -> Symbol {
+        let further = match most.map(|most| most.checked_sub(least)) {
+            Some(None) => return self.symbol(),
+            Some(Some(count)) => self.up_to(item, count),
+            None => {
+                let any_number = self.sequence([]);
+                self.add(any_number, [any_number, item]);
+                any_number
+            }
+        };
+        let (mut parts, mut power, mut left) = (Vec::new(), item, least);
+        while left > 0 {
+            parts.extend((left % 2 == 1).then_some(power));
+            (power, left) = (self.sequence([power, power]), left / 2);
+        }
+        parts.push(further);
+        self.sequence(parts)
+    }
+
+    fn up_to(&mut self, item: Symbol, count: u64) -> Symbol {
+        let symbol = self.symbol();
+        if count % 2 == 1 {
+            let pair = self.sequence([item, item]);
+            let pairs = self.up_to(pair, count / 2);
+            self.add(symbol, [pairs]);
+            self.add(symbol, [pairs, item]);
+        } else {
+            self.add(symbol, []);
+            if count > 0 {
+                let rest = self.up_to(item, count - 1);
+                self.add(symbol, [item, rest]);
+            }
+        }
+        symbol
+    }
+
+    /// For each symbol, whether any text matches it.
+    pub fn productive(&self) -> Vec<bool> {
+        let mut missing: Vec<_> = self.rules.iter().map(|(_, parts)| parts.len()).collect();
+        let mut users = vec![Vec::new(); self.symbols.len()];
+        for (rule, (_, parts)) in self.rules.iter().enumerate() {
+            parts.iter().for_each(|&part| users[part].push(rule));
+        }
+        let lexemes = (0..self.symbols.len()).filter(|&symbol| self.symbols[symbol].is_some());
+        let empty = self.rules.iter().filter(|(_, parts)| parts.is_empty()).map(|rule| rule.0);
+        let mut found: Vec<_> = lexemes.chain(empty).collect();
+        let mut productive = vec![false; self.symbols.len()];
+        while let Some(symbol) = found.pop() {
+            if !std::mem::replace(&mut productive[symbol], true) {
+                for &rule in &users[symbol] {
+                    missing[rule] -= 1;
+                    found.extend((missing[rule] == 0).then_some(self.rules[rule].0));
+                }
+            }
+        }
+        productive
+    }
+
+    /// Without the rules that can't be completed, so that a mask never leads into one.
+    /// `None` if `start` matches nothing.
+    pub fn finish(mut self, start: Symbol) -> Result<Option<GrammarInit>> {
+        let productive = self.productive();
+        if !productive[start] {
+            return Ok(None);
+        }
+        let mut choices = vec![Vec::new(); self.symbols.len()];
+        for (symbol, parts) in self.rules {
+            if parts.iter().all(|&part| productive[part]) {
+                choices[symbol].push(parts);
+            }
+        }
+        let (mut grammar, mut lexer) = (Grammar::new(None), LexerSpec::new()?);
+        lexer.setup_lexeme_class(RegexAst::NoMatch)?;
+        let root = grammar.fresh_symbol_ext("", SymbolProps { is_start: true, ..<_>::default() });
+        let (mut written, mut unwritten) = (vec![None; self.symbols.len()], Vec::new());
+        let mut name = |symbol: Symbol, grammar: &mut Grammar, unwritten: &mut Vec<_>| {
+            *written[symbol].get_or_insert_with(|| {
+                let name = grammar.fresh_symbol_ext("", SymbolProps::default());
+                unwritten.push((symbol, name));
+                name
+            })
+        };
+        let first = name(start, &mut grammar, &mut unwritten);
+        grammar.add_rule(root, vec![first])?;
+        while let Some((symbol, own_name)) = unwritten.pop() {
+            if let Some(regex) = self.symbols[symbol].take() {
+                let lexeme = lexer.add_greedy_lexeme("_".into(), regex, false, None, usize::MAX)?;
+                grammar.make_terminal(own_name, lexeme, &lexer)?;
+            }
+            for parts in &choices[symbol] {
+                let parts = parts.iter().map(|&part| name(part, &mut grammar, &mut unwritten));
+                let parts = parts.collect();
+                grammar.add_rule(own_name, parts)?;
+            }
+        }
+        Ok(Some(GrammarInit::Internal(grammar, lexer)))
+    }
+}

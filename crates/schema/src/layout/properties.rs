@@ -1,0 +1,135 @@
+//! An object as it is written: the properties that it names, in their order, and then any others.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use crate::document::*;
+use crate::regex::{RegexAst, is_nothing};
+use crate::shape::{Check, Fact, Form, Object, Shapes, Size};
+use crate::text::Texts;
+
+/// Sets of names that the patterns of one object may tell apart.
+const MOST_NAME_SETS: usize = 64;
+
+/// Named properties times the counts of them that a grammar must tell apart.
+const MOST_COUNTING_STATES: u64 = 5000;
+
+#[derive(Default)]
+pub struct Properties {
+    pub object: Object,
+    pub named: Vec<Property>,
+    /// The quoted names of further properties, each set with what is asked of their values.
+    pub others: Vec<(RegexAst, Terms)>,
+    pub size: Size,
+    pub needs_other: bool,
+    pub is_exact: bool,
+}
+
+pub struct Property {
+    pub name: Name,
+    pub is_required: bool,
+    pub terms: Terms,
+}
+
+impl Properties {
+    pub fn new(object: &Object, shapes: &mut Shapes) -> Self {
+        let mut properties = Self { object: object.clone(), is_exact: true, ..Self::default() };
+        let allowed = properties.allowed_names(shapes);
+        properties.add_named(&allowed, &shapes.document);
+        let patterns = object.patterns(&shapes.document);
+        let is_plain = |&id: &PatternId| shapes.document.patterns[id].check == Check::None;
+        properties.is_exact &= patterns.iter().all(is_plain);
+        if !object.is_closed(&shapes.document) {
+            properties.add_others(allowed, patterns.into_iter().filter(is_plain), &shapes.document);
+        }
+        properties.set_size();
+        properties
+    }
+
+    /// A grammar can't keep a model from repeating a name, and a repeat counts once.
+    pub fn counts_on_distinct_names(&self) -> bool {
+        !self.others.is_empty() && self.size.least > self.required_count() + 1
+    }
+
+    fn required_count(&self) -> u64 {
+        self.named.iter().filter(|property| property.is_required).count() as u64
+    }
+
+    fn allowed_names(&mut self, shapes: &mut Shapes) -> Vec<Texts> {
+        let terms = self.object.facts.iter().filter_map(|fact| match fact {
+            &Fact::Names(node) => Some(Term::fitting(node)),
+            _ => None,
+        });
+        let shapes = shapes.of(&shapes.document.simplified(&Terms::from_iter(terms)));
+        let sets = shapes.iter().filter_map(|shape| match &shape.form {
+            Form::String(texts) => {
+                self.is_exact &= !shape.is_checked;
+                Some(Texts::clone(texts))
+            }
+            _ => None,
+        });
+        sets.collect()
+    }
+
+    fn add_named(&mut self, allowed: &[Texts], document: &Document) {
+        let required: HashSet<_> = self.object.required().collect();
+        for name in self.object.names(document) {
+            let verdicts =
+                Vec::from_iter(allowed.iter().map(|set| set.has(&name, &document.patterns)));
+            self.is_exact &= !verdicts.contains(&None);
+            let terms = match verdicts.iter().all(|verdict| *verdict == Some(false)) {
+                true => vec![Term::fitting(NOTHING)],
+                false => self.object.member(&name, document),
+            };
+            self.named.push(Property { is_required: required.contains(&name), name, terms });
+        }
+    }
+
+    fn add_others(
+        &mut self,
+        mut sets: Vec<Texts>,
+        patterns: impl Iterator<Item = PatternId>,
+        document: &Document,
+    ) {
+        let mut told_apart = Vec::new();
+        for pattern in patterns {
+            if sets.len() > MOST_NAME_SETS {
+                self.is_exact = false;
+                break;
+            }
+            sets = sets.iter().flat_map(|set| set.split(pattern, &document.patterns)).collect();
+            told_apart.push(pattern);
+        }
+        for mut set in sets {
+            let matches = |id| told_apart.contains(&id).then(|| set.patterns.contains(&(id, true)));
+            let terms = self.object.terms(None, &matches, document);
+            if terms != [Term::fitting(NOTHING)] {
+                set.except.extend(self.named.iter().map(|property| Rc::clone(&property.name)));
+                let (spellings, check) = set.spellings(&document.patterns);
+                self.is_exact &= check == Check::None;
+                self.others.extend((!is_nothing(&spellings)).then_some((spellings, terms)));
+            }
+        }
+    }
+
+    /// Leaves out the limits that hold anyway, so that the grammar needn't count.
+    fn set_size(&mut self) {
+        let (named, Size { least, most }) = (self.named.len() as u64, self.object.size);
+        for fact in &self.object.facts {
+            match *fact {
+                Fact::HasOther(count) if count == self.named.len() => self.needs_other = true,
+                // One of those that were named later would do as well.
+                Fact::HasOther(_) => self.is_exact = false,
+                _ => {}
+            }
+        }
+        let least = if least > self.required_count() { least } else { 0 };
+        let most = most.filter(|&most| most < named || !self.others.is_empty());
+        let counted = most.unwrap_or(least).min(named);
+        if counted > 1 && counted * named > MOST_COUNTING_STATES {
+            self.is_exact = false;
+        } else {
+            self.size = Size { least, most };
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Sets of strings, and the JSON texts that stand for them.
+
+mod formats;
+mod pattern;
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use logitbox_sdk::prelude::*;
+pub use pattern::Pattern;
+
+use crate::document::{Name, PatternId};
+use crate::regex::*;
+use crate::shape::{Check, Size};
+
+/// One character of a JSON string, in any spelling. A surrogate comes only in a pair.
+const CHARACTER: &str = concat!(
+    r#"[^"\\\x00-\x1F]|\\["\\/bfnrt]|\\u([0-9A-CEFa-cef][0-9A-Fa-f]{3}|[Dd][0-7][0-9A-Fa-f]{2}"#,
+    r"|[Dd][89ABab][0-9A-Fa-f]{2}\\u[Dd][C-Fc-f][0-9A-Fa-f]{2})",
+);
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Texts {
+    pub length: Size,
+    /// Each with whether a text must match it, or must not.
+    pub patterns: Vec<(PatternId, bool)>,
+    pub except: Vec<Name>,
+    only: Option<Rc<[Name]>>,
+}
+
+impl Texts {
+    pub fn keep_only<'a>(&mut self, texts: impl Iterator<Item = &'a str>) {
+        let earlier = self
+            .only
+            .as_ref()
+            .map(|only| HashSet::<&str>::from_iter(only.iter().map(|text| &**text)));
+        let is_listed = |text: &&str| earlier.as_ref().is_none_or(|earlier| earlier.contains(text));
+        self.only = Some(texts.filter(is_listed).map(Name::from).collect());
+    }
+
+    /// All the texts that it may have, if they come from a list.
+    pub fn listed(&self, patterns: &[Pattern]) -> Option<impl Iterator<Item = &Name>> {
+        Some(
+            self.only
+                .as_ref()?
+                .iter()
+                .filter(|text| self.meets_rules(text, patterns) != Some(false)),
+        )
+    }
+
+    /// `None` if only the validator can tell.
+    pub fn has(&self, text: &str, patterns: &[Pattern]) -> Option<bool> {
+        match self.only.as_ref().is_none_or(|only| only.iter().any(|listed| **listed == *text)) {
+            true => self.meets_rules(text, patterns),
+            false => Some(false),
+        }
+    }
+
+    fn meets_rules(&self, text: &str, patterns: &[Pattern]) -> Option<bool> {
+        let is_excepted = self.except.iter().any(|other| **other == *text);
+        if is_excepted || !self.length.allows(text.chars().count() as u64) {
+            return Some(false);
+        }
+        let mut verdict = Some(true);
+        for &(pattern, wanted) in &self.patterns {
+            match patterns[pattern].matches(text) {
+                Some(matches) if matches != wanted => return Some(false),
+                Some(_) => {}
+                None => verdict = None,
+            }
+        }
+        verdict
+    }
+
+    /// True only if that is plain to see.
+    pub fn is_empty(&self, patterns: &[Pattern]) -> bool {
+        let is_denied =
+            |&(pattern, wanted): &(PatternId, bool)| self.patterns.contains(&(pattern, !wanted));
+        self.length.is_empty()
+            || self.patterns.iter().any(is_denied)
+            || self.listed(patterns).is_some_and(|mut listed| listed.next().is_none())
+    }
+
+    /// Those that match a pattern and those that don't, where there are any.
+    pub fn split(&self, pattern: PatternId, patterns: &[Pattern]) -> impl Iterator<Item = Self> {
+        let part = move |matches| {
+            let mut part = self.clone();
+            part.patterns.push((pattern, matches));
+            // The exceptions are many, and seldom make the difference.
+            let plain = Self { except: Vec::new(), ..part.clone() };
+            (self.patterns.is_empty() || !is_nothing(&plain.spellings(patterns).0)).then_some(part)
+        };
+        [true, false].into_iter().filter_map(part)
+    }
+
+    /// With their quotes.
+    pub fn spellings(&self, patterns: &[Pattern]) -> (RegexAst, Check) {
+        if let Some(listed) = self.listed(patterns) {
+            let listed = Vec::from_iter(listed);
+            let is_sure = listed.iter().all(|text| self.meets_rules(text, patterns).is_some());
+            let check = if is_sure { Check::None } else { Check::Whole };
+            return (either(listed.into_iter().map(|text| spelled(text))), check);
+        }
+        if self.is_empty(patterns) {
+            return (RegexAst::NoMatch, Check::None);
+        }
+        let characters = |character| {
+            let count = |count: u64| u32::try_from(count).unwrap_or(u32::MAX - 1);
+            repeat(regex(character), count(self.length.least), self.length.most.map(count))
+        };
+        if self.patterns.is_empty() && self.except.is_empty() {
+            return (concat([literal("\""), characters(CHARACTER), literal("\"")]), Check::None);
+        }
+        let (mut wanted, mut banned, mut check) = (Vec::new(), Vec::new(), Check::None);
+        for &(pattern, must_match) in &self.patterns {
+            let pattern = &patterns[pattern];
+            match (must_match, pattern.check) {
+                (true, _) => wanted.push(pattern.texts.clone()),
+                (false, Check::None) => banned.push(pattern.texts.clone()),
+                (false, _) => check = Check::Whole,
+            }
+            check = check.max(pattern.check);
+        }
+        if wanted.is_empty() || self.length != Size::default() {
+            wanted.push(characters("(?s:.)"));
+        }
+        // No list of texts uses up a set without patterns or a greatest length.
+        let is_endless = self.patterns.is_empty() && self.length.most.is_none();
+        banned.extend(self.except.iter().map(|text| literal(&**text)));
+        let (first, banned) = (wanted[0].clone(), either(banned));
+        let banned = (!is_nothing(&banned)).then(|| not(quoted(banned)));
+        let exact = all([quoted(all(wanted))].into_iter().chain(banned));
+        match if is_endless { Some(true) } else { matches_something(&exact) } {
+            Some(true) => (exact, check),
+            Some(false) => (RegexAst::NoMatch, Check::None),
+            None if matches_something(&first) == Some(true) => (quoted(first), Check::Whole),
+            None => (quoted(any_text()), Check::Whole),
+        }
+    }
+}
+
+/// The usual JSON for one text.
+pub fn spelled(text: &str) -> RegexAst {
+    literal(json!(text).to_string())
+}

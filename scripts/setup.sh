@@ -108,7 +108,7 @@ wasm_cargo() {
         -Ctarget-feature=+simd128
         # llguidance also builds as a library of its own, which lacks the clock that our plugins give it.
         -Clink-arg=--allow-undefined
-        # The validator's hash tables ask for a seed, which would otherwise come from JavaScript.
+        # Hash tables ask for a seed, which would otherwise come from JavaScript.
         '--cfg=getrandom_backend="custom"'
         "--remap-path-prefix=$root=logitbox"
         "--remap-path-prefix=$(PATH=$wasm_path rustc --print sysroot)=rust"

@@ -167,6 +167,7 @@ fn a_pattern_is_banned_wherever_it_matches() {
         ),
         (pattern(r"\bit’s\b"), &["it's", "IT’S"], &["bit's", "it'sy"]),
         (pattern("caf[éè]"), &["cafe\u{301}", r"caf\u00e8"], &["cafe"]),
+        (pattern("ệ+"), &["e\u{323}\u{302}"], &["ê"]),
         (pattern(r"[^\x00-\x7f]"), &["’"], &["plain's"]),
         (pattern("end$"), &["end"], &["end."]),
         (json!({"patterns": ["Cat"], "ignore_case": false}), &["Cat"], &["cat"]),

@@ -90,6 +90,14 @@ fn a_hub_id_and_a_folder_give_one_file_which_then_needs_no_hub() {
 }
 
 #[test]
+fn a_mirror_that_cannot_list_the_commit_it_names_gives_its_main_branch() {
+    let machine = Machine::new(gguf_repository(&["m.gguf"]));
+    machine.hub.set_fault(Fault::NamesALostCommit);
+    let fetched = std::fs::read(succeeds(&mut machine.pull("test/model")).trim()).unwrap();
+    assert!(fetched == std::fs::read(tiny_model::write(Kind::Plain)).unwrap());
+}
+
+#[test]
 fn a_changed_folder_is_imported_again() {
     let machine = Machine::new(Default::default());
     let folder = machine.home.path().join("folder");

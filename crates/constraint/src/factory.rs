@@ -69,3 +69,13 @@ impl TokenizerEnv for HostTokenizer {
 extern "C" fn now() -> f64 {
     0.0
 }
+
+/// Hash tables ask for a seed. A fixed one will do: the sandbox bounds the time that a grammar
+/// made of colliding names can take.
+#[cfg(target_family = "wasm")]
+#[unsafe(no_mangle)]
+unsafe fn __getrandom_v03_custom(seed: *mut u8, length: usize) -> Result<(), getrandom::Error> {
+    // SAFETY: getrandom passes a buffer of this length.
+    unsafe { seed.write_bytes(0x5a, length) };
+    Ok(())
+}

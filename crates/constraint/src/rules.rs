@@ -133,6 +133,8 @@ impl Rules {
         grammar.add_rule(root, vec![first])?;
         while let Some((symbol, own_name)) = unwritten.pop() {
             if let Some(regex) = self.symbols[symbol].take() {
+                // llguidance keeps and copies what it is given, and a reference is small.
+                let regex = RegexAst::ExprRef(lexer.regex_builder.mk(&regex)?);
                 let lexeme = lexer.add_greedy_lexeme("_".into(), regex, false, None, usize::MAX)?;
                 grammar.make_terminal(own_name, lexeme, &lexer)?;
             }

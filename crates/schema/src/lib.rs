@@ -103,13 +103,3 @@ fn nothing_fits(terms: &Terms, document: &Document) -> Error {
         keywords => format!("no value fits the schema at {place}, with its {keywords}").into(),
     }
 }
-
-/// The validator's hash tables ask for a seed. A fixed one will do: the sandbox bounds the time
-/// that a schema made of colliding names can take.
-#[cfg(target_family = "wasm")]
-#[unsafe(no_mangle)]
-unsafe fn __getrandom_v03_custom(seed: *mut u8, length: usize) -> Result<(), getrandom::Error> {
-    // SAFETY: getrandom passes a buffer of this length.
-    unsafe { seed.write_bytes(0x5a, length) };
-    Ok(())
-}

@@ -14,8 +14,14 @@ pub fn literal(text: impl Into<String>) -> RegexAst {
     RegexAst::Literal(text.into())
 }
 
+const ANY_TEXT: &str = "(?s:.*)";
+
 pub fn any_text() -> RegexAst {
-    regex("(?s:.*)")
+    regex(ANY_TEXT)
+}
+
+pub fn is_any_text(regex: &RegexAst) -> bool {
+    matches!(regex, RegexAst::Regex(source) if source == ANY_TEXT)
 }
 
 pub fn concat(parts: impl IntoIterator<Item = RegexAst>) -> RegexAst {

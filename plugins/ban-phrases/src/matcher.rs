@@ -53,14 +53,15 @@ impl Matcher {
         is_final: bool,
     ) -> impl Iterator<Item = Found> + use<> {
         let units = &reading.units;
-        let [as_written, as_typed] = self.patterns.as_ref().map_or([None; 2], |patterns| {
-            let typed = Some(composed(units)).filter(|typed| typed != units);
+        let by_pattern = self.patterns.as_ref().map_or([None; 3], |patterns| {
+            let typed = composed(units);
             [
                 patterns.search(units, from, is_final),
-                typed.and_then(|typed| patterns.search(&typed, from, is_final)),
+                (typed != *units).then(|| patterns.search(&typed, from, is_final)).flatten(),
+                patterns.search_before_accent(&typed, from),
             ]
         });
         let phrase = self.phrases.search(units, from, is_final);
-        [phrase, as_written, as_typed, reading.unfinished.map(Found::Prefix)].into_iter().flatten()
+        by_pattern.into_iter().chain([phrase, reading.unfinished.map(Found::Prefix)]).flatten()
     }
 }

@@ -9,11 +9,14 @@ use regex_syntax::hir::{self, Hir};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::matcher::Found;
-use crate::spelling::{Unit, straight_quote};
+use crate::spelling::{Unit, accented, straight_quote};
 
 const MOST_BYTES: usize = 16 << 20;
 
-pub struct Patterns(NFA);
+pub struct Patterns {
+    automaton: NFA,
+    has_accents: bool,
+}
 
 /// A state of the automaton, and where in the text its match began.
 type Thread = (StateID, usize);
@@ -49,7 +52,17 @@ impl Patterns {
         let config =
             Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MOST_BYTES));
         let built = NFA::compiler().configure(config).build_from_hir(&whole);
-        Ok(Self(built.map_err(|why| format!("`patterns` are too large: {why}"))?))
+        let automaton = built.map_err(|why| format!("`patterns` are too large: {why}"))?;
+        Ok(Self { automaton, has_accents: patterns.iter().any(|pattern| !pattern.is_ascii()) })
+    }
+
+    /// The ending that may grow into a match if an accent follows its last letter.
+    pub fn search_before_accent(&self, units: &[Unit], from: usize) -> Option<Found> {
+        let (last, earlier) = units.split_last().filter(|_| self.has_accents)?;
+        let found = accented(last.character).into_iter().filter_map(|character| {
+            self.search(&[earlier, &[Unit { character, ..*last }]].concat(), from, false)
+        });
+        found.map(|(Found::Whole(start) | Found::Prefix(start))| Found::Prefix(start)).min()
     }
 
     /// For what begins at the byte `from` or later. With `is_final`, no more text follows.
@@ -59,13 +72,13 @@ impl Patterns {
             units.iter().flat_map(|unit| std::iter::repeat_n(unit.at, unit.character.len_utf8()));
         let sources = Vec::from_iter(sources);
         let (mut threads, mut last_seen) =
-            (Vec::<Thread>::new(), vec![usize::MAX; self.0.states().len()]);
+            (Vec::<Thread>::new(), vec![usize::MAX; self.automaton.states().len()]);
         let mut found = None;
         for at in 0..=text.len() {
             if let Some(&source) =
                 sources.get(at).filter(|&&source| source >= from && text.is_char_boundary(at))
             {
-                threads.push((self.0.start_anchored(), source));
+                threads.push((self.automaton.start_anchored(), source));
             }
             // Of two threads in one state, the one that began first stays.
             let mut unread = Vec::from_iter(threads.drain(..).rev());
@@ -74,7 +87,7 @@ impl Patterns {
                     continue;
                 }
                 let mut note = |new: Found| found = Some(found.map_or(new, |old| new.min(old)));
-                let step = match (self.0.state(id), text.as_bytes().get(at)) {
+                let step = match (self.automaton.state(id), text.as_bytes().get(at)) {
                     (State::Union { alternates }, _) => Step::Free(alternates),
                     (State::BinaryUnion { alt1, alt2 }, _) => Step::Free(&[*alt1, *alt2]),
                     (State::Capture { next, .. }, _) => Step::Free(&[*next]),
@@ -82,7 +95,8 @@ impl Patterns {
                     (State::Look { look, next }, byte)
                         if byte.is_some() || is_final || !looks_ahead(*look) =>
                     {
-                        let holds = self.0.look_matcher().matches(*look, text.as_bytes(), at);
+                        let holds =
+                            self.automaton.look_matcher().matches(*look, text.as_bytes(), at);
                         Step::Free(&[*next][..usize::from(holds)])
                     }
                     (_, None) => Step::Found(Found::Prefix(start)),

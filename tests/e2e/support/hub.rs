@@ -13,12 +13,14 @@ use sha2::Digest;
 use super::checkpoint::Files;
 use super::{Value, json};
 
-/// What happens to a download of weights.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
     None,
+    /// In a download of weights.
     StallsHalfway,
     FlipsAByte,
+    /// As a mirror that has kept an old description of the repository.
+    NamesALostCommit,
 }
 
 pub struct LocalHub {
@@ -41,9 +43,11 @@ impl LocalHub {
             downloads: Mutex::default(),
         });
         let router = Router::new()
-            .route("/api/models/test/model", get(async || Json(json!({"sha": "abc123"}))))
+            .route("/api/models/test/model", get(description))
             .route("/api/models/test/model/tree/abc123", get(tree))
             .route("/test/model/resolve/abc123/{*path}", get(download))
+            .route("/api/models/test/model/tree/main", get(tree))
+            .route("/test/model/resolve/main/{*path}", get(download))
             .with_state(Arc::clone(&state));
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -64,6 +68,11 @@ impl LocalHub {
 
 fn is_weights(path: &str) -> bool {
     path.ends_with(".gguf") || path.ends_with(".safetensors")
+}
+
+async fn description(State(state): State<Arc<HubState>>) -> Json<Value> {
+    let is_old = *state.fault.lock().unwrap() == Fault::NamesALostCommit;
+    Json(json!({"sha": if is_old { "def456" } else { "abc123" }}))
 }
 
 async fn tree(State(state): State<Arc<HubState>>) -> Json<Vec<Value>> {
@@ -89,7 +98,7 @@ async fn download(
     if is_weights(&path) {
         state.downloads.lock().unwrap().push((path, start));
         match *state.fault.lock().unwrap() {
-            Fault::None => {}
+            Fault::None | Fault::NamesALostCommit => {}
             Fault::FlipsAByte => bytes[1000] ^= 1,
             Fault::StallsHalfway => {
                 bytes.truncate(bytes.len() / 2);

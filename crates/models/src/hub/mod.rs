@@ -62,9 +62,14 @@ impl Hub {
             if sha.is_empty() || !sha.chars().all(|c| c.is_ascii_hexdigit()) {
                 return Err(format!("the hub gave {sha:?} as the revision"));
             }
-            let tree = format!("api/models/{repository}/tree/{sha}?recursive=true");
-            let files: Vec<RemoteFile> = self.get_json(&tree)?;
-            Ok(Listing::new(repository, sha, files))
+            let list_at = |revision: &str| {
+                let tree = format!("api/models/{repository}/tree/{revision}?recursive=true");
+                let files: Vec<RemoteFile> = self.get_json(&tree)?;
+                Ok::<_, String>(Listing::new(repository, revision.into(), files))
+            };
+            // A caching mirror can name a commit that it can't list. If the branch then moves
+            // during the download, the files' hashes show it.
+            list_at(&sha).or_else(|reason| list_at("main").map_err(|_| reason))
         };
         list().map_err(|reason| failure(repository, reason))
     }

@@ -11,7 +11,7 @@ pub const SAFE_DIGITS: i32 = 15;
 const LEADING_ZEROS: i32 = 7;
 
 /// Both ends belong to it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Range {
     pub low: Decimal,
     pub high: Decimal,
@@ -27,13 +27,20 @@ impl Range {
     pub fn signed(self, unsigned: impl Fn(Self) -> RegexAst) -> RegexAst {
         let mirrored = Self { low: self.high.negated(), high: self.low.negated() };
         let spell = |side: Self| side.within(Decimal::ZERO, side.high).map(&unsigned);
+        if mirrored == self && self.low < Decimal::ZERO {
+            return concat([optional("-"), either(spell(self))]);
+        }
         let negative = spell(mirrored).filter(|_| self.low < Decimal::ZERO);
         either(spell(self).into_iter().chain(negative.map(|size| concat([literal("-"), size]))))
     }
 
     /// For a range from 0 up, whose ends are whole.
     pub fn integers(self) -> RegexAst {
-        either((0..=self.high.magnitude()).map(|first| self.starting_at(first, 0)))
+        let (shortest, longest) = (self.low.magnitude(), self.high.magnitude());
+        let between = (shortest + 1 < longest)
+            .then(|| concat([digit(1, 9), any_digits(shortest + 1, longest - 1)]));
+        let ends = [Some(shortest), (longest > shortest).then_some(longest)];
+        either(ends.into_iter().flatten().map(|first| self.starting_at(first, 0)).chain(between))
     }
 
     /// For a range from 0 up: with a point, and with `digits` in all at most.
@@ -43,11 +50,21 @@ impl Range {
             true => concat([literal("0"), below_one.from(-1, true, self.high < Decimal::ONE)]),
             false => RegexAst::NoMatch,
         };
-        let from_one = self.within(Decimal::ONE, self.high);
-        let places = 0..=self.high.magnitude().min(digits - 2);
-        let longer =
-            places.filter_map(|first| Some(from_one?.starting_at(first, first + 1 - digits)));
-        either(longer.chain([below_one]))
+        let Some(from_one) = self.within(Decimal::ONE, self.high) else {
+            return below_one;
+        };
+        let (shortest, longest) = (from_one.low.magnitude(), from_one.high.magnitude());
+        let ends = [Some(shortest), (longest > shortest).then_some(longest)];
+        let ends = ends.into_iter().flatten().filter(|first| first + 2 <= digits);
+        let ends = ends.map(|first| from_one.starting_at(first, first + 1 - digits));
+        // The lengths between share their leading digits, which makes a start quicker.
+        let between =
+            (shortest + 1..longest.min(digits - 1)).rfold(RegexAst::NoMatch, |longer, first| {
+                let fraction = concat([literal("."), any_digits(1, digits - 1 - first)]);
+                concat([digit(0, 9), either([fraction, longer])])
+            });
+        let between = concat([digit(1, 9), any_digits(shortest, shortest), between]);
+        either(ends.chain([between, below_one]))
     }
 
     /// For a range from 0 up: one digit, perhaps a fraction, and an exponent.
@@ -83,10 +100,9 @@ impl Range {
 fn exponents(least: i32, most: i32) -> RegexAst {
     let sizes = |sign, least: i32, most: i32| {
         let range = Range { low: Decimal::whole(least.into()), high: Decimal::whole(most.into()) };
-        let zeros = repeat(literal("0"), 0, Some(1));
-        (least <= most).then(|| concat([sign, zeros, range.integers()]))
+        (least <= most).then(|| concat([sign, optional("0"), range.integers()]))
     };
-    let positive = sizes(repeat(literal("+"), 0, Some(1)), least.max(0), most);
+    let positive = sizes(optional("+"), least.max(0), most);
     either(positive.into_iter().chain(sizes(literal("-"), (-most).max(1), -least)))
 }
 
@@ -128,13 +144,22 @@ impl Digits {
     }
 
     fn free(&self, place: i32) -> RegexAst {
-        let digits = |least: i32, most: i32| repeat(digit(0, 9), least as u32, Some(most as u32));
         match (place, self.last) {
-            (..-1, last) => digits(0, place + 1 - last),
-            (_, 0) => digits(place + 1, place + 1),
-            (_, last) => concat([digits(place + 1, place + 1), literal("."), digits(1, -last)]),
+            (..-1, last) => any_digits(0, place + 1 - last),
+            (_, 0) => any_digits(place + 1, place + 1),
+            (_, last) => {
+                concat([any_digits(place + 1, place + 1), literal("."), any_digits(1, -last)])
+            }
         }
     }
+}
+
+fn optional(text: &str) -> RegexAst {
+    repeat(literal(text), 0, Some(1))
+}
+
+fn any_digits(least: i32, most: i32) -> RegexAst {
+    repeat(digit(0, 9), least as u32, Some(most as u32))
 }
 
 fn digit(least: u8, most: u8) -> RegexAst {

@@ -32,8 +32,6 @@ pub fn lookup(name: &str) -> Option<(RegexAst, Check)> {
         "uri-template" => regex(&uri_template()),
         "json-pointer" => regex("(/([^~/]|~[01])*)*"),
         "relative-json-pointer" => regex("(0|[1-9][0-9]{0,17})(#|(/([^~/]|~[01])*)*)"),
-        // OpenAPI's name for Base64.
-        "byte" => regex("([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"),
         "hostname" => return Some((hostname(), Check::Punycode)),
         "idn-hostname" => {
             return Some((regex(r"[A-Za-z0-9.\-\x{80}-\x{10FFFF}]{1,253}"), Check::Whole));

@@ -124,13 +124,19 @@ impl Texts {
         if wanted.is_empty() || self.length != Size::default() {
             wanted.push(characters("(?s:.)"));
         }
-        // No list of texts uses up a set without patterns or a greatest length.
-        let is_endless = self.patterns.is_empty() && self.length.most.is_none();
+        let surely_has_texts = match self.patterns[..] {
+            // No list of exceptions uses up an endless set.
+            [] => self.length.most.is_none(),
+            [(only, true)] => {
+                wanted.len() == 1 && self.except.is_empty() && patterns[only].has_texts
+            }
+            _ => false,
+        };
         banned.extend(self.except.iter().map(|text| literal(&**text)));
         let (first, banned) = (wanted[0].clone(), either(banned));
         let banned = (!is_nothing(&banned)).then(|| not(quoted(banned)));
         let exact = all([quoted(all(wanted))].into_iter().chain(banned));
-        match if is_endless { Some(true) } else { matches_something(&exact) } {
+        match if surely_has_texts { Some(true) } else { matches_something(&exact) } {
             Some(true) => (exact, check),
             Some(false) => (RegexAst::NoMatch, Check::None),
             None if matches_something(&first) == Some(true) => (quoted(first), Check::Whole),

@@ -19,17 +19,16 @@ pub struct Pattern {
     /// The texts that fit, and more of them unless `check` is `None`.
     pub texts: RegexAst,
     pub check: Check,
+    /// True only if it is plain to see that `texts` matches something.
+    pub has_texts: bool,
     matcher: OnceCell<Option<RefCell<Regex>>>,
 }
 
 impl Pattern {
     pub fn of_format(name: &str) -> Option<Self> {
         let (texts, check) = formats::lookup(name)?;
-        let source = match &texts {
-            RegexAst::Regex(base64) if name == "byte" => json!({"pattern": format!("^{base64}$")}),
-            _ => json!({"format": name}),
-        };
-        Some(Self { source, texts, check, matcher: OnceCell::new() })
+        let source = json!({"format": name});
+        Some(Self { source, texts, check, has_texts: true, matcher: OnceCell::new() })
     }
 
     pub fn of_regex(source: &str) -> Result<Self, String> {
@@ -40,9 +39,12 @@ impl Pattern {
         let mut writer = Writer { is_exact: true, copies: 0 };
         let texts = writer.search(&tree);
         // The parser leaves what is inside a class to this one.
-        RegexBuilder::new().mk(&texts).map_err(|why| refusal(why.to_string()))?;
+        let mut builder = RegexBuilder::new();
+        let built = builder.mk(&texts).map_err(|why| refusal(why.to_string()))?;
+        let (source, has_texts) =
+            (json!({"pattern": source}), builder.exprset().is_positive(built));
         let check = if writer.is_exact { Check::None } else { Check::Whole };
-        Ok(Self { source: json!({"pattern": source}), texts, check, matcher: OnceCell::new() })
+        Ok(Self { source, texts, check, has_texts, matcher: OnceCell::new() })
     }
 
     /// `None` if only the validator can tell.
@@ -100,6 +102,7 @@ impl Writer {
             Expr::Assertion(Assertion::StartText) if before == Before::Something => {
                 RegexAst::NoMatch
             }
+            Expr::Assertion(Assertion::EndText) if is_any_text(&rest) => RegexAst::EmptyString,
             Expr::Assertion(Assertion::EndText) => all([rest, RegexAst::EmptyString]),
             Expr::LookAround(inner, LookAround::LookAhead) => {
                 all([rest, self.then(inner, any_text(), before)])

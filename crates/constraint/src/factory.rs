@@ -76,6 +76,10 @@ extern "C" fn now() -> f64 {
 #[unsafe(no_mangle)]
 unsafe fn __getrandom_v03_custom(seed: *mut u8, length: usize) -> Result<(), getrandom::Error> {
     // SAFETY: getrandom passes a buffer of this length.
-    unsafe { seed.write_bytes(0x5a, length) };
+    let seed = unsafe { std::slice::from_raw_parts_mut(seed, length) };
+    // Its words must differ, or they cancel out and every key collides.
+    for (index, byte) in seed.iter_mut().enumerate() {
+        *byte = (index as u8).wrapping_mul(167).wrapping_add(13);
+    }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A context-free grammar over lexemes, built rule by rule and handed to llguidance.
 
 use llguidance::api::GrammarInit;
-use llguidance::derivre::RegexAst;
+use llguidance::derivre::{RegexAst, RegexBuilder};
 use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::earley::{Grammar, SymbolProps};
 use logitbox_sdk::prelude::*;
@@ -106,8 +106,8 @@ impl Rules {
     }
 
     /// Without the rules that can't be completed, so that a mask never leads into one.
-    /// `None` if `start` matches nothing.
-    pub fn finish(mut self, start: Symbol) -> Result<Option<GrammarInit>> {
+    /// `None` if `start` matches nothing. `builder` has the expressions that lexemes refer to.
+    pub fn finish(mut self, start: Symbol, builder: RegexBuilder) -> Result<Option<GrammarInit>> {
         let productive = self.productive();
         if !productive[start] {
             return Ok(None);
@@ -119,6 +119,7 @@ impl Rules {
             }
         }
         let (mut grammar, mut lexer) = (Grammar::new(None), LexerSpec::new()?);
+        lexer.regex_builder = builder;
         lexer.setup_lexeme_class(RegexAst::NoMatch)?;
         let root = grammar.fresh_symbol_ext("", SymbolProps { is_start: true, ..<_>::default() });
         let (mut written, mut unwritten) = (vec![None; self.symbols.len()], Vec::new());

@@ -7,6 +7,7 @@ mod document;
 mod grammar;
 mod layout;
 mod number;
+mod prebuilt;
 mod regex;
 mod review;
 mod shape;
@@ -17,6 +18,7 @@ use grammar::Writer;
 use layout::Layouts;
 use logitbox_constraint::Constraint;
 use logitbox_sdk::prelude::*;
+use prebuilt::PREBUILT;
 use review::{Judge, Review, Validator};
 use shape::{MOST_WEIGHT, Shapes};
 
@@ -36,6 +38,7 @@ pub struct Guide {
 /// Fills the tables that every request would need, for the snapshot.
 pub fn prepare() -> Result<()> {
     logitbox_constraint::prepare()?;
+    std::sync::LazyLock::force(&PREBUILT);
     Validator::new(&Document::read(json!({"pattern": "a(?=b)"}))?).map(drop)
 }
 
@@ -57,8 +60,8 @@ impl Guide {
                 return Err(nothing_fits(&impossible, layouts.document()));
             }
             let needs_review = writer.needs_review;
-            let constraint =
-                Constraint::new(writer.rules.finish(start)?.expect("it is productive"))?;
+            let grammar = writer.rules.finish(start, PREBUILT.builder.clone())?;
+            let constraint = Constraint::new(grammar.expect("it is productive"))?;
             let validator = needs_review.then(|| Validator::new(layouts.document())).transpose()?;
             let review = validator.map(|validator| {
                 Review::new(Judge { layouts, validator, root }, options.most_held)

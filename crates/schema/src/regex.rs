@@ -1,7 +1,9 @@
 //! Short ways to put derivre's regular expressions together. Each matches a whole text.
 
+use logitbox_constraint::llguidance::derivre::JsonQuoteOptions;
 pub use logitbox_constraint::llguidance::derivre::RegexAst;
-use logitbox_constraint::llguidance::derivre::{JsonQuoteOptions, RegexBuilder};
+
+use crate::prebuilt::PREBUILT;
 
 /// Work for one test of emptiness. Real patterns take a few thousand at most.
 const FUEL: u64 = 30_000;
@@ -63,7 +65,7 @@ pub fn is_nothing(regex: &RegexAst) -> bool {
 
 /// `None` if that is too hard to tell.
 pub fn matches_something(regex: &RegexAst) -> Option<bool> {
-    let mut builder = RegexBuilder::new();
+    let mut builder = PREBUILT.builder.clone();
     let expression = builder.mk(regex).ok()?;
     if builder.exprset().is_positive(expression) {
         return Some(true);

@@ -9,6 +9,7 @@ pub use decimal::Decimal;
 use logitbox_sdk::serde_json::Number;
 use spelling::{FLOAT_DIGITS, Range, SAFE_DIGITS};
 
+use crate::prebuilt::PREBUILT;
 use crate::regex::*;
 use crate::shape::Check;
 
@@ -120,7 +121,16 @@ impl Numbers {
         is_narrow || (self.whole && self.steps.contains(&(Decimal::ONE, false)))
     }
 
+    /// The spellings of every number, or of every integer.
+    pub fn unbounded(whole: bool) -> RegexAst {
+        Self { whole, ..Self::default() }.between_bounds(false)
+    }
+
     pub fn spellings(&self) -> (RegexAst, Check) {
+        if *self == (Self { whole: self.whole, ..Self::default() }) {
+            let any = if self.whole { &PREBUILT.integer } else { &PREBUILT.number };
+            return (any.clone(), Check::None);
+        }
         if let Some(listed) = self.listed() {
             return (either(listed.flat_map(|number| self.spellings_of(number))), Check::None);
         }

@@ -7,6 +7,7 @@ use logitbox_sdk::prelude::*;
 use super::fault::Remedy;
 use crate::grammar::Writer;
 use crate::layout::Layouts;
+use crate::prebuilt::PREBUILT;
 use crate::regex::{RegexAst, any_text, concat, regex};
 use crate::shape::FUEL;
 
@@ -34,7 +35,7 @@ impl Detour {
             None => parts.push(writer.rules.lexeme(any_text())),
         }
         let whole = writer.rules.sequence(parts);
-        let mut grammar = writer.rules.finish(whole).ok()??;
+        let mut grammar = writer.rules.finish(whole, PREBUILT.builder.clone()).ok()??;
         if let GrammarInit::Internal(_, lexer) = &mut grammar {
             // The main mask may force other tokens for the same text.
             lexer.no_forcing = true;

@@ -10,14 +10,9 @@ use logitbox_sdk::prelude::*;
 pub use pattern::Pattern;
 
 use crate::document::{Name, PatternId};
+use crate::prebuilt::PREBUILT;
 use crate::regex::*;
 use crate::shape::{Check, Size};
-
-/// One character of a JSON string, in any spelling. A surrogate comes only in a pair.
-const CHARACTER: &str = concat!(
-    r#"[^"\\\x00-\x1F]|\\["\\/bfnrt]|\\u([0-9A-CEFa-cef][0-9A-Fa-f]{3}|[Dd][0-7][0-9A-Fa-f]{2}"#,
-    r"|[Dd][89ABab][0-9A-Fa-f]{2}\\u[Dd][C-Fc-f][0-9A-Fa-f]{2})",
-);
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Texts {
@@ -104,12 +99,13 @@ impl Texts {
         if self.is_empty(patterns) {
             return (RegexAst::NoMatch, Check::None);
         }
-        let characters = |character| {
+        let characters = |character: &RegexAst| {
             let count = |count: u64| u32::try_from(count).unwrap_or(u32::MAX - 1);
-            repeat(regex(character), count(self.length.least), self.length.most.map(count))
+            repeat(character.clone(), count(self.length.least), self.length.most.map(count))
         };
         if self.patterns.is_empty() && self.except.is_empty() {
-            return (concat([literal("\""), characters(CHARACTER), literal("\"")]), Check::None);
+            let inside = characters(&PREBUILT.spelled_character);
+            return (concat([literal("\""), inside, literal("\"")]), Check::None);
         }
         let (mut wanted, mut banned, mut check) = (Vec::new(), Vec::new(), Check::None);
         for &(pattern, must_match) in &self.patterns {
@@ -122,7 +118,7 @@ impl Texts {
             check = check.max(pattern.check);
         }
         if wanted.is_empty() || self.length != Size::default() {
-            wanted.push(characters("(?s:.)"));
+            wanted.push(characters(&PREBUILT.character));
         }
         let surely_has_texts = match self.patterns[..] {
             // No list of exceptions uses up an endless set.

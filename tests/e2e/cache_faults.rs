@@ -19,14 +19,10 @@ fn run(home: &Path, setup: &str) -> Command {
         "run",
         "--raw",
     ]);
-    command.args([
-        "--plugin",
-        r#"ban-phrases={"phrases": ["Paris"]}"#,
-        "--temperature",
-        "0",
-        "--max-tokens",
-        "1",
-    ]);
+    // From a file, so that its code is needed both before and after its snapshot.
+    let plugin =
+        format!("{}={}", built_plugin("scripted").display(), scripted(&[" the"])["params"]);
+    command.args(["--plugin", &plugin, "--temperature", "0", "--max-tokens", "1"]);
     command
         .args(["--threads", "1", "--model"])
         .arg(model_file())

@@ -23,7 +23,7 @@ const GRAMMARS: [&str; 14] = [
     r#"root ::= "a"{ 1 , 2 } ("b" "c"*){2} | "" "#,
     "root ::= part+\npart ::= [a-z]+ | \" \" | \"(\" root \")\"",
     "root ::= ws [a-c] root? ws\nws ::= ([ \\n] ws)?",
-    r#"root ::= [^(é-ü]{0,3} ("(" root ")"){1,2} | "日本" | "#,
+    r#"root ::= [^(]{0,3} ("(" root ")"){1,2} | [é-ü] "日本" | "#,
     "root ::= a b \".\"\na ::= b? \"x\"? | \"[\" a a \"]\"\nb ::= (\"y\" a){0} \"z\"*",
     r#"root ::= "the quick brown fox " ("jumps " root | "sleeps")"#,
 ];

@@ -18,7 +18,7 @@ fn a_whole_float_is_taken_wherever_an_integer_is() {
     let server = Server::start();
     let request = |one: Value, id: Value| {
         let plugins = [
-            plugin("min-tokens", json!({"count": one, "stop_tokens": [id]})),
+            plugin("min-tokens", json!({"count": one, "stop_tokens": [one]})),
             plugin("no-repeat-ngram", json!({"size": one})),
         ];
         json!({"prompt": [id], "max_tokens": one, "top_k": one, "seed": one, "logprobs": one, "forced": [id], "plugins": [plugins[0]], "more": plugins[1]})
@@ -30,7 +30,7 @@ fn a_whole_float_is_taken_wherever_an_integer_is() {
         server.generate(&request)["logprobs"].take()
     };
     assert_eq!(native(floats), native(whole));
-    server.ask("logits", &json!({"prompt": "a", "top_n": 2.0})).ok();
+    server.ask("logits", &json!({"prompt": "a", "limit": 2.0})).ok();
     server.ask("detokenize", &json!({"tokens": [504.0]})).ok();
     for route in ROUTES {
         let request = |three: Value| json!({"prompt": "a", "max_tokens": three, "seed": three, "sampler_order": [three], "plugins": [plugin("dry", json!({"last_n": three}))]});

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import openai
 import pytest
 from pydantic import AnyUrl, BaseModel, Field, PositiveInt, SecretStr, create_model
+from pydantic.json_schema import GenerateJsonSchema
 
 Word = Annotated[str, Field(max_length=8)]
 
@@ -31,7 +32,7 @@ class Dog(BaseModel):
 
 
 class Chain(BaseModel):
-    rest: Annotated["Chain", Field(description="What follows")] | None
+    rest: "Chain | None"
 
 
 # Each with an example, since the model sees no schema and a free text may go on for long.
@@ -41,7 +42,6 @@ FIELDS = {
     "positive": (PositiveInt, "7"),
     "float": (float, "2.5"),
     "price": (Annotated[float, Field(gt=0, le=99.99, multiple_of=0.01)], "2.5"),
-    "decimal": (decimal.Decimal, '"2.50"'),
     "bool": (bool, "true"),
     "bytes": (bytes, '"cat"'),
     "secret": (SecretStr, '"cat"'),
@@ -83,6 +83,28 @@ def test_each_common_field_type_is_parsed(url, name):
         n=2,
     )
     assert all(isinstance(choice.message.parsed, model) for choice in reply.choices)
+
+
+class WithDecimalPattern(GenerateJsonSchema):
+    """Without this, the schema of a `Decimal` allows any string."""
+
+    def get_decimal_pattern(self, schema):
+        return self.build_decimal_pattern(schema)
+
+
+def test_a_decimal_is_parsed_where_its_schema_has_the_pattern(url):
+    model = create_model("Answer", value=(decimal.Decimal, ...))
+    api = openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0)
+    schema = model.model_json_schema(schema_generator=WithDecimalPattern)
+    reply = api.chat.completions.create(
+        model="test",
+        messages=[{"role": "user", "content": 'Repeat this: {"value": "2.50"}'}],
+        response_format={"type": "json_schema", "json_schema": {"name": "a", "schema": schema}},
+        max_tokens=60,
+        seed=1,
+        n=2,
+    )
+    assert all(model.model_validate_json(c.message.content) for c in reply.choices)
 
 
 def test_the_models_of_a_union_get_no_keys_of_their_own_invention(url):

@@ -2,6 +2,9 @@
 
 use logitbox_sdk::prelude::*;
 
+/// Up to this many allowed tokens, a constraint is at work, and they are few enough to read.
+const FEW_TOKENS: usize = 512;
+
 /// Runs of tokens that led to a rewind.
 #[derive(Default)]
 pub struct DeadEnds {
@@ -15,7 +18,23 @@ struct DeadEnd {
     /// How many generated tokens came before it.
     start: usize,
     tokens: Vec<Token>,
+    text: Vec<u8>,
     leave_at: usize,
+}
+
+impl DeadEnd {
+    /// What `generated` still lacks of its text, if it is on the way there by any tokens.
+    fn missing_text(&self, generated: &[Token]) -> Option<&[u8]> {
+        // An end token rules out the ending, and not the text before it.
+        self.tokens.last().filter(|&&last| !vocab::text(last).is_empty())?;
+        let mut written = generated[self.start..].iter();
+        let rest = written.try_fold(&self.text[..], |rest, &t| rest.strip_prefix(&*vocab::text(t)));
+        rest.filter(|rest| !rest.is_empty())
+    }
+}
+
+fn text_of(tokens: &[Token]) -> Vec<u8> {
+    tokens.iter().flat_map(|&token| vocab::text(token)).collect()
 }
 
 impl DeadEnds {
@@ -33,6 +52,7 @@ impl DeadEnds {
                 _ => {}
             }
         }
+        last_tokens.extend(self.other_spellings(generated, logits));
         avoided.extend(&last_tokens);
         self.is_cornered = false;
         if avoided.is_empty() {
@@ -47,6 +67,21 @@ impl DeadEnds {
         } else {
             self.is_cornered = true;
         }
+    }
+
+    /// The tokens that would complete a dead end's text. Under a constraint, a model would otherwise
+    /// try every way to cut that text into tokens.
+    fn other_spellings(&self, generated: &[Token], logits: &Logits) -> Vec<Token> {
+        let missing =
+            Vec::from_iter(self.known.iter().filter_map(|end| end.missing_text(generated)));
+        if missing.is_empty() || logits.count() > FEW_TOKENS {
+            return Vec::new();
+        }
+        let completes = |&token: &Token| {
+            let text = vocab::text(token);
+            missing.iter().any(|rest| text.starts_with(rest))
+        };
+        logits.candidates().map(|(token, _)| token).filter(completes).collect()
     }
 
     /// Whether every token of the last step was a dead end, so that the last choice before them is one too.
@@ -64,14 +99,17 @@ impl DeadEnds {
     pub fn rewind(&mut self, generated: &[Token], removed: &[Token]) {
         let start = generated.len();
         for dead_end in self.known.iter_mut().filter(|dead_end| dead_end.start > start) {
-            dead_end.tokens.splice(..0, removed[..dead_end.start - start].iter().copied());
+            let before = &removed[..dead_end.start - start];
+            dead_end.tokens.splice(..0, before.iter().copied());
+            dead_end.text.splice(..0, text_of(before));
             dead_end.start = start;
         }
         if let Some(leave_at) = self.pending.take() {
             // In a corner, every way on from the token at `leave_at` has been tried.
             let end =
                 if self.is_cornered { (leave_at + 1).saturating_sub(start) } else { removed.len() };
-            self.known.push(DeadEnd { start, tokens: removed[..end].to_vec(), leave_at });
+            let tokens = removed[..end].to_vec();
+            self.known.push(DeadEnd { start, text: text_of(&tokens), tokens, leave_at });
         }
         self.is_cornered = false;
     }

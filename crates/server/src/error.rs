@@ -98,6 +98,11 @@ impl ApiError {
     }
 }
 
+/// The start of a client's text, for a message.
+pub fn quoted(text: &str) -> String {
+    format!("{:?}", format!("{text:.200}"))
+}
+
 impl From<EngineError> for ApiError {
     fn from(error: EngineError) -> Self {
         let with_code = |code| Self::new(code, error.to_string());

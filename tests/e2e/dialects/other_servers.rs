@@ -75,9 +75,9 @@ fn an_option_that_says_what_another_does_gives_the_same_text() {
         ),
         (json!({"top_p": 0.5, "samplers": tavern}), cut_first, json!({"top_p": 0.5})),
         (
-            json!({"temperature": 0, "prompt": "a a a a", "rep_pen": 9, "rep_pen_range": 0, "sampler_priority": []}),
-            json!({"temperature": 0, "prompt": "a a a a", "rep_pen": 9, "rep_pen_range": -1}),
-            json!({"temperature": 0, "prompt": "a a a a"}),
+            json!({"temperature": 0, "prompt": "cat cat cat cat cat", "rep_pen": 9, "rep_pen_range": 0, "sampler_priority": []}),
+            json!({"temperature": 0, "prompt": "cat cat cat cat cat", "rep_pen": 9, "rep_pen_range": -1}),
+            json!({"temperature": 0, "prompt": "cat cat cat cat cat"}),
         ),
     ] {
         let text = run(option.clone());

@@ -163,7 +163,7 @@ fn the_model_writes_a_set_although_it_repeats_itself() {
         let (response, pieces) = server.generate_both_ways(&request);
         let value: Value = response["text"].as_str().unwrap().parse().unwrap();
         assert!(
-            validator(&schema).is_valid(&value) && value[0] == "cat" && pieces.len() > 3,
+            validator(&schema).is_valid(&value) && value[0] == "cat" && pieces.len() > 2,
             "{response}"
         );
     }

@@ -32,7 +32,8 @@ impl Pattern {
     }
 
     pub fn of_regex(source: &str) -> Result<Self, String> {
-        let refusal = |why| format!("has {source:.80?}, which is not a regular expression: {why}");
+        let start = format!("{source:.80}");
+        let refusal = |why| format!("has {start:?}, which is not a regular expression: {why}");
         let translated = jsonschema_regex::to_rust_regex(source);
         let tree = Expr::parse_tree(translated.as_deref().unwrap_or(source));
         let tree = tree.map_err(|why| refusal(why.to_string()))?.expr;

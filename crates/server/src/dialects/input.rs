@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::fields::Fields;
 use super::job::Prompted;
 use super::unsupported;
-use crate::error::ApiError;
+use crate::error::{ApiError, quoted};
 use crate::limits::MAX_BATCH;
 use crate::native::token::Ids;
 use crate::service::{Model, Purpose};
@@ -106,7 +106,7 @@ fn message(fields: &Fields) -> Result<Message, ApiError> {
     let role = fields.required::<String>("role")?.to_ascii_lowercase();
     let text = |part: &Fields| match part.required::<String>("type")?.as_str() {
         "text" => part.required::<String>("text"),
-        kind => Err(part.refuse("type", format!("only text is supported, not {kind:.40?}"))),
+        kind => Err(part.refuse("type", format!("only text is supported, not {}", quoted(kind)))),
     };
     let content = match fields.raw("content") {
         Some(Value::Array(_)) => {

@@ -14,7 +14,7 @@ use axum::response::Response;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
 
 use crate::config;
-use crate::error::{ApiError, Code};
+use crate::error::{ApiError, Code, quoted};
 use crate::service::{Caller, Rules};
 
 /// Refuses an entry that could never match.
@@ -102,6 +102,6 @@ fn refuse(kind: &str, value: &str, key: &str) -> ApiError {
     let remedy = format!("the operator can add it to `{key}` under [server]");
     ApiError::new(
         Code::OriginNotAllowed,
-        format!("the {kind} {value:.200?} is not allowed; {remedy}"),
+        format!("the {kind} {} is not allowed; {remedy}", quoted(value)),
     )
 }

@@ -28,7 +28,7 @@ pub use rules::Rules;
 pub use samples::{Samples, Update};
 pub use stages::PluginCall;
 
-use crate::error::{ApiError, Code};
+use crate::error::{ApiError, Code, quoted};
 use crate::metrics::{Metrics, label};
 
 /// Keeps a model loaded. A request takes one only, because a second could wait for the first.
@@ -213,5 +213,5 @@ pub fn unknown<'a>(
 ) -> ApiError {
     let available: Vec<_> = available.map(String::as_str).collect();
     let available = if available.is_empty() { "none".into() } else { available.join(", ") };
-    ApiError::new(code, format!("there is no {kind} {name:.200?}; available: {available}"))
+    ApiError::new(code, format!("there is no {kind} {}; available: {available}", quoted(name)))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::samplers::is_greedy;
 use crate::dialects::Dialect;
 use crate::dialects::fields::{Fields, Texts};
-use crate::error::ApiError;
+use crate::error::{ApiError, quoted};
 
 /// The stages that come before constraints where they lead the chain, since they ban nothing.
 pub(super) const PENALTIES: [&str; 3] = ["penalties", "dry", "favour-prompt"];
@@ -179,7 +179,9 @@ fn by_names(names: &[String]) -> Result<Vec<&'static str>, String> {
         let wanted = plain(name);
         let found =
             LLAMA.iter().find(|(.., known)| known.iter().any(|known| plain(known) == wanted));
-        found.map(|(stage, ..)| *stage).ok_or_else(|| format!("there is no sampler {name:.40?}"))
+        found
+            .map(|(stage, ..)| *stage)
+            .ok_or_else(|| format!("there is no sampler {}", quoted(name)))
     };
     // SillyTavern lists typical sampling under its old name and its new one.
     let has_old_name = names.iter().any(|name| name == "typ_p");

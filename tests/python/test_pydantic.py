@@ -46,7 +46,7 @@ FIELDS = {
     "bytes": (bytes, '"cat"'),
     "secret": (SecretStr, '"cat"'),
     "pattern": (Annotated[str, Field(pattern=r"^[A-Z]{2}-\d{3}$")], '"AB-123"'),
-    "literal": (Literal["a", 2, None], '"a"'),
+    "literal": (Literal["a", 2] | None, '"a"'),
     "enum": (Colour, '"red"'),
     "optional": (int | None, "null"),
     "date": (datetime.date, '"2024-02-29"'),

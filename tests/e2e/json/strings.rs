@@ -103,6 +103,24 @@ fn whatever_is_written_in_a_format_fits_it_and_is_not_held() {
 }
 
 #[test]
+fn a_backreference_is_masked_like_its_group_so_that_the_text_ends() {
+    let plugin = bytewise("json");
+    let schema = json!({"type": "string", "pattern": r"^(x)?(\d)\2$"});
+    let written = speller(&plugin, &schema).write(&[r#""100,000 people""#, r#""11""#]).unwrap();
+    assert_eq!(written.text, r#""11""#);
+}
+
+#[test]
+fn a_duration_stays_within_what_python_holds() {
+    let longest = ["P999999Y9999999M99999999DT99999H9999999M999999999S", "P99999999W"];
+    let overflowing = ["PT4294967296S", "PT9999999H", "P1000000000D"];
+    assert_takes_texts(&bytewise("json"), &format("duration"), &longest, &[]);
+    for text in overflowing {
+        assert!(!speller(&bytewise("json"), &format("duration")).takes(&json!(text).to_string()));
+    }
+}
+
+#[test]
 fn a_pattern_is_enforced_whatever_it_looks_around() {
     let plugin = bytewise("json");
     // The first four need no hold.

@@ -7,7 +7,7 @@ const HEX: &str = "[0-9A-Fa-f]";
 const ESCAPED: &str = "%[0-9A-Fa-f]{2}";
 const HOUR: &str = "([01][0-9]|2[0-3])";
 
-/// Fractions of a second and counts in a duration end, within the digits that 64 bits hold.
+/// Fractions of a second end, within the digits that 64 bits hold.
 const DIGITS: &str = "[0-9]{1,18}";
 
 /// What an IRI may have beyond a URI: RFC 3987's `ucschar`, and in a query its `iprivate`.
@@ -84,14 +84,14 @@ fn leap_seconds(day: impl Fn(bool) -> &'static str) -> RegexAst {
     either([concat([regex(day(true)), either(east)]), concat([regex(day(false)), either(west)])])
 }
 
+/// Each count has the most digits with which Python's and Pydantic's durations can't overflow.
 fn duration() -> String {
+    let count = |unit: char, digits: u8| format!("[0-9]{{1,{digits}}}{unit}");
     // Units come in order, and none is skipped between two that are given.
-    let units = |[a, b, c]: [char; 3]| {
-        let from_second = format!("{DIGITS}{b}({DIGITS}{c})?");
-        format!("({DIGITS}{a}({from_second})?|{from_second}|{DIGITS}{c})")
-    };
-    let (date, time) = (units(['Y', 'M', 'D']), units(['H', 'M', 'S']));
-    format!("P({date}(T{time})?|T{time}|{DIGITS}W)")
+    let units = |[a, b, c]: [String; 3]| format!("({a}({b}({c})?)?|{b}({c})?|{c})");
+    let date = units([count('Y', 6), count('M', 7), count('D', 8)]);
+    let time = units([count('H', 5), count('M', 7), count('S', 9)]);
+    format!("P({date}(T{time})?|T{time}|{})", count('W', 8))
 }
 
 fn hostname() -> RegexAst {

@@ -37,7 +37,7 @@ impl Pattern {
         let translated = jsonschema_regex::to_rust_regex(source);
         let tree = Expr::parse_tree(translated.as_deref().unwrap_or(source));
         let tree = tree.map_err(|why| refusal(why.to_string()))?.expr;
-        let mut writer = Writer { is_exact: true, copies: 0 };
+        let mut writer = Writer { is_exact: true, copies: 0, groups: groups(&tree) };
         let texts = writer.search(&tree);
         // The parser leaves what is inside a class to this one.
         let mut builder = RegexBuilder::new();
@@ -70,12 +70,13 @@ enum Before {
 
 /// A look-ahead is a second demand on the rest of the text, so each part is written with that rest.
 /// What has no such form is left out, which lets more texts through.
-struct Writer {
+struct Writer<'a> {
     is_exact: bool,
     copies: usize,
+    groups: Vec<&'a Expr>,
 }
 
-impl Writer {
+impl Writer<'_> {
     /// The texts in which `expression` matches somewhere.
     fn search(&mut self, expression: &Expr) -> RegexAst {
         let at_start = |writer: &mut Self| writer.then(expression, any_text(), Before::Nothing);
@@ -118,7 +119,7 @@ impl Writer {
             }
             _ => {
                 self.is_exact = false;
-                concat([widened(expression), rest])
+                concat([widened(expression, &self.groups), rest])
             }
         }
     }
@@ -182,17 +183,28 @@ fn plain(expression: &Expr) -> RegexAst {
     RegexAst::Regex(source)
 }
 
-/// All that it could consume if every assertion held.
-fn widened(expression: &Expr) -> RegexAst {
+/// In the order of their numbers.
+fn groups(expression: &Expr) -> Vec<&Expr> {
+    let own = matches!(expression, Expr::Group(_)).then_some(expression);
+    own.into_iter().chain(expression.children_iter().flat_map(groups)).collect()
+}
+
+/// All that it could consume if every assertion held, and a backreference matched like its group.
+fn widened(expression: &Expr, groups: &[&Expr]) -> RegexAst {
+    let inside = |part: &Expr| widened(part, groups);
     match expression {
         _ if is_plain(expression) => plain(expression),
         Expr::Assertion(_) | Expr::LookAround(..) => RegexAst::EmptyString,
-        Expr::Concat(parts) => concat(parts.iter().map(widened)),
-        Expr::Alt(branches) => either(branches.iter().map(widened)),
-        Expr::Group(inner) => widened(inner),
-        Expr::AtomicGroup(inner) => widened(inner),
+        Expr::Concat(parts) => concat(parts.iter().map(inside)),
+        Expr::Alt(branches) => either(branches.iter().map(inside)),
+        Expr::Group(inner) => inside(inner),
+        Expr::AtomicGroup(inner) => inside(inner),
+        // Without the groups, since one may refer to itself.
+        &Expr::Backref { group, casei: false } if (1..=groups.len()).contains(&group) => {
+            widened(groups[group - 1], &[])
+        }
         Expr::Repeat { child, lo, hi, .. } => {
-            repeat(widened(child), u32::try_from(*lo).unwrap_or(0), u32::try_from(*hi).ok())
+            repeat(inside(child), u32::try_from(*lo).unwrap_or(0), u32::try_from(*hi).ok())
         }
         _ => any_text(),
     }

@@ -78,7 +78,11 @@ fn takes(schema: &Value) -> String {
         schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
     let types = types.iter().filter_map(Value::as_str).filter(|&name| name != "null");
     let types = types.map(|name| match name {
-        "array" => format!("list of {}s", takes(&schema["items"])),
+        "array" => {
+            let item = takes(&schema["items"]);
+            let (kind, bounds) = item.split_at(item.find(',').unwrap_or(item.len()));
+            format!("list of {kind}s{bounds}")
+        }
         name => name.into(),
     });
     let signs =

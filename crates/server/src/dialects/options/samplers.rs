@@ -248,7 +248,12 @@ impl Samplers {
             "eta-cutoff" if eta != 0.0 => cut(&["eta_cutoff"], json!({"eta": eta})),
             "smoothing" if smoothing_factor != 0.0 => {
                 let params = json!({"factor": smoothing_factor, "curve": smoothing_curve});
-                implied(stage, &["smoothing_factor"], params)
+                let is_curve_wrong = smoothing_curve < 1.0;
+                implied(
+                    stage,
+                    if is_curve_wrong { &["smoothing_curve"] } else { &["smoothing_factor"] },
+                    params,
+                )
             }
             "dry" if self.dry_multiplier != 0.0 => {
                 let last_n = match (self.dry_penalty_last_n, dialect) {

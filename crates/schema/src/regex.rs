@@ -58,6 +58,19 @@ pub fn quoted(regex: RegexAst) -> RegexAst {
     RegexAst::JsonQuote(regex.into(), JsonQuoteOptions::regular())
 }
 
+/// The JSON strings of `wanted` that aren't those of `banned`. The opening quote stands alone, so
+/// that llguidance's search for first bytes stops there.
+pub fn quoted_except(wanted: RegexAst, banned: RegexAst) -> RegexAst {
+    let rest = |regex: RegexAst| {
+        let options = JsonQuoteOptions { raw_mode: true, ..JsonQuoteOptions::regular() };
+        concat([RegexAst::JsonQuote(regex.into(), options), literal("\"")])
+    };
+    match is_nothing(&banned) {
+        true => quoted(wanted),
+        false => concat([literal("\""), all([rest(wanted), not(rest(banned))])]),
+    }
+}
+
 /// As `concat` and `either` write it. Other forms of nothing take `matches_something`.
 pub fn is_nothing(regex: &RegexAst) -> bool {
     matches!(regex, RegexAst::NoMatch)

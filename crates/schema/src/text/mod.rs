@@ -129,9 +129,8 @@ impl Texts {
             _ => false,
         };
         banned.extend(self.except.iter().map(|text| literal(&**text)));
-        let (first, banned) = (wanted[0].clone(), either(banned));
-        let banned = (!is_nothing(&banned)).then(|| not(quoted(banned)));
-        let exact = all([quoted(all(wanted))].into_iter().chain(banned));
+        let first = wanted[0].clone();
+        let exact = quoted_except(all(wanted), either(banned));
         match if surely_has_texts { Some(true) } else { matches_something(&exact) } {
             Some(true) => (exact, check),
             Some(false) => (RegexAst::NoMatch, Check::None),

@@ -248,7 +248,7 @@ impl Samplers {
             "eta-cutoff" if eta != 0.0 => cut(&["eta_cutoff"], json!({"eta": eta})),
             "smoothing" if smoothing_factor != 0.0 => {
                 let params = json!({"factor": smoothing_factor, "curve": smoothing_curve});
-                let is_curve_wrong = smoothing_curve < 1.0;
+                let is_curve_wrong = !(1.0..=10.0).contains(&smoothing_curve);
                 implied(
                     stage,
                     if is_curve_wrong { &["smoothing_curve"] } else { &["smoothing_factor"] },

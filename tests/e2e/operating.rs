@@ -27,7 +27,7 @@ fn only_allowed_plugins_are_listed_and_run() {
     let listed = server.send("GET", "/v1/plugins", None, b"").ok();
     assert_eq!(names(&listed), ["min-tokens", "rogue", "scripted"]);
     let entry = &listed["plugins"][0];
-    assert_eq!((&entry["sha256"], &entry["version"]), (&json!(pin), &json!("1.0.0")));
+    assert_eq!((&entry["sha256"], &entry["version"]), (&json!(pin), &json!("1.1.0")));
     assert_eq!(entry["description"], "Keeps the model from ending before it has said something.");
     assert_eq!(entry["params_schema"]["properties"]["count"]["default"], 1);
 

@@ -1,4 +1,3 @@
-use wasmtime::component::TypedFunc;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
 use crate::bindings::{self, PluginPre, sampler};
@@ -6,16 +5,12 @@ use crate::error::abridge;
 use crate::host::{Call, Host};
 use crate::limits::{MAX_HANDLES, transfer_bytes};
 use crate::runtime::Runtime;
-use crate::transfer::Logit;
-
-type Step<'a> = TypedFunc<(&'a [Logit],), (Result<sampler::Edit, String>,)>;
 
 /// A running plugin, with all its limits in force.
 pub(crate) struct Instance {
     pub store: Store<Host>,
     pub raw: wasmtime::component::Instance,
     exports: bindings::Plugin,
-    step: Step<'static>,
 }
 
 impl Instance {
@@ -35,16 +30,7 @@ impl Instance {
         let raw = linked.instance_pre().instantiate_async(&mut store).await;
         let raw = explained(raw, &store)?;
         let exports = explained(bindings::Plugin::new(&mut store, &raw), &store)?;
-        let step = exports.logitbox_plugin_sampler().func_step().func().typed(&store);
-        Ok(Self { step: explained(step, &store)?, exports, store, raw })
-    }
-
-    /// The interface's `step`, with a quicker copy than the generated binding makes.
-    pub async fn step(&mut self, logits: &[f32]) -> Result<sampler::Edit, String> {
-        let step: Step<'_> = self.step;
-        let (_, store) = self.enter(Call::Step);
-        let returned = step.call_async(&mut *store, (Logit::list(logits),)).await;
-        flatten(returned.map(|(edit,)| edit), store)
+        Ok(Self { exports, store, raw })
     }
 
     /// Starts the clock for `call`, and returns what it takes to make it.

@@ -24,7 +24,6 @@ mod slicing;
 mod snapshot;
 mod spellings;
 mod stage;
-mod transfer;
 mod trial;
 
 pub use budget::Account;

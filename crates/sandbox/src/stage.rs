@@ -104,7 +104,8 @@ impl Stage for PluginStage {
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         work(async move {
-            let edit = self.instance()?.step(logits.values()).await?;
+            let (plugin, store) = self.instance()?.enter(Call::Step);
+            let edit = flatten(plugin.call_step(&mut *store, logits.values()).await, store)?;
             apply(edit, logits).map_err(|error| format!("its edit is invalid: {error}"))
         })
     }

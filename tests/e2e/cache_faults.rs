@@ -44,6 +44,10 @@ fn cached(home: &Path) -> Vec<PathBuf> {
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
+fn cached_as(home: &Path, extension: &str) -> Vec<PathBuf> {
+    cached(home).into_iter().filter(|file| file.extension().unwrap() == extension).collect()
+}
+
 #[test]
 fn a_full_or_unwritable_cache_costs_only_time() {
     const FULL: &str = "trap '' XFSZ; ulimit -f 100";
@@ -53,7 +57,7 @@ fn a_full_or_unwritable_cache_costs_only_time() {
     // What is there already is still used, and still checked.
     assert_right(&mut run(home.path(), ""));
     assert!(!assert_right(&mut run(home.path(), FULL)).contains("cannot cache"));
-    std::fs::write(&cached(home.path())[0], vec![0; 1 << 20]).unwrap();
+    std::fs::write(&cached_as(home.path(), "cwasm")[0], vec![0; 1 << 20]).unwrap();
     assert!(assert_right(&mut run(home.path(), FULL)).contains("damaged"));
     // Not even root can write under a file.
     let blocked = home.path().join("file");
@@ -80,7 +84,7 @@ fn a_process_that_dies_while_it_writes_leaves_nothing_that_is_used() {
 fn damaged_or_swapped_code_is_never_run() {
     let (home, mut random) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(0));
     assert_right(&mut run(home.path(), ""));
-    let files = cached(home.path());
+    let files = cached_as(home.path(), "cwasm");
     for (damage, file) in (0..3).flat_map(|damage| files.iter().map(move |file| (damage, file))) {
         let mut bytes = std::fs::read(file).unwrap();
         let place = random.random_range(0..bytes.len());
@@ -95,13 +99,30 @@ fn damaged_or_swapped_code_is_never_run() {
 }
 
 #[test]
+fn stored_functions_are_read_for_the_next_compilation_and_damaged_ones_are_never_run() {
+    let home = tempfile::tempdir().unwrap();
+    assert_right(&mut run(home.path(), ""));
+    let [functions] = &cached_as(home.path(), "functions")[..] else { panic!("one plugin has one file") };
+    let compile_again = || {
+        cached_as(home.path(), "cwasm").iter().for_each(|file| std::fs::remove_file(file).unwrap());
+        assert_right(&mut run(home.path(), ""))
+    };
+    assert!(!compile_again().contains("damaged"));
+    let mut bytes = std::fs::read(functions).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(functions, bytes).unwrap();
+    assert!(compile_again().contains("damaged"));
+}
+
+#[test]
 fn damage_after_the_load_does_not_reach_a_running_server() {
     let home = tempfile::tempdir().unwrap();
     let file = ConfigFile::new(model_file(), "[plugins]\nallow = ['ban-phrases']");
     let server = Server::spawn(file.serve().env("LOGITBOX_HOME", home.path()));
     let ban = plugin("ban-phrases", json!({"phrases": ["Paris"]}));
     let request = json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1, "plugins": [ban]});
-    assert_eq!(cached(home.path()).len(), 2);
+    assert_eq!(cached_as(home.path(), "cwasm").len(), 2);
     for file in cached(home.path()) {
         // In place, as `cp` does it.
         std::fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();

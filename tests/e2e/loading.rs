@@ -155,7 +155,10 @@ fn the_reason_for_a_refusal_cannot_forge_a_line_of_the_log() {
 #[test]
 fn a_start_compiles_only_the_plugins_that_were_named() {
     let home = tempfile::tempdir().unwrap();
-    let compiled = || std::fs::read_dir(home.path().join("compiled")).map_or(0, Iterator::count);
+    let compiled = || {
+        let files = std::fs::read_dir(home.path().join("compiled")).unwrap();
+        files.filter(|file| file.as_ref().unwrap().path().extension().unwrap() == "cwasm").count()
+    };
     let file = ConfigFile::new(model_file(), "[plugins.typical]\nstep_ms = 900");
     let server = Server::spawn(file.serve().env("LOGITBOX_HOME", home.path()));
     // Each plugin has one file for its `prepare`, and one with the memory that this left.

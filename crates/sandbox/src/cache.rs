@@ -1,6 +1,6 @@
-//! Compiled components on disk.
+//! Compiled components and functions on disk.
 //!
-//! A file is wasmtime's artefact followed by a checksum of its name and that artefact. Anything
+//! A file is the compiler's artefact followed by a checksum of its name and that artefact. Anything
 //! else under that name is compiled anew, so a damaged cache costs time and nothing more.
 #![allow(unsafe_code)]
 
@@ -45,9 +45,7 @@ impl Cache {
         key: &[&[u8; 32]],
         compile: impl FnOnce() -> Result<Vec<u8>, LoadError>,
     ) -> Result<Component, LoadError> {
-        let hash = Sha256::new_with_prefix(self.engine_hash.to_le_bytes());
-        let hash = key.iter().fold(hash, |hash, part| hash.chain_update(part));
-        let name = format!("{}.cwasm", hex::encode(hash.finalize()));
+        let name = self.name(key, "cwasm");
         if let Ok(component) = self.read(&name) {
             return Ok(component);
         }
@@ -63,13 +61,27 @@ impl Cache {
         compiled.map_err(|error| LoadError::NotWasm(format!("{error:#}")))
     }
 
+    pub fn name(&self, key: &[&[u8; 32]], extension: &str) -> String {
+        let hash = Sha256::new_with_prefix(self.engine_hash.to_le_bytes());
+        let hash = key.iter().fold(hash, |hash, part| hash.chain_update(part));
+        format!("{}.{extension}", hex::encode(hash.finalize()))
+    }
+
+    /// The artefact that `write` stored.
+    pub fn read_bytes(&self, name: &str) -> wasmtime::Result<Vec<u8>> {
+        let path = self.folder.join(name);
+        let mut bytes = std::fs::read(&path)?;
+        verify(name, &bytes[..], bytes.len() as u64, &path)?;
+        bytes.truncate(bytes.len() - CHECKSUM_BYTES);
+        Ok(bytes)
+    }
+
     /// Never maps the stored file, or a write to it would change code that was already checked.
     fn read(&self, name: &str) -> wasmtime::Result<Component> {
         let path = self.folder.join(name);
         let Ok((copy, length)) = self.private_copy(&path) else {
             // The folder is full or read-only.
-            let bytes = std::fs::read(&path)?;
-            verify(name, &bytes[..], bytes.len() as u64, &path)?;
+            let bytes = self.read_bytes(name)?;
             // SAFETY: the checksum shows that this is what `write` stored.
             return unsafe { Component::deserialize(&self.engine, bytes) };
         };
@@ -87,7 +99,7 @@ impl Cache {
         Ok((copy, length))
     }
 
-    fn write(&self, name: &str, artefact: &[u8]) -> wasmtime::Result<()> {
+    pub fn write(&self, name: &str, artefact: &[u8]) -> wasmtime::Result<()> {
         DirBuilder::new().mode(0o700).recursive(true).create(&self.folder)?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(artefact)?;
@@ -131,8 +143,7 @@ fn what_it_compiles_checks_the_clock_within_a_long_fill() {
     let engine = Engine::new(&crate::runtime::engine_config()).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::new(folder.path().into(), &engine);
-    let compile =
-        || crate::compiler::Compiler::default().compile(&wat::parse_str(fills_8_mb).unwrap());
+    let compile = || crate::compiler::compile(&wat::parse_str(fills_8_mb).unwrap(), &cache);
     let component = cache.get_or_compile(&[], compile).unwrap();
     let mut store = Store::new(&engine, 0);
     store.epoch_deadline_callback(|mut store| {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::bindings::PluginPre;
 use crate::budget::{Account, HEADROOM, Share};
-use crate::compiler::Compiler;
+use crate::compiler::compile;
 use crate::fixed::FixedParams;
 use crate::host::{Call, Host};
 use crate::instance::{Instance, explained, flatten};
@@ -29,7 +29,6 @@ struct Code {
     runtime: Arc<Runtime>,
     wasm: Cow<'static, [u8]>,
     sha256: OnceLock<[u8; 32]>,
-    compiler: Compiler,
 }
 
 impl Code {
@@ -42,7 +41,7 @@ impl Code {
         let component = self.runtime.cache.get_or_compile(&[self.sha256()], || {
             let instrumented =
                 contain(|| Ok(snapshot::instrument(&format::to_component(&self.wasm)?)?.1))?;
-            self.compiler.compile(&instrumented)
+            compile(&instrumented, &self.runtime.cache)
         })?;
         self.runtime.link(&component)
     }
@@ -76,12 +75,7 @@ impl Plugin {
         if wasm.len() > MAX_PLUGIN_BYTES {
             return Err(LoadError::TooLarge);
         }
-        let code = Code {
-            runtime: Arc::clone(runtime),
-            wasm,
-            sha256: OnceLock::new(),
-            compiler: Compiler::default(),
-        };
+        let code = Code { runtime: Arc::clone(runtime), wasm, sha256: OnceLock::new() };
         let found = || hex::encode(code.sha256());
         if let Some(pinned) = pin.filter(|pinned| !pinned.eq_ignore_ascii_case(&found())) {
             return Err(LoadError::PinMismatch { found: found(), pinned: pinned.to_owned() });
@@ -120,7 +114,7 @@ impl Plugin {
 
     /// Runs the plugin's `prepare` for a model, unless the disk cache has the memory that it left.
     pub fn prepare(&self, tokenizer: &Arc<Tokenizer>) -> Result<PreparedPlugin, LoadError> {
-        let Code { runtime, compiler, .. } = &self.code;
+        let runtime = &self.code.runtime;
         let prepared = |linked| PreparedPlugin {
             runtime: Arc::clone(runtime),
             manifest: Arc::clone(&self.manifest),
@@ -133,9 +127,8 @@ impl Plugin {
         let key = [self.code.sha256(), tokenizer.fingerprint()];
         let component = runtime.cache.get_or_compile(&key, || {
             let instrumented = prepared(self.code.instrumented()?);
-            compiler.compile(&contain(|| block_on(self.snapshot(&instrumented)))?)
+            compile(&contain(|| block_on(self.snapshot(&instrumented)))?, &runtime.cache)
         });
-        compiler.forget();
         let mut prepared = prepared(runtime.link(&component?)?);
         // A cached snapshot may be larger than today's limits allow. Say so now, not on each request.
         let instance = block_on(prepared.instantiate(None)).map_err(LoadError::Failed)?;

@@ -60,10 +60,14 @@ setup_python() {
 
 # Installs the Python client, as a user would, and these packages in the environment $venv.
 setup_python_client() {
+    setup_python_packages "$root/sdks/python-client" "$@"
+}
+
+setup_python_packages() {
     venv=${venv:-$root/target/python}
     setup_python
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "$root/sdks/python-client" "$@" >&2
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
 }
 
 setup_node() {

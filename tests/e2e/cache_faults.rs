@@ -102,7 +102,9 @@ fn damaged_or_swapped_code_is_never_run() {
 fn stored_functions_are_read_for_the_next_compilation_and_damaged_ones_are_never_run() {
     let home = tempfile::tempdir().unwrap();
     assert_right(&mut run(home.path(), ""));
-    let [functions] = &cached_as(home.path(), "functions")[..] else { panic!("one plugin has one file") };
+    let [functions] = &cached_as(home.path(), "functions")[..] else {
+        panic!("one plugin has one file")
+    };
     let compile_again = || {
         cached_as(home.path(), "cwasm").iter().for_each(|file| std::fs::remove_file(file).unwrap());
         assert_right(&mut run(home.path(), ""))

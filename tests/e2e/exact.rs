@@ -97,7 +97,8 @@ fn the_number_of_threads_changes_nothing() {
         let mut options = logitbox_engine::ModelOptions::default();
         options.threads = threads.try_into().ok();
         let engine = logitbox_engine::Engine::load(model_file(), &options).unwrap();
-        let mut request = logitbox_engine::Request::new(logitbox_engine::Context::text(&*text), 1);
+        let mut request =
+            logitbox_engine::Request::new(engine.tokenizer().tokenize(&text).unwrap(), 1);
         (request.logprobs, request.max_tokens) = (Some(20), 1);
         engine.generate(request).unwrap().blocking_next()
     };

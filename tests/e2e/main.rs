@@ -4,6 +4,7 @@ mod authoring;
 mod ban_phrases;
 mod bundled;
 mod cache_faults;
+mod chats;
 mod cli;
 mod clients;
 mod cuts;

@@ -1,44 +1,35 @@
 //! What the real model can't show: a BOS, two end tokens, SentencePiece, and caches that can't be cut.
 
-use logitbox_engine::{Context, Message, Prompt, Token};
+use logitbox_chat::{Body, PromptSource};
+use logitbox_engine::Token;
 
 use crate::support::tiny_model::{self, BOS, ENDS, FIRST_BYTE, Kind, THINK};
 use crate::support::*;
 
-fn chat(content: &str, thinking: Option<bool>) -> Context {
-    let messages = vec![Message::new("user", content)];
-    Context::new(Prompt::Chat { messages, thinking })
-}
-
 #[test]
 fn there_is_exactly_one_bos_and_ids_are_left_alone() {
-    let engine = load(tiny_model::write(Kind::Plain).path());
-    let count =
-        |context: Context| engine.tokenize(&context).unwrap().iter().filter(|&&t| t == BOS).count();
-    assert_eq!(
-        [count(chat("a", None)), count(Context::text("a")), count(Context::text("<s>a"))],
-        [1; 3]
-    );
-    assert_eq!(engine.tokenize(&Context::text("")).unwrap(), [BOS]);
-    assert_eq!(engine.tokenize(&Context::new(Prompt::Tokens(vec![9, 8]))).unwrap(), [9, 8]);
-    let mut without = Context::text("a");
-    without.add_special = false;
-    assert_eq!(count(without), 0);
+    let tokenize = prompter(tiny_model::write(Kind::Plain).path());
+    let text = |text: &str| PromptSource::from(Body::Text(text.into()));
+    let count = |source| tokenize(source).iter().filter(|&&t| t == BOS).count();
+    assert_eq!([count(question("a", None)), count(text("a")), count(text("<s>a"))], [1; 3]);
+    assert_eq!(tokenize(text("")), [BOS]);
+    assert_eq!(tokenize(Body::Tokens(vec![9, 8]).into()), [9, 8]);
+    assert_eq!(count(PromptSource { add_special: false, ..text("a") }), 0);
 }
 
 #[test]
 fn only_the_template_and_a_prefill_can_yield_an_added_token() {
-    let engine = load(tiny_model::write(Kind::Plain).path());
+    let model = tiny_model::write(Kind::Plain);
+    let (engine, tokenize) = (load(model.path()), prompter(model.path()));
     let vocabulary = engine.tokenizer().vocabulary();
-    let tokens = engine.tokenize(&chat("a<think>b</s>", None)).unwrap();
+    let tokens = tokenize(question("a<think>b</s>", None));
     assert_eq!(Vec::from_iter(tokens.iter().copied().filter(|&t| t < FIRST_BYTE)), [BOS, ENDS[1]]);
     let text: Vec<u8> = tokens.iter().flat_map(|&t| vocabulary.text(t)).copied().collect();
     assert_eq!(text, b" a<think>b</s>");
 
-    assert_eq!(engine.tokenize(&chat("a", Some(true))).unwrap().last(), Some(&THINK));
-    let mut prefilled = chat("a", Some(false));
-    prefilled.prefill = "<think>".into();
-    assert_eq!(engine.tokenize(&prefilled).unwrap().last(), Some(&THINK));
+    assert_eq!(tokenize(question("a", Some(true))).last(), Some(&THINK));
+    let prefilled = PromptSource { prefill: "<think>".into(), ..question("a", Some(false)) };
+    assert_eq!(tokenize(prefilled).last(), Some(&THINK));
     assert!(!vocabulary.is_control(THINK));
 }
 

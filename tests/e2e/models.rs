@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use logitbox_engine::Context;
 use tempfile::TempDir;
 
 use crate::support::hub::{Fault, LocalHub};
@@ -80,7 +79,7 @@ fn a_hub_id_and_a_folder_give_one_file_which_then_needs_no_hub() {
     assert!(std::fs::read(fetched.trim()).unwrap() == std::fs::read(imported.trim()).unwrap());
 
     // The first merge is `a b`, so the space stays a token of its own; `c` falls back to its byte.
-    let tokens = load(fetched.trim().as_ref()).tokenize(&Context::text("ab ac"));
+    let tokens = load(fetched.trim().as_ref()).tokenizer().tokenize("ab ac");
     assert_eq!(tokens.unwrap(), [1, 259, 263, 262, 3 + u32::from(b'c')]);
 
     let mut offline = logitbox();

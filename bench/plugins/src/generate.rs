@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use logitbox_engine::{Context, Engine, Event, FinishReason, Message, NamedStage, Prompt, Request};
+use logitbox_chat::{Body, Chat, Conversation, Message, Role};
+use logitbox_engine::{Engine, Event, FinishReason, NamedStage, Request};
 use logitbox_sandbox::PreparedPlugin;
 use serde_json::{Value, json};
 
@@ -18,6 +19,7 @@ pub fn run(
     count: usize,
     plugin: &PreparedPlugin,
     engine: &Engine,
+    chat: &Chat,
 ) -> Result<()> {
     ensure!(count <= schemas.len(), "only {} schemas are newly taken", schemas.len());
     let (mut endings, mut retried) = (BTreeMap::<_, usize>::new(), 0);
@@ -27,9 +29,8 @@ pub fn run(
             "Write a short example, as JSON, for this schema:\n{:.SHOWN_CHARACTERS$}",
             schema.to_string()
         );
-        let messages = vec![Message::new("user", question)];
-        let mut request =
-            Request::new(Context::new(Prompt::Chat { messages, thinking: None }), seed as u64);
+        let body = Body::Conversation(Conversation::new(vec![Message::new(Role::User, question)]));
+        let mut request = Request::new(chat.prompt(&body.into(), usize::MAX)?.tokens, seed as u64);
         (request.sampling.temperature, request.max_tokens) = (0.7, MAX_TOKENS);
         let stage = plugin.stage(&json!({"schema": schema}))?;
         request.stages.push(NamedStage { name: "json".into(), stage });

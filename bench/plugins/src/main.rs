@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use logitbox_chat::Chat;
 use logitbox_engine::{Engine, ModelOptions};
+use logitbox_models::Card;
 use logitbox_sandbox::{Limits, PreparedPlugin, Sandbox};
 
 #[derive(Parser)]
@@ -38,7 +40,10 @@ fn main() -> Result<()> {
     options.parallel = 1;
     let engine = Engine::load(&model, &options)?;
     match command {
-        Command::Maskbench(options) => maskbench::run(&options, &engine),
+        Command::Maskbench(options) => {
+            let chat = Chat::new(engine.tokenizer(), Card::read(&model)?.chat_template());
+            maskbench::run(&options, &engine, &chat.map_err(anyhow::Error::msg)?)
+        }
         Command::Samplers => samplers::run(&model, &engine),
         Command::Grammars { baseline } => grammars::run(&baseline, &engine),
     }

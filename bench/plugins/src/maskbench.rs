@@ -78,7 +78,7 @@ struct Tally {
     steps: Vec<Duration>,
 }
 
-pub fn run(options: &Options, engine: &Engine) -> Result<()> {
+pub fn run(options: &Options, engine: &Engine, chat: &logitbox_chat::Chat) -> Result<()> {
     let tokenizer = engine.tokenizer();
     let (plugin, factory) = (prepare("json", engine)?, peer::factory(tokenizer)?);
     let (zeros, end) =
@@ -135,7 +135,7 @@ pub fn run(options: &Options, engine: &Engine) -> Result<()> {
         ours_alike.print_times(&mut earlier);
     }
     if let Some(count) = options.generate {
-        generate::run(&newly_taken, count, &plugin, engine)?;
+        generate::run(&newly_taken, count, &plugin, engine, chat)?;
     }
     ensure!(
         ours.outcomes.keys().all(|&outcome| outcome <= Outcome::Failed),

@@ -11,7 +11,7 @@ use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
-use logitbox_engine::{Context, Distribution, Engine, Logits, Query, RandomStream};
+use logitbox_engine::{Distribution, Engine, Logits, Query, RandomStream};
 use logitbox_sandbox::Trial;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ use crate::{micros, prepare};
 const STEPS: usize = 64;
 
 pub fn run(file: &Path, engine: &Engine) -> Result<()> {
-    let prompt = engine.tokenize(&Context::text("Once upon a time, a lighthouse keeper"))?;
+    let prompt = engine.tokenizer().tokenize("Once upon a time, a lighthouse keeper")?;
     let (mut query, mut random) = (Query::new(prompt.clone()), RandomStream::new(1, ""));
     let mut vectors = Vec::new();
     for _ in 0..STEPS {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::Error;
+use crate::{Argument, Error};
 
 /// Sequences that were admitted and haven't ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -58,11 +58,11 @@ impl Admissions {
         Load { running: taken.min(slots), waiting: taken.saturating_sub(slots) }
     }
 
-    /// `param` is the field that asked for `count`.
+    /// `argument` is what asked for `count`.
     pub fn take(
         &self,
         owner: Option<&str>,
-        param: &'static str,
+        argument: Argument,
         count: usize,
     ) -> Result<Places, Error> {
         let counts = &mut *self.0.lock();
@@ -73,7 +73,7 @@ impl Admissions {
         let share = own_limit.map_or(share, |&most| most.min(share));
         if count > share {
             let message = format!("{count} are more than the {share} that can run or wait");
-            return Err(Error::invalid(param, message));
+            return Err(Error::invalid(argument, message));
         }
         let own = owner.map(|owner| counts.by_owner.entry(owner.to_owned()).or_default());
         if counts.taken + count > all || own.as_deref().is_some_and(|own| own + count > share) {
@@ -106,10 +106,10 @@ impl Drop for Places {
 #[test]
 fn one_owner_cannot_fill_the_queue() {
     let admissions = Admissions::new(2, 8);
-    let mut greedy = admissions.take(Some("greedy"), "n", 8).unwrap();
-    assert_eq!(admissions.take(Some("greedy"), "n", 1).err(), Some(Error::Busy));
-    let _other = admissions.take(Some("other"), "n", 2).unwrap();
-    assert_eq!(admissions.take(None, "n", 1).err(), Some(Error::Busy));
+    let mut greedy = admissions.take(Some("greedy"), Argument::Samples, 8).unwrap();
+    assert_eq!(admissions.take(Some("greedy"), Argument::Samples, 1).err(), Some(Error::Busy));
+    let _other = admissions.take(Some("other"), Argument::Samples, 2).unwrap();
+    assert_eq!(admissions.take(None, Argument::Samples, 1).err(), Some(Error::Busy));
     drop(greedy.split_one());
-    assert!(admissions.take(Some("greedy"), "n", 1).is_ok());
+    assert!(admissions.take(Some("greedy"), Argument::Samples, 1).is_ok());
 }

@@ -6,8 +6,8 @@ use crate::Token;
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("{param}: {message}")]
-    InvalidRequest { param: &'static str, message: String },
+    #[error("{argument:?}: {reason}")]
+    Invalid { argument: Argument, reason: String },
     #[error("plugin `{stage}` refused its params: {message}")]
     InvalidParams { stage: String, message: String },
     #[error("the request has {prompt} tokens, but the context window holds {window}")]
@@ -31,14 +31,54 @@ pub enum Error {
     Internal(String),
 }
 
+/// The part of a call that is at fault. The caller knows what its own users call it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Argument {
+    /// The call is not one for this kind of model.
+    Model,
+    Prompt,
+    Samples,
+    Stages,
+    Order,
+    Stop,
+    Logprobs,
+    Forced,
+    Biases,
+    RepeatPenalty,
+    RepeatSlope,
+    FrequencyPenalty,
+    PresencePenalty,
+    Temperature,
+    TopP,
+    MinP,
+    Logits,
+    Continuations,
+    Alternatives,
+    Layers,
+}
+
 impl Error {
     pub(crate) fn dropped() -> Self {
         Self::Internal("the engine dropped the request".into())
     }
 
-    pub(crate) fn invalid(param: &'static str, message: impl Into<String>) -> Self {
-        Self::InvalidRequest { param, message: message.into() }
+    pub(crate) fn invalid(argument: Argument, reason: impl ToString) -> Self {
+        Self::Invalid { argument, reason: reason.to_string() }
     }
+}
+
+/// Why a text has no tokens, or tokens have no text.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TextError {
+    #[error("the model's vocabulary can't spell U+{:04X}", u32::from(*.0))]
+    UnknownCharacter(char),
+    #[error("the model's vocabulary can't spell the text")]
+    NoExactSpelling,
+    #[error("the model's tokenizer can't continue a text at this point")]
+    CannotContinue,
+    #[error("{id} is not a token id from 0 to {last}")]
+    UnknownToken { id: i128, last: usize },
 }
 
 /// Why a model could not be loaded.

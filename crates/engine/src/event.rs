@@ -20,6 +20,8 @@ pub struct Piece {
     /// Whole characters only, so it can lag behind `tokens`.
     pub text: String,
     pub tokens: Vec<Token>,
+    /// The control tokens among them, which have no text, each with its place in `text`.
+    pub controls: Vec<(usize, Token)>,
     /// One entry per token if the request asked for logprobs.
     pub logprobs: Vec<TokenLogprobs>,
     /// One entry per token if the request asked to inspect.
@@ -34,6 +36,8 @@ impl Piece {
 
     /// Adds the piece that follows this one.
     pub fn append(&mut self, next: Piece) {
+        self.controls
+            .extend(next.controls.iter().map(|&(at, token)| (self.text.len() + at, token)));
         self.text.push_str(&next.text);
         self.tokens.extend(next.tokens);
         self.logprobs.extend(next.logprobs);
@@ -104,6 +108,6 @@ pub struct Timings {
     /// From leaving the queue until the first logits.
     pub prompt: Duration,
     pub generate: Duration,
-    /// The time spent in each stage, by name.
-    pub stages: Vec<(String, Duration)>,
+    /// The time spent in the stages that aren't native.
+    pub added_stages: Duration,
 }

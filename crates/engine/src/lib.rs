@@ -1,12 +1,13 @@
 //! llama.cpp behind a scheduler, with a sampling pipeline that takes any [`Stage`].
 //!
-//! The engine knows nothing of HTTP or WebAssembly, and a program can embed it alone:
+//! The engine takes tokens. It knows nothing of chats, HTTP or WebAssembly, and a program can embed it alone:
 //!
 //! ```no_run
-//! use logitbox_engine::{Context, Engine, Event, ModelOptions, Request};
+//! use logitbox_engine::{Engine, Event, ModelOptions, Request};
 //!
 //! let engine = Engine::load("model.gguf".as_ref(), &ModelOptions::default())?;
-//! let mut generation = engine.generate(Request::new(Context::text("Once upon a time"), 7))?;
+//! let prompt = engine.tokenizer().tokenize("Once upon a time")?;
+//! let mut generation = engine.generate(Request::new(prompt, 7))?;
 //! while let Event::Piece(piece) = generation.blocking_next() {
 //!     print!("{}", piece.text);
 //! }
@@ -14,11 +15,13 @@
 //! ```
 
 mod admission;
+mod encoder;
 mod engine;
 mod error;
 mod event;
 pub mod limits;
 mod llama;
+mod queue;
 mod reading;
 mod request;
 mod sampling;
@@ -28,8 +31,8 @@ mod text;
 mod transcript;
 
 pub use admission::Load;
-pub use engine::{Engine, Generation, ModelOptions};
-pub use error::{Error, LoadError};
+pub use engine::{Engine, Generation, ModelOptions, Siblings};
+pub use error::{Argument, Error, LoadError, TextError};
 pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};
 pub use llama::cpu_features;
 pub use reading::{LayerStates, Pending, Positions, Query, Reading, ScoredToken};
@@ -38,8 +41,8 @@ pub use sampling::distribution::Distribution;
 pub use sampling::inspection::{Candidate, StageView, Step, inspect_logits};
 pub use sampling::logits::{BadEdit, Logits};
 pub use sampling::random::RandomStream;
+pub use sampling::reshape::Temperature;
 pub use sampling::settings::{NATIVE_STAGES, Sampling, is_reserved_name};
-pub use sampling::stage::{Stage, StageError, Start, Verdict, Work};
-pub use text::context::{Context, Message, Prompt};
+pub use sampling::stage::{Stage, StageError, StageKind, Start, Verdict, Work};
 pub use text::tokenizer::Tokenizer;
 pub use text::vocabulary::{Token, Vocabulary};

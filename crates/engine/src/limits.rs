@@ -1,10 +1,9 @@
 //! The fixed limits of a request and of a batch.
 
+use std::time::Duration;
+
 /// Stages that a request may add to the native ones. Each plugin is an instance with its own memory.
 pub const MAX_STAGES: usize = 16;
-
-/// Messages in a chat. Some templates take time for each pair of them.
-pub const MAX_MESSAGES: usize = 4096;
 
 /// How far past the window a prompt is counted. Tokenizing all of a large body can take seconds.
 pub const MAX_COUNTED_EXCESS: usize = 16_384;
@@ -38,3 +37,6 @@ pub(crate) const SHARED_PROMPT_TOKENS: usize = 64;
 
 /// Events that wait for a slow reader before its sequence pauses.
 pub(crate) const EVENT_BACKLOG: usize = 64;
+
+/// A client that asks token by token comes back at once, and shouldn't find the model at rest.
+pub(crate) const REST_AFTER: Duration = Duration::from_millis(20);

@@ -1,18 +1,16 @@
-//! Questions about a context that need no sampling: its logits, a text's score, its hidden states.
+//! Questions about a prompt that need no sampling: its logits, a text's score, its hidden states.
 
 use std::pin::Pin;
 use std::task::{self, Poll};
 
 use tokio::sync::oneshot;
 
-use crate::sequence::Answer;
 use crate::{Error, Timings, Token, TokenLogprobs, Usage};
 
-/// The context that a question is about.
+/// The prompt that a question is about.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Query {
-    /// As [`Engine::tokenize`](crate::Engine::tokenize) gives it.
     pub tokens: Vec<Token>,
     /// Whether a stored prefix may be reused.
     pub cache: bool,
@@ -60,24 +58,32 @@ pub struct LayerStates {
 }
 
 /// A queued question, as a future of its answer. Dropping it cancels the question.
-pub struct Pending<T> {
-    pub(crate) answer: oneshot::Receiver<Result<Reading<Answer>, Error>>,
-    pub(crate) unwrap: fn(Answer) -> Option<T>,
-}
+pub struct Pending<T>(Pin<Box<dyn Future<Output = Outcome<T>> + Send>>);
 
-impl<T> Pending<T> {
-    pub fn wait(self) -> Result<Reading<T>, Error> {
+type Outcome<T> = Result<Reading<T>, Error>;
+
+impl<T: 'static> Pending<T> {
+    /// `unwrap` takes the value out of the answer.
+    pub(crate) fn new<A: Send + 'static>(
+        answer: oneshot::Receiver<Outcome<A>>,
+        unwrap: fn(A) -> Option<T>,
+    ) -> Self {
+        Self(Box::pin(async move {
+            let Reading { value, usage, timings } =
+                answer.await.map_err(|_| Error::dropped())??;
+            Ok(Reading { value: unwrap(value).ok_or_else(Error::dropped)?, usage, timings })
+        }))
+    }
+
+    pub fn wait(self) -> Outcome<T> {
         futures_lite::future::block_on(self)
     }
 }
 
 impl<T> Future for Pending<T> {
-    type Output = Result<Reading<T>, Error>;
+    type Output = Outcome<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context) -> Poll<Self::Output> {
-        let sent = task::ready!(Pin::new(&mut self.answer).poll(context));
-        let Reading { value, usage, timings } = sent.map_err(|_| Error::dropped())??;
-        let value = (self.unwrap)(value).ok_or_else(Error::dropped)?;
-        Poll::Ready(Ok(Reading { value, usage, timings }))
+        self.0.as_mut().poll(context)
     }
 }

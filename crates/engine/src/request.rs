@@ -1,15 +1,17 @@
 use crate::limits::{MAX_LOGPROBS, MAX_STOP_BYTES, MAX_STOP_STRINGS};
-use crate::{Context, Error, Sampling, Stage, Token, Vocabulary};
+use crate::{Argument, Error, Sampling, Stage, Token, Vocabulary};
 
 /// One generation. Build it with [`Request::new`], then set the fields that differ.
 #[non_exhaustive]
 pub struct Request {
-    pub context: Context,
+    pub prompt: Vec<Token>,
     pub sampling: Sampling,
     /// Stages beyond the native ones, in the order that they run unless `sampling.order` is given.
     pub stages: Vec<NamedStage>,
     /// Stages that run after all of `stages`, wherever `sampling.order` puts those. It can't name these.
     pub policy: Vec<NamedStage>,
+    /// Runs in place of the stage that `sampling.temperature` stands for.
+    pub temperature: Option<Box<dyn Stage>>,
     pub seed: u64,
     pub max_tokens: usize,
     pub stop: Vec<String>,
@@ -25,8 +27,6 @@ pub struct Request {
     pub cache: bool,
     /// Whether the stages are asked for guesses.
     pub draft: bool,
-    /// Who asks. Owners take turns in the queue, and don't share stored prefixes.
-    pub owner: Option<String>,
 }
 
 pub struct NamedStage {
@@ -36,12 +36,13 @@ pub struct NamedStage {
 }
 
 impl Request {
-    pub fn new(context: Context, seed: u64) -> Self {
+    pub fn new(prompt: Vec<Token>, seed: u64) -> Self {
         Self {
-            context,
+            prompt,
             sampling: Sampling::default(),
             stages: Vec::new(),
             policy: Vec::new(),
+            temperature: None,
             seed,
             max_tokens: 256,
             stop: Vec::new(),
@@ -51,25 +52,25 @@ impl Request {
             forced: Vec::new(),
             cache: true,
             draft: true,
-            owner: None,
         }
     }
 
     pub(crate) fn check(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
+        vocabulary.check_as(Argument::Prompt, &self.prompt)?;
         if self.stop.len() > MAX_STOP_STRINGS {
             let count = self.stop.len();
             let message = format!("{count} strings are over the limit of {MAX_STOP_STRINGS}");
-            return Err(Error::invalid("stop", message));
+            return Err(Error::invalid(Argument::Stop, message));
         }
         let allowed = 1..=MAX_STOP_BYTES;
         if let Some(stop) = self.stop.iter().find(|s| !allowed.contains(&s.len())) {
             let length = stop.len();
             let message = format!("a string must have 1 to {MAX_STOP_BYTES} bytes, not {length}");
-            return Err(Error::invalid("stop", message));
+            return Err(Error::invalid(Argument::Stop, message));
         }
         if let Some(count) = self.logprobs.filter(|&count| count > MAX_LOGPROBS) {
             let message = format!("{count} is over the limit of {MAX_LOGPROBS}");
-            return Err(Error::invalid("logprobs", message));
+            return Err(Error::invalid(Argument::Logprobs, message));
         }
         self.check_forced(vocabulary)
     }
@@ -84,13 +85,14 @@ impl Request {
         let (count, most) = (self.forced.len(), self.max_tokens);
         if count > most {
             let message = format!("{count} tokens are more than max_tokens, {most}");
-            return Err(Error::invalid("forced", message));
+            return Err(Error::invalid(Argument::Forced, message));
         }
-        vocabulary.check("forced", &self.forced)?;
+        vocabulary.check_as(Argument::Forced, &self.forced)?;
         match self.forced.iter().rev().skip(1).find(|&&token| vocabulary.is_end(token)) {
-            Some(end) => {
-                Err(Error::invalid("forced", format!("nothing can follow the end token {end}")))
-            }
+            Some(end) => Err(Error::invalid(
+                Argument::Forced,
+                format!("nothing can follow the end token {end}"),
+            )),
             None => Ok(()),
         }
     }

@@ -15,9 +15,10 @@ pub(crate) struct Transcript {
     decoder: Utf8Decoder,
 }
 
-/// What the request asked to know about a token.
+/// What goes out with a token.
 #[derive(Default)]
 pub(crate) struct Notes {
+    pub is_control: bool,
     pub logprobs: Option<TokenLogprobs>,
     pub step: Option<Step>,
 }
@@ -106,14 +107,17 @@ impl Transcript {
             return;
         }
         for entry in &mut self.entries[self.released..count] {
+            let end = entry.end.min(self.bytes.len());
+            self.decoder.push(&self.bytes[self.released_bytes..end], &mut piece.text);
+            self.released_bytes = end;
+            piece
+                .controls
+                .extend(entry.notes.is_control.then_some((piece.text.len(), entry.token)));
             piece.tokens.push(entry.token);
             piece.logprobs.extend(entry.notes.logprobs.take());
             piece.steps.extend(entry.notes.step.take());
         }
-        let end = self.end_of(count).min(self.bytes.len());
-        let text = &self.bytes[self.released_bytes..end];
-        self.decoder.push(text, &mut piece.text);
-        (self.released, self.released_bytes) = (count, end);
+        self.released = count;
     }
 
     /// The length in bytes of the first `count` tokens.

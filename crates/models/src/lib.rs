@@ -13,6 +13,6 @@ mod store;
 pub use card::Card;
 pub use error::Error;
 pub use hub::Hub;
-pub use progress::{NoProgress, Progress};
+pub use progress::{Reporter, Unreported};
 pub use source::Source;
 pub use store::Store;

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::AtPath;
 use crate::hub::Weights;
-use crate::{Error, Hub, Progress, Source, checksum, import};
+use crate::{Error, Hub, Reporter, Source, checksum, import};
 
 const IMPORTED_FILE: &str = "model.gguf";
 
@@ -26,7 +26,7 @@ impl Store {
     }
 
     /// The model's GGUF file, fetched or imported if need be. A stored one needs no network.
-    pub fn resolve(&self, source: &Source, progress: &dyn Progress) -> Result<PathBuf, Error> {
+    pub fn resolve(&self, source: &Source, progress: &dyn Reporter) -> Result<PathBuf, Error> {
         match source {
             Source::Gguf(path) => Ok(path.clone()),
             Source::Folder(folder) => {
@@ -49,7 +49,7 @@ impl Store {
     pub fn resolve_checked(
         &self,
         source: &Source,
-        progress: &dyn Progress,
+        progress: &dyn Reporter,
     ) -> Result<PathBuf, Error> {
         let first = self.resolve(source, progress)?;
         if let Some(entry) = first.parent().filter(|_| !matches!(source, Source::Gguf(_))) {
@@ -63,7 +63,7 @@ impl Store {
         repository: &str,
         quantisation: Option<&str>,
         partial: &Path,
-        progress: &dyn Progress,
+        progress: &dyn Reporter,
     ) -> Result<(), Error> {
         let listing = self.hub.list(repository)?;
         // Downloads go on where an earlier attempt stopped, but only within one revision.

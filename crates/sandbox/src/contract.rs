@@ -149,8 +149,8 @@ impl Generation<'_> {
 
     fn draft(&mut self) -> Result<(), StageError> {
         let guess = self.trial.draft()?;
-        let checked = self.vocabulary.check("its draft", &guess);
-        checked.map_err(|error| StageError::Failed(error.to_string()))
+        let checked = self.vocabulary.check(&guess);
+        checked.map_err(|error| StageError::Failed(format!("its draft: {error}")))
     }
 
     /// Takes a few turns and takes them back. False if the plugin itself asked for a rewind.

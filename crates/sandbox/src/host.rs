@@ -19,7 +19,7 @@ use crate::spellings::Spellings;
 const QUICK_CALL: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Call {
+pub(crate) enum Export {
     Instantiate,
     Describe,
     Prepare,
@@ -31,7 +31,7 @@ pub(crate) enum Call {
     Finish,
 }
 
-impl Call {
+impl Export {
     pub fn name(self) -> &'static str {
         match self {
             Self::Instantiate => "initialisation",
@@ -80,7 +80,7 @@ pub(crate) struct Host {
     pub memory_bytes: usize,
     /// Of the memory of all running plugins. Loading and preparing take none.
     pub share: Option<Share>,
-    call: Call,
+    call: Export,
     call_began: Instant,
     clock: Ticking,
     spellings: Spellings,
@@ -105,7 +105,7 @@ impl Host {
             emitted: Vec::new(),
             panic: None,
             share: None,
-            call: Call::Instantiate,
+            call: Export::Instantiate,
             call_began: Instant::now(),
             clock: clock.keep_ticking(),
             spellings: Spellings::default(),
@@ -116,11 +116,11 @@ impl Host {
         }
     }
 
-    pub fn call(&self) -> Call {
+    pub fn call(&self) -> Export {
         self.call
     }
 
-    pub fn begin(&mut self, call: Call) {
+    pub fn begin(&mut self, call: Export) {
         (self.call, self.call_began, self.panic) = (call, Instant::now(), None);
     }
 
@@ -284,7 +284,7 @@ fn grow(
 mod tests {
     use super::*;
 
-    fn host_in(call: Call, milliseconds: u64) -> Host {
+    fn host_in(call: Export, milliseconds: u64) -> Host {
         let clock = Clock::start(wasmtime::Engine::default()).unwrap();
         let limits =
             Limits { step_ms: NonZeroU32::MAX, start_ms: NonZeroU32::MAX, ..Limits::default() };
@@ -296,7 +296,7 @@ mod tests {
 
     #[test]
     fn a_slow_call_yields_and_alerts_the_clock_if_it_can_hold_the_model() {
-        for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+        for (call, alerts) in [(Export::Start, false), (Export::Step, true)] {
             let host = host_in(call, 2);
             assert!(matches!(host.on_tick(), Ok(UpdateDeadline::Yield(1))));
             assert_eq!(host.clock.is_alert(), alerts, "{call:?}");
@@ -305,7 +305,7 @@ mod tests {
 
     #[test]
     fn a_slow_call_that_no_tick_found_alerts_the_clock_too() {
-        for (call, alerts) in [(Call::Start, false), (Call::Step, true)] {
+        for (call, alerts) in [(Export::Start, false), (Export::Step, true)] {
             let host = host_in(call, 25);
             host.on_return().unwrap();
             assert_eq!(host.clock.is_alert(), alerts, "{call:?}");

@@ -2,7 +2,7 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 
 use crate::bindings::{self, PluginPre, sampler};
 use crate::error::abridge;
-use crate::host::{Call, Host};
+use crate::host::{Export, Host};
 use crate::limits::{MAX_HANDLES, transfer_bytes};
 use crate::runtime::Runtime;
 
@@ -34,7 +34,7 @@ impl Instance {
     }
 
     /// Starts the clock for `call`, and returns what it takes to make it.
-    pub fn enter(&mut self, call: Call) -> (&sampler::Guest, &mut Store<Host>) {
+    pub fn enter(&mut self, call: Export) -> (&sampler::Guest, &mut Store<Host>) {
         self.store.data_mut().begin(call);
         self.store.set_epoch_deadline(1);
         (self.exports.logitbox_plugin_sampler(), &mut self.store)

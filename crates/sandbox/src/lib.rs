@@ -9,8 +9,9 @@ mod cache;
 mod clock;
 mod compiler;
 mod contract;
+mod costs;
 mod error;
-mod fixed;
+mod fixed_params;
 mod format;
 mod freeing;
 mod host;
@@ -19,6 +20,7 @@ mod integers;
 mod limits;
 mod manifest;
 mod plugin;
+mod preparations;
 mod runtime;
 mod slicing;
 mod snapshot;
@@ -28,11 +30,14 @@ mod trial;
 
 pub use budget::Account;
 pub use contract::{Breach, Rule, check_contract};
+pub use costs::Costs;
 pub use error::{LoadError, ParamsError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};
 pub use manifest::Manifest;
 pub use plugin::{Plugin, PreparedPlugin};
+pub use preparations::Preparations;
 pub use runtime::Sandbox;
+pub use stage::StageTerms;
 pub use trial::Trial;
 
 mod bindings {

@@ -10,11 +10,11 @@ use sha2::{Digest, Sha256};
 use crate::bindings::PluginPre;
 use crate::budget::{Account, HEADROOM, Share};
 use crate::compiler::compile;
-use crate::fixed::FixedParams;
-use crate::host::{Call, Host};
+use crate::fixed_params::FixedParams;
+use crate::host::{Export, Host};
 use crate::instance::{Instance, explained, flatten};
 use crate::runtime::Runtime;
-use crate::stage::PluginStage;
+use crate::stage::{PluginStage, StageTerms};
 use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, snapshot};
 
 /// A checked plugin, which belongs to no model yet.
@@ -23,6 +23,8 @@ pub struct Plugin {
     fixed: Arc<FixedParams>,
     limits: Limits,
     code: Code,
+    /// Tells it from the same file loaded again.
+    pub(crate) identity: Arc<()>,
 }
 
 struct Code {
@@ -56,7 +58,7 @@ impl Code {
         );
         let manifest = block_on(async {
             let mut instance = Instance::new(runtime, &instrumented, host).await?;
-            let (plugin, store) = instance.enter(Call::Describe);
+            let (plugin, store) = instance.enter(Export::Describe);
             explained(plugin.call_describe(&mut *store).await, store)
         });
         let manifest = manifest.map_err(LoadError::Failed)?;
@@ -84,7 +86,13 @@ impl Plugin {
             Some(json) => Manifest::from_json(json).map_err(LoadError::BadManifest)?,
             None => code.describe(&limits)?,
         };
-        Ok(Self { manifest: Arc::new(manifest), fixed: Arc::default(), limits, code })
+        Ok(Self {
+            manifest: Arc::new(manifest),
+            fixed: Arc::default(),
+            limits,
+            code,
+            identity: Arc::default(),
+        })
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -138,7 +146,7 @@ impl Plugin {
 
     async fn snapshot(&self, instrumented: &PreparedPlugin) -> Result<Vec<u8>, LoadError> {
         let mut instance = instrumented.instantiate(None).await.map_err(LoadError::Failed)?;
-        let (plugin, store) = instance.enter(Call::Prepare);
+        let (plugin, store) = instance.enter(Export::Prepare);
         flatten(plugin.call_prepare(&mut *store).await, store).map_err(LoadError::Failed)?;
         snapshot::take(&format::to_component(&self.code.wasm)?, instance).await
     }
@@ -165,17 +173,17 @@ pub struct PreparedPlugin {
 impl PreparedPlugin {
     /// Checks `params` against the plugin's schema. The instance is made when the stage starts.
     pub fn stage(&self, params: &Value) -> Result<Box<dyn Stage>, ParamsError> {
-        self.stage_on(&Account::default(), params)
+        self.stage_on(StageTerms::default(), params)
     }
 
-    /// Like `stage`, with the instance's memory on a client's account.
+    /// Like `stage`, for a server.
     pub fn stage_on(
         &self,
-        account: &Account,
+        terms: StageTerms,
         params: &Value,
     ) -> Result<Box<dyn Stage>, ParamsError> {
         let mut stage = self.plugin_stage(params)?;
-        stage.account = account.clone();
+        stage.terms = terms;
         Ok(Box::new(stage))
     }
 

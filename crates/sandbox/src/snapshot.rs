@@ -5,7 +5,7 @@ use wasmtime::format_err;
 use wasmtime_wizer::{ComponentContext, ComponentInstanceState, Wizer};
 
 use crate::LoadError;
-use crate::host::Call;
+use crate::host::Export;
 use crate::instance::Instance;
 
 /// Returns the component with exports added through which its state can be read.
@@ -36,7 +36,7 @@ struct Reader {
 impl Reader {
     async fn read<T: Lift + 'static>(&mut self, interface: &str, name: &str) -> Option<T> {
         let raw = self.instance.raw;
-        let (_, store) = self.instance.enter(Call::Prepare);
+        let (_, store) = self.instance.enter(Export::Prepare);
         let value = async {
             let interface = raw.get_export_index(&mut *store, None, interface);
             let export = raw.get_export_index(&mut *store, interface.as_ref(), name);

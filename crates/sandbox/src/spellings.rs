@@ -17,7 +17,7 @@ impl Spellings {
         if let Some(tokens) = self.0.get(&text) {
             return Ok(tokens.clone());
         }
-        let tokens = tokenizer.spell(&text)?;
+        let tokens = tokenizer.spell(&text).map_err(|error| error.to_string())?;
         if text.len() <= LONGEST_TEXT && self.0.len() < MOST_TEXTS {
             self.0.insert(text, tokens.clone());
         }

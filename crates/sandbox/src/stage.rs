@@ -1,5 +1,7 @@
 //! A plugin as the pipeline sees it.
 
+use std::time::Duration;
+
 use logitbox_engine::{
     BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
 };
@@ -8,15 +10,26 @@ use serde_json::value::RawValue;
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
 use crate::freeing::free;
-use crate::host::Call;
+use crate::host::Export;
 use crate::instance::{Instance, explained, flatten};
 use crate::{Account, PreparedPlugin};
+
+/// What a server asks of a plugin's stage.
+#[derive(Default)]
+pub struct StageTerms {
+    /// The instance's memory goes on it.
+    pub account: Account,
+    /// Gets each call's time, so that a request that fails or is cancelled counts too.
+    pub meter: Option<Box<dyn Fn(Duration) + Send>>,
+    /// Whether the params are none of the client's business. A reason to refuse them can quote them.
+    pub has_secret_params: bool,
+}
 
 pub(crate) struct PluginStage {
     plugin: PreparedPlugin,
     params: String,
     pub instance: Option<Instance>,
-    pub account: Account,
+    pub terms: StageTerms,
     generated: usize,
     rewound: usize,
 }
@@ -27,7 +40,7 @@ impl PluginStage {
             plugin,
             params,
             instance: None,
-            account: Account::default(),
+            terms: StageTerms::default(),
             generated: 0,
             rewound: 0,
         }
@@ -82,29 +95,32 @@ impl Stage for PluginStage {
             };
             let instance = self
                 .plugin
-                .instantiate(Some(self.plugin.share(&self.account).ok_or_else(full)?))
+                .instantiate(Some(self.plugin.share(&self.terms.account).ok_or_else(full)?))
                 .await;
             let instance = self.instance.insert(instance.map_err(StageError::Failed)?);
-            let (plugin, store) = instance.enter(Call::Start);
+            let (plugin, store) = instance.enter(Export::Start);
             store.data_mut().random = Some(start.random);
             let params = std::mem::take(&mut self.params);
             let max_tokens = start.max_tokens as u32;
             let started = plugin.call_start(&mut *store, &params, start.prompt, max_tokens).await;
             let started = explained(started, store).map_err(StageError::Failed)?;
-            started.map_err(|message| StageError::Refused(abridge(message)))
+            started.map_err(|message| match self.terms.has_secret_params {
+                true => StageError::Failed("it refused to start".into()),
+                false => StageError::Refused(abridge(message)),
+            })
         })
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
         work(async move {
-            let (plugin, store) = self.instance()?.enter(Call::Draft);
+            let (plugin, store) = self.instance()?.enter(Export::Draft);
             explained(plugin.call_draft(&mut *store).await, store)
         })
     }
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         work(async move {
-            let (plugin, store) = self.instance()?.enter(Call::Step);
+            let (plugin, store) = self.instance()?.enter(Export::Step);
             let edit = flatten(plugin.call_step(&mut *store, logits.values()).await, store)?;
             apply(edit, logits).map_err(|error| format!("its edit is invalid: {error}"))
         })
@@ -113,7 +129,7 @@ impl Stage for PluginStage {
     fn accept(&mut self, token: Token) -> Work<'_, Verdict> {
         work(async move {
             self.generated += 1;
-            let (plugin, store) = self.instance()?.enter(Call::Accept);
+            let (plugin, store) = self.instance()?.enter(Export::Accept);
             let verdict = flatten(plugin.call_accept(&mut *store, token).await, store)?;
             self.within_limits(verdict)
         })
@@ -122,7 +138,7 @@ impl Stage for PluginStage {
     fn rewind(&mut self, count: usize) -> Work<'_, ()> {
         work(async move {
             self.generated -= count;
-            let (plugin, store) = self.instance()?.enter(Call::Rewind);
+            let (plugin, store) = self.instance()?.enter(Export::Rewind);
             flatten(plugin.call_rewind(&mut *store, count as u32).await, store)
         })
     }
@@ -135,9 +151,13 @@ impl Stage for PluginStage {
             FinishReason::Stage => sampler::FinishReason::Plugin,
         };
         work(async move {
-            let (plugin, store) = self.instance()?.enter(Call::Finish);
+            let (plugin, store) = self.instance()?.enter(Export::Finish);
             explained(plugin.call_finish(&mut *store, reason).await, store)
         })
+    }
+
+    fn took(&mut self, time: Duration) {
+        self.terms.meter.iter().for_each(|meter| meter(time));
     }
 
     fn take_emitted(&mut self) -> Vec<Box<RawValue>> {

@@ -1,7 +1,7 @@
 //! Every way that a request can fail, as a client sees it.
 
 use axum::http::StatusCode;
-use logitbox_engine::Error as EngineError;
+use logitbox_engine::{Argument, Error as EngineError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -79,11 +79,11 @@ impl ApiError {
         Self::new(Code::InvalidRequest, format!("{param}: {message}")).with_param(param)
     }
 
-    /// Blames the field `to` for what the engine knows as `from`.
-    pub fn renamed(self, from: &str, to: &str) -> Self {
-        match self.message.strip_prefix(from).and_then(|rest| rest.strip_prefix(": ")) {
-            Some(message) => Self::invalid(to, message),
-            None => self,
+    /// Where the engine refused an argument, the client knows that one as `field`.
+    pub fn blaming(field: &str, error: EngineError) -> Self {
+        match error {
+            EngineError::Invalid { reason, .. } => Self::invalid(field, reason),
+            other => other.into(),
         }
     }
 
@@ -103,11 +103,38 @@ pub fn quoted(text: &str) -> String {
     format!("{:?}", format!("{text:.200}"))
 }
 
+/// As the native API has it.
+pub fn usual_field(argument: Argument) -> &'static str {
+    match argument {
+        Argument::Model => "model",
+        Argument::Prompt => "prompt",
+        Argument::Samples => "n",
+        Argument::Stages => "plugins",
+        Argument::Order => "order",
+        Argument::Stop => "stop",
+        Argument::Logprobs => "logprobs",
+        Argument::Forced => "forced",
+        Argument::Biases => "logit_bias",
+        Argument::RepeatPenalty | Argument::RepeatSlope => "repeat_penalty",
+        Argument::FrequencyPenalty => "frequency_penalty",
+        Argument::PresencePenalty => "presence_penalty",
+        Argument::Temperature => "temperature",
+        Argument::TopP => "top_p",
+        Argument::MinP => "min_p",
+        Argument::Logits => "logits",
+        Argument::Continuations => "continuations",
+        Argument::Alternatives => "top_n",
+        Argument::Layers => "layers",
+    }
+}
+
 impl From<EngineError> for ApiError {
     fn from(error: EngineError) -> Self {
         let with_code = |code| Self::new(code, error.to_string());
         match &error {
-            EngineError::InvalidRequest { param, message } => Self::invalid(param, message),
+            EngineError::Invalid { argument, reason } => {
+                Self::invalid(usual_field(*argument), reason)
+            }
             EngineError::InvalidParams { stage, .. } => {
                 with_code(Code::InvalidParams).with_plugin(stage)
             }

@@ -4,7 +4,6 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use logitbox_engine::Piece;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{ApiError, Code};
@@ -70,7 +69,7 @@ pub const LARGE_BODY_BYTES: usize = 64 << 10;
 pub const LARGE_BODIES_AT_ONCE: usize = 4;
 
 /// Each sample has plugin instances of its own.
-pub const MAX_SAMPLES: u64 = 64;
+pub const MAX_SAMPLES: usize = 64;
 
 /// Each takes a place in the queue.
 pub const MAX_CONTINUATIONS: usize = 64;
@@ -80,7 +79,7 @@ pub const MAX_BATCH: usize = 2048;
 
 /// On the size of a reply. It is checked before the work, where that can be.
 pub struct ReplyLimit {
-    most: usize,
+    pub most: usize,
     unit: &'static str,
 }
 
@@ -91,7 +90,7 @@ pub const JSON_NUMBERS: ReplyLimit = ReplyLimit { most: 4 << 20, unit: "numbers 
 
 pub const BINARY_NUMBERS: ReplyLimit = ReplyLimit { most: 16 << 20, unit: "numbers" };
 
-const EVENT_BYTES: ReplyLimit = ReplyLimit { most: 32 << 20, unit: "bytes of plugins' events" };
+pub const EVENT_BYTES: ReplyLimit = ReplyLimit { most: 32 << 20, unit: "bytes of plugins' events" };
 
 impl ReplyLimit {
     /// Refuses a reply that could hold the product of `factors`. `remedy` says how to shrink it.
@@ -103,25 +102,5 @@ impl ReplyLimit {
         }
         let message = format!("the reply could hold {count} {unit}, over the limit of {most}");
         Err(ApiError::new(Code::TooLarge, format!("{message}; {remedy}")))
-    }
-}
-
-/// What a reply that isn't streamed has come to hold, where that couldn't be known before.
-#[derive(Default)]
-pub struct WholeReply {
-    tokens: usize,
-    event_bytes: usize,
-}
-
-impl WholeReply {
-    pub fn add_tokens(&mut self, count: usize) -> Result<(), ApiError> {
-        self.tokens = self.tokens.saturating_add(count);
-        SHOWN_TOKENS.check(&[self.tokens], "stream it, or ask for fewer tokens or logprobs")
-    }
-
-    pub fn add_events(&mut self, piece: &Piece) -> Result<(), ApiError> {
-        let sizes = piece.emitted.iter().map(|event| size_of_val(event) + event.data.get().len());
-        self.event_bytes += sizes.sum::<usize>();
-        EVENT_BYTES.check(&[self.event_bytes], "stream it")
     }
 }

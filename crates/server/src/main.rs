@@ -1,16 +1,15 @@
 //! The `logitbox` command: config, commands and the HTTP API.
 
+mod api;
 mod catalog;
 mod commands;
 mod config;
-mod dialects;
 mod error;
 mod heap;
 mod home;
 mod http;
 mod limits;
 mod metrics;
-mod native;
 mod numbers;
 mod service;
 mod terminal;

@@ -15,7 +15,7 @@ pub const UNKNOWN_ROUTE: &str = "unknown";
 
 type Labels = Vec<(&'static str, String)>;
 type Times = Family<Labels, Histogram, fn() -> Histogram>;
-pub type SecondsCounter = Counter<f64, AtomicU64>;
+type SecondsCounter = Counter<f64, AtomicU64>;
 
 pub struct Metrics {
     registry: Registry,

@@ -14,6 +14,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 pub use config::{ConfigFile, key};
+use logitbox_chat::{Body, Chat, Conversation, Message, PromptSource, Role};
 use logitbox_engine::{Engine, ModelOptions, Token};
 pub use serde_json::{Value, json};
 pub use server::Server;
@@ -63,6 +64,19 @@ pub fn load(path: &Path) -> Engine {
     let mut options = ModelOptions::default();
     (options.parallel, options.threads) = (1, 1.try_into().ok());
     Engine::load(path, &options).unwrap()
+}
+
+/// How the model in this file turns a source into a prompt's tokens.
+pub fn prompter(path: &Path) -> impl Fn(PromptSource) -> Vec<Token> + use<> {
+    let card = logitbox_models::Card::read(path).unwrap();
+    let chat = Chat::new(load(path).tokenizer(), card.chat_template()).unwrap();
+    move |source| chat.prompt(&source, usize::MAX).unwrap().tokens
+}
+
+/// A chat of one message.
+pub fn question(content: &str, thinking: Option<bool>) -> PromptSource {
+    let messages = vec![Message::new(Role::User, content)];
+    Body::Conversation(Conversation { thinking, ..Conversation::new(messages) }).into()
 }
 
 /// The one token that is spelled so.

@@ -45,6 +45,40 @@ pub fn write(kind: Kind) -> NamedTempFile {
     write_decoder(kind, spellings, tokenizer)
 }
 
+/// With these tokens, then every byte, then `words`. It puts no space before a text.
+pub fn write_chat(
+    [controls, added, words]: [&[&str]; 3],
+    template: &str,
+    suppressed: &[Token],
+) -> NamedTempFile {
+    let bytes: Vec<_> = (0..=255).map(|byte| format!("<0x{byte:02X}>")).collect();
+    let bytes: Vec<_> = bytes.iter().map(String::as_str).collect();
+    let kinds = [
+        (&["<unk>"][..], 2),
+        (&["<s>", "</s>"], 3),
+        (controls, 3),
+        (added, 4),
+        (&bytes, 6),
+        (words, 1),
+    ];
+    let tokens =
+        kinds.iter().flat_map(|(all, kind)| all.iter().map(|text| (text.replace(' ', "▁"), *kind)));
+    let (spellings, types): (Vec<_>, Vec<_>) = tokens.unzip();
+    let tokenizer = [
+        ("tokenizer.ggml.model", "llama".into()),
+        ("tokenizer.ggml.scores", Value::F32s(vec![0.0; spellings.len()])),
+        ("tokenizer.ggml.token_type", Value::I32s(types)),
+        ("tokenizer.ggml.add_bos_token", Value::Bool(false)),
+        ("tokenizer.ggml.add_space_prefix", Value::Bool(false)),
+        (
+            "tokenizer.ggml.suppress_tokens",
+            Value::I32s(suppressed.iter().map(|&id| id as i32).collect()),
+        ),
+        ("tokenizer.chat_template", template.into()),
+    ];
+    write_decoder(Kind::Plain, spellings, tokenizer)
+}
+
 /// A BPE model that splits words by the regexes which llama.cpp has under this name.
 pub fn write_bpe(pre_tokenizer: &str) -> NamedTempFile {
     let spellings = ["<|endoftext|>", "Ġ", "Ċ", "a", "!", "aa"].map(String::from).to_vec();

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use llama_cpp_sys_2 as sys;
 
-use super::Model;
-use super::context::Context;
+use super::Weights;
+use super::context::LlamaContext;
 use super::kernels::Kernels;
 use super::observer::Observer;
 use crate::ModelOptions;
@@ -17,7 +17,7 @@ const BUFFERED_COPY_BYTES: usize = 32 << 20;
 
 /// A model that generates text, with a KV cache for each slot.
 pub(crate) struct LlamaBackend {
-    context: Context,
+    context: LlamaContext,
     /// Boxed, because the context points to it.
     observer: Box<Observer>,
     /// What the observer kept of the last pass.
@@ -28,7 +28,7 @@ pub(crate) struct LlamaBackend {
 }
 
 impl LlamaBackend {
-    pub fn new(model: Arc<Model>, window: usize, options: &ModelOptions) -> Result<Self, String> {
+    pub fn new(model: Arc<Weights>, window: usize, options: &ModelOptions) -> Result<Self, String> {
         let slots = options.parallel;
         // llama.cpp shortens a batch to the size of all caches together.
         let cells = u32::try_from((window * slots).max(BATCH_TOKENS));
@@ -36,7 +36,7 @@ impl LlamaBackend {
         let kernels =
             Kernels::new(options.exact).filter(|_| options.own_kernels && !model.uses_gpu);
         let observer = Box::new(Observer { kernels, states: Default::default() });
-        let context = Context::new(model, options, BATCH_TOKENS, |params| {
+        let context = LlamaContext::new(model, options, BATCH_TOKENS, |params| {
             params.n_ctx = cells;
             params.n_seq_max = slots as u32;
             params.n_outputs_max = (slots + BATCH_EXTRA_OUTPUTS) as u32;

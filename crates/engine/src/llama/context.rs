@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use llama_cpp_sys_2 as sys;
 
-use super::Model;
+use super::Weights;
 use super::log::with_reason;
 use super::neighbours::Neighbours;
 use crate::ModelOptions;
@@ -19,9 +19,9 @@ const MAX_THREADS: usize = 512;
 /// The contexts of this process that aren't at rest. They share the cores equally.
 static WORKING: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) struct Context {
+pub(super) struct LlamaContext {
     pub raw: NonNull<sys::llama_context>,
-    pub model: Arc<Model>,
+    pub model: Arc<Weights>,
     batch: sys::llama_batch,
     capacity: usize,
     threads: usize,
@@ -32,12 +32,12 @@ pub(super) struct Context {
 }
 
 // SAFETY: a context may be used from any thread, one at a time, and this is its only owner.
-unsafe impl Send for Context {}
+unsafe impl Send for LlamaContext {}
 
-impl Context {
+impl LlamaContext {
     /// A pass takes up to `capacity` tokens. `configure` sets all else that isn't the default.
     pub fn new(
-        model: Arc<Model>,
+        model: Arc<Weights>,
         options: &ModelOptions,
         capacity: usize,
         configure: impl FnOnce(&mut sys::llama_context_params),
@@ -138,7 +138,7 @@ fn end_workers() {
     }
 }
 
-impl Drop for Context {
+impl Drop for LlamaContext {
     fn drop(&mut self) {
         self.rest();
         // SAFETY: both were allocated in `new`, and nothing else holds them.

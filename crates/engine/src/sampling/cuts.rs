@@ -1,18 +1,22 @@
 //! The native stages that ban the tail of the distribution. None sorts the vocabulary.
 
 use super::distribution::{Distribution, highest};
-use super::ranking::{Candidate, by_rank, select_above, select_best};
-use crate::{Logits, Stage, Token, Work};
+use super::ranking::{Ranked, by_rank, select_above, select_best};
+use crate::{Logits, Stage, StageKind, Token, Work};
 
 /// A setting is an `f32`, so 0.8 is a little more than four fifths. A sum this near has reached it.
 const ROUNDING: f64 = 1e-6;
 
 pub(super) struct TopK {
     pub count: usize,
-    pub scratch: Vec<Candidate>,
+    pub scratch: Vec<Ranked>,
 }
 
 impl Stage for TopK {
+    fn kind(&self) -> StageKind {
+        StageKind::Cut
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         select_best(logits.values(), self.count, &mut self.scratch);
         if let Some(last) = self.scratch.iter().copied().max_by(by_rank) {
@@ -25,10 +29,14 @@ impl Stage for TopK {
 pub(super) struct TopP {
     pub mass: f64,
     pub min_keep: usize,
-    pub scratch: Vec<Candidate>,
+    pub scratch: Vec<Ranked>,
 }
 
 impl Stage for TopP {
+    fn kind(&self) -> StageKind {
+        StageKind::Cut
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         let distribution = Distribution::new(logits.values());
         // Tokens under this probability hold less than half of the mass to be cut, even all together.
@@ -61,24 +69,28 @@ impl Stage for TopP {
 pub(super) struct MinP {
     pub share: f32,
     pub min_keep: usize,
-    pub scratch: Vec<Candidate>,
+    pub scratch: Vec<Ranked>,
 }
 
 impl Stage for MinP {
+    fn kind(&self) -> StageKind {
+        StageKind::Cut
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         let (highest, gap) = (highest(logits.values()), self.share.ln());
         // Both terms were rounded, and a token that is just at the share must stay.
         let slack = if gap < 0.0 { 2.0 * f32::EPSILON * highest.abs().max(-gap) } else { 0.0 };
         // The highest id, so that every logit equal to the threshold stays.
         let last =
-            Candidate { token: (logits.values().len() - 1) as Token, logit: highest + gap - slack };
+            Ranked { token: (logits.values().len() - 1) as Token, logit: highest + gap - slack };
         cut_keeping(logits, last, self.min_keep, &mut self.scratch);
         Work::done(())
     }
 }
 
 /// Bans what ranks after `last`, but not the best `count`.
-fn cut_keeping(logits: &mut Logits, last: Candidate, count: usize, scratch: &mut Vec<Candidate>) {
+fn cut_keeping(logits: &mut Logits, last: Ranked, count: usize, scratch: &mut Vec<Ranked>) {
     select_best(logits.values(), if count > 1 { count } else { 0 }, scratch);
     logits.cut_after(scratch.iter().copied().chain([last]).max_by(by_rank).unwrap_or(last));
 }

@@ -7,7 +7,7 @@ use futures_lite::future::block_on;
 use super::logits::BANNED;
 use super::pipeline::Pipeline;
 use crate::text::vocabulary::Kind;
-use crate::{Distribution, Error, Sampling, Token, Vocabulary};
+use crate::{Argument, Distribution, Error, Sampling, Token, Vocabulary};
 
 /// How one token came about.
 #[derive(Debug, Clone, PartialEq)]
@@ -72,12 +72,18 @@ pub fn inspect_logits(
     limit: usize,
 ) -> Result<Step, Error> {
     if logits.is_empty() || !logits.iter().all(|logit| logit.is_finite()) {
-        return Err(Error::invalid("logits", "give one or more numbers, each within ±3.4e38"));
+        return Err(Error::invalid(
+            Argument::Logits,
+            "give one or more numbers, each within ±3.4e38",
+        ));
     }
     let vocabulary = Vocabulary::new(logits.iter().map(|_| (Vec::new(), Kind::Text)), Vec::new());
-    let stages = sampling.stages(Vec::new(), &vocabulary)?;
-    if stages.iter().any(|stage| stage.name == "penalties") {
-        return Err(Error::invalid("logits", "they follow no tokens, so penalties can't apply"));
+    let stages = sampling.stages(Vec::new(), None, &vocabulary)?;
+    if sampling.penalises() {
+        return Err(Error::invalid(
+            Argument::Logits,
+            "they follow no tokens, so penalties can't apply",
+        ));
     }
     let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed))?;
     let (_, step) = block_on(pipeline.sample(&mut logits.to_vec(), None, Some(limit)))?;

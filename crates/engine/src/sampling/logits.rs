@@ -1,4 +1,4 @@
-use super::ranking::Candidate;
+use super::ranking::Ranked;
 use crate::{Error, Token};
 
 pub(crate) const BANNED: f32 = f32::NEG_INFINITY;
@@ -109,8 +109,8 @@ impl Logits {
         if all_good { Ok(()) } else { check_values(values) }
     }
 
-    /// Brings a forced token back after a native cut.
-    pub(crate) fn restore(&mut self, token: Token, value: f32) {
+    /// Even a banned one, as a forced token is brought back after a native cut.
+    pub(crate) fn overwrite(&mut self, token: Token, value: f32) {
         self.values[token as usize] = value;
     }
 
@@ -128,7 +128,7 @@ impl Logits {
     }
 
     /// Bans every token that ranks after `last`.
-    pub(crate) fn cut_after(&mut self, last: Candidate) {
+    pub(crate) fn cut_after(&mut self, last: Ranked) {
         let (lower_ids, higher_ids) = self.values.split_at_mut(last.token as usize + 1);
         for value in lower_ids {
             ban_if(*value < last.logit, value);

@@ -9,7 +9,7 @@ mod penalties;
 pub(crate) mod pipeline;
 pub(crate) mod random;
 mod ranking;
-mod reshape;
+pub(crate) mod reshape;
 pub(crate) mod settings;
 pub(crate) mod stage;
 

@@ -1,4 +1,4 @@
-use crate::{Logits, Stage, Start, Token, Verdict, Work};
+use crate::{Logits, Stage, StageKind, Start, Token, Verdict, Work};
 
 /// Repeat, frequency and presence penalties over one window, in which the prompt counts. With
 /// `counts_output`, the last two look at the output instead.
@@ -18,6 +18,10 @@ pub(super) struct Penalties {
 }
 
 impl Stage for Penalties {
+    fn kind(&self) -> StageKind {
+        StageKind::Adjustment
+    }
+
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         (self.history, self.prompt_length) = (start.prompt.to_vec(), start.prompt.len());
         Work::done(())

@@ -9,8 +9,8 @@ use super::logits::BANNED;
 use super::pacing::DraftPacing;
 use super::settings::RAW;
 use crate::{
-    Emitted, Error, FinishReason, Logits, NATIVE_STAGES, NamedStage, RandomStream, Stage,
-    StageError, StageView, Start, Step, Token, Verdict, Vocabulary, Work,
+    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, StageKind,
+    StageView, Start, Step, Token, Verdict, Vocabulary, Work,
 };
 
 /// No stage can have this name, so none shares the draw's stream.
@@ -22,6 +22,8 @@ const QUICK_TURN: Duration = Duration::from_millis(5);
 pub(crate) struct Pipeline {
     links: Vec<Link>,
     logits: Logits,
+    /// Banned before the first stage.
+    suppressed: Vec<Token>,
     draws: RandomStream,
     /// Tokens accepted and not taken back.
     position: usize,
@@ -42,7 +44,7 @@ struct Link {
 }
 
 /// The bookkeeping around one call of a stage.
-struct Call<'a> {
+struct StageCall<'a> {
     position: usize,
     emitted: &'a mut Vec<Emitted>,
     began: Instant,
@@ -60,14 +62,14 @@ impl Pipeline {
         for NamedStage { name, stage } in stages {
             let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
             let mut link = Link {
-                is_native: NATIVE_STAGES.contains(&name.as_str()),
+                is_native: stage.kind() != StageKind::Added,
                 name,
                 stage,
                 holds: vec![0],
                 pacing: DraftPacing::default(),
                 spent: Duration::ZERO,
             };
-            let call = Call { position: 0, emitted: &mut emitted, began: Instant::now() };
+            let call = StageCall { position: 0, emitted: &mut emitted, began: Instant::now() };
             let outcome = link.stage.start(start).outcome().await;
             call.end(&mut link, outcome)?;
             links.push(link);
@@ -75,12 +77,17 @@ impl Pipeline {
         Ok(Self {
             links,
             logits: Logits::default(),
+            suppressed: Vec::new(),
             draws: RandomStream::new(seed, DRAW_STREAM),
             position: 0,
             emitted,
             drafter: None,
             turn_began: Instant::now(),
         })
+    }
+
+    pub fn suppress(&mut self, tokens: &[Token]) {
+        self.suppressed = tokens.to_vec();
     }
 
     pub fn begin_turn(&mut self) -> Instant {
@@ -99,7 +106,7 @@ impl Pipeline {
             if length == 0 {
                 continue;
             }
-            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
+            let call = StageCall::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = link.stage.draft().outcome().await;
             let mut guess = call.end(link, outcome.and_then(|guess| known(guess, vocabulary)))?;
             link.pacing.answered(!guess.is_empty());
@@ -140,13 +147,18 @@ impl Pipeline {
             inspect.iter().map(|&n| StageView::new(RAW, raw, None, n)).collect();
         // The forced token, with the last logit that it had.
         let mut protected = forced.map(|token| (token, raw[token as usize]));
-        let mut cut = None;
+        let mut cut = forced.filter(|token| self.suppressed.contains(token));
+        self.suppressed.iter().for_each(|&token| self.logits.overwrite(token, BANNED));
+        if !self.logits.has_candidates() {
+            return Err(Error::Internal("the model suppresses every token that it allows".into()));
+        }
         for link in &mut self.links {
             // A native cut may not stop a branch, yet a later plugin must get its say.
             if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
-                self.logits.restore(token, logit);
+                self.logits.overwrite(token, logit);
             }
-            let call = Call::begin(self.turn_began, self.position + 1, &mut self.emitted).await;
+            let call =
+                StageCall::begin(self.turn_began, self.position + 1, &mut self.emitted).await;
             let outcome = link.stage.step(&mut self.logits).outcome().await;
             call.end(link, outcome)?;
             let values = self.logits.values();
@@ -175,7 +187,7 @@ impl Pipeline {
         self.position += 1;
         let mut winner = Verdict::Proceed { hold: 0 };
         for link in &mut self.links {
-            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
+            let call = StageCall::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = link.stage.accept(token).outcome().await;
             let outcome = outcome.and_then(|verdict| link.record(verdict));
             winner = std::cmp::max_by_key(winner, call.end(link, outcome)?, precedence);
@@ -202,9 +214,8 @@ impl Pipeline {
         self.emitted.drain(..ready).collect()
     }
 
-    pub fn time_per_stage(&self) -> Vec<(String, Duration)> {
-        let links = self.links.iter();
-        links.map(|link| (link.name.clone(), link.spent)).collect()
+    pub fn time_in_added_stages(&self) -> Duration {
+        self.links.iter().filter(|link| !link.is_native).map(|link| link.spent).sum()
     }
 
     async fn tell_all(
@@ -212,7 +223,7 @@ impl Pipeline {
         tell: impl Fn(&mut dyn Stage) -> Work<'_, ()>,
     ) -> Result<(), Error> {
         for link in &mut self.links {
-            let call = Call::begin(self.turn_began, self.position, &mut self.emitted).await;
+            let call = StageCall::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = tell(link.stage.as_mut()).outcome().await;
             call.end(link, outcome)?;
         }
@@ -253,7 +264,7 @@ impl Link {
     }
 }
 
-impl<'a> Call<'a> {
+impl<'a> StageCall<'a> {
     async fn begin(turn_began: Instant, position: usize, emitted: &'a mut Vec<Emitted>) -> Self {
         Self { position, emitted, began: give_way(turn_began).await }
     }

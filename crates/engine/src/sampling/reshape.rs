@@ -2,7 +2,7 @@
 
 use super::logits::BANNED;
 use super::ranking::best;
-use crate::{Logits, Stage, Token, Work};
+use crate::{Argument, Error, Logits, Stage, StageKind, Token, Work};
 
 pub(super) struct LogitBias {
     pub biases: Vec<(Token, f32)>,
@@ -10,6 +10,10 @@ pub(super) struct LogitBias {
 }
 
 impl Stage for LogitBias {
+    fn kind(&self) -> StageKind {
+        StageKind::Adjustment
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         for &(token, bias) in &self.biases {
             logits.adjust(token, |logit| logit + bias);
@@ -18,9 +22,26 @@ impl Stage for LogitBias {
     }
 }
 
-pub(super) struct Temperature(pub f32);
+pub struct Temperature(pub(super) f32);
+
+impl Temperature {
+    /// 0 is greedy.
+    pub fn new(value: f32) -> Result<Self, Error> {
+        match value.is_finite() && value >= 0.0 {
+            true => Ok(Self(value)),
+            false => Err(Error::invalid(
+                Argument::Temperature,
+                format!("{value} is not a number from 0 up"),
+            )),
+        }
+    }
+}
 
 impl Stage for Temperature {
+    fn kind(&self) -> StageKind {
+        StageKind::Cut
+    }
+
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         let temperature = self.0;
         let best = best(logits.values());

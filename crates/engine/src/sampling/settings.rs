@@ -4,12 +4,11 @@ use super::cuts::{MinP, TopK, TopP};
 use super::penalties::Penalties;
 use super::reshape::{LogitBias, Temperature};
 use crate::limits::MAX_STAGES;
-use crate::{Error, NamedStage, Stage, Token, Vocabulary};
+use crate::{Argument, Error, NamedStage, Stage, StageKind, Token, Vocabulary};
 
-/// The native stages in their default order. A request's own stages run after the first two.
+/// The native stages in their default order. A request's own stages run before the first cut.
 pub const NATIVE_STAGES: [&str; 6] =
     ["logit_bias", "penalties", "temperature", "top_k", "top_p", "min_p"];
-const NATIVE_BEFORE_ADDED: usize = 2;
 
 /// Stands for the model's own distribution, where stages are listed.
 pub(super) const RAW: &str = "raw";
@@ -68,86 +67,72 @@ impl Default for Sampling {
 }
 
 impl Sampling {
-    /// Checks the settings, and returns the stages that have an effect together with `added`, in order.
+    /// Checks the settings, and returns the stages that have an effect together with `added`, in
+    /// order. `temperature` takes the place of the native stage of that name.
     pub fn stages(
         &self,
         added: Vec<NamedStage>,
+        temperature: Option<Box<dyn Stage>>,
         vocabulary: &Vocabulary,
     ) -> Result<Vec<NamedStage>, Error> {
         self.check_ranges(vocabulary)?;
         check_names(&added)?;
-        let mut stages: Vec<_> = self.native_stages().into();
-        let added = added.into_iter().map(Some);
-        stages.splice(NATIVE_BEFORE_ADDED..NATIVE_BEFORE_ADDED, added);
-        let stages = stages.into_iter().flatten().collect();
+        let mut stages = self.native_stages(temperature);
+        insert_before_cuts(&mut stages, added);
         match &self.order {
             Some(order) => arrange(stages, order),
             None => Ok(stages),
         }
     }
 
-    /// With `policy` after the bias, the penalties and all of `added`, and as early as that allows:
-    /// nothing that follows can reorder its tokens, and the last cuts choose among those that it left.
-    pub(crate) fn stages_with_policy(
-        &self,
-        added: Vec<NamedStage>,
-        policy: Vec<NamedStage>,
-        vocabulary: &Vocabulary,
-    ) -> Result<Vec<NamedStage>, Error> {
-        let is_taken = |stage: &&NamedStage| policy.iter().any(|own| own.name == stage.name);
-        if let Some(NamedStage { name, .. }) = added.iter().find(is_taken) {
-            return Err(Error::invalid("plugins", format!("`{name}` is the name of a policy")));
-        }
-        let mut stages = self.stages(added, vocabulary)?;
-        let is_late =
-            |stage: &NamedStage| NATIVE_STAGES[NATIVE_BEFORE_ADDED..].contains(&&*stage.name);
-        let place = stages.len() - stages.iter().rev().take_while(|stage| is_late(stage)).count();
-        stages.splice(place..place, policy);
-        Ok(stages)
-    }
-
     /// How many native stages have an effect.
     pub fn stages_in_use(&self) -> usize {
-        self.native_stages().iter().flatten().count()
+        self.native_stages(None).len()
+    }
+
+    pub(super) fn penalises(&self) -> bool {
+        (self.repeat_penalty, self.frequency_penalty, self.presence_penalty) != (1., 0., 0.)
     }
 
     /// How many more biases and bans it can take, or the error for too many.
     pub fn room_for_biases(&self, vocabulary: &Vocabulary) -> Result<usize, Error> {
         let most = 2 * vocabulary.size();
         most.checked_sub(self.logit_bias.len() + self.banned.len()).ok_or_else(|| {
-            Error::invalid("logit_bias", format!("its entries are over the limit of {most}"))
+            Error::invalid(Argument::Biases, format!("its entries are over the limit of {most}"))
         })
     }
 
     fn check_ranges(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
-        let check = |param, value: f32, valid: bool, expected: &str| {
+        let check = |argument, value: f32, valid: bool, expected: &str| {
             if value.is_finite() && valid {
                 return Ok(());
             }
-            Err(Error::invalid(param, format!("{value} is not {expected}")))
+            Err(Error::invalid(argument, format!("{value} is not {expected}")))
         };
         let finite = "a finite number";
         self.room_for_biases(vocabulary)?;
         for &(token, bias) in &self.logit_bias {
-            vocabulary.token("logit_bias", token.into())?;
-            check("logit_bias", bias, true, finite)?;
+            vocabulary.check_as(Argument::Biases, &[token])?;
+            check(Argument::Biases, bias, true, finite)?;
         }
-        vocabulary.check("logit_bias", &self.banned)?;
-        check("frequency_penalty", self.frequency_penalty, true, finite)?;
-        check("presence_penalty", self.presence_penalty, true, finite)?;
-        let (repeat, heat) = (self.repeat_penalty, self.temperature);
-        check("repeat_penalty", repeat, repeat > 0.0, "a number above 0")?;
-        check("temperature", heat, heat >= 0.0, "a number from 0 up")?;
-        for (param, value) in
-            [("top_p", self.top_p), ("min_p", self.min_p), ("repeat_slope", self.repeat_slope)]
-        {
-            check(param, value, (0.0..=1.0).contains(&value), "from 0 to 1")?;
+        vocabulary.check_as(Argument::Biases, &self.banned)?;
+        check(Argument::FrequencyPenalty, self.frequency_penalty, true, finite)?;
+        check(Argument::PresencePenalty, self.presence_penalty, true, finite)?;
+        let repeat = self.repeat_penalty;
+        check(Argument::RepeatPenalty, repeat, repeat > 0.0, "a number above 0")?;
+        Temperature::new(self.temperature)?;
+        for (argument, value) in [
+            (Argument::TopP, self.top_p),
+            (Argument::MinP, self.min_p),
+            (Argument::RepeatSlope, self.repeat_slope),
+        ] {
+            check(argument, value, (0.0..=1.0).contains(&value), "from 0 to 1")?;
         }
         Ok(())
     }
 
-    /// In the order of `NATIVE_STAGES`, with `None` for a stage that would change nothing.
-    fn native_stages(&self) -> [Option<NamedStage>; 6] {
+    /// Those that change something, in the order of `NATIVE_STAGES`.
+    fn native_stages(&self, temperature: Option<Box<dyn Stage>>) -> Vec<NamedStage> {
         fn when(active: bool, stage: impl Stage + 'static) -> Option<Box<dyn Stage>> {
             active.then(|| Box::new(stage) as _)
         }
@@ -160,28 +145,47 @@ impl Sampling {
             presence: self.presence_penalty,
             ..Penalties::default()
         };
-        let penalises = (penalties.repeat, penalties.frequency, penalties.presence) != (1., 0., 0.);
         let top_k = TopK { count: self.top_k, scratch: Vec::new() };
         let top_p = TopP { mass: self.top_p.into(), min_keep: self.min_keep, scratch: Vec::new() };
         let min_p = MinP { share: self.min_p, min_keep: self.min_keep, scratch: Vec::new() };
         let bias = LogitBias { biases: self.logit_bias.clone(), banned: self.banned.clone() };
-        let mut stages = [
+        let stages = [
             when(!(bias.biases.is_empty() && bias.banned.is_empty()), bias),
-            when(penalises, penalties),
-            when(self.temperature != 1.0, Temperature(self.temperature)),
+            when(self.penalises(), penalties),
+            temperature.or(when(self.temperature != 1.0, Temperature(self.temperature))),
             when(self.top_k > 0, top_k),
             when(self.top_p < 1.0, top_p),
             when(self.min_p > 0.0, min_p),
         ];
-        std::array::from_fn(|index| {
-            let name = NATIVE_STAGES[index].to_owned();
-            stages[index].take().map(|stage| NamedStage { name, stage })
-        })
+        let named = |(name, stage): (&str, Option<_>)| {
+            Some(NamedStage { name: name.into(), stage: stage? })
+        };
+        NATIVE_STAGES.into_iter().zip(stages).filter_map(named).collect()
     }
 }
 
+/// Puts `policy` after every stage but the cuts at the end: nothing that follows can reorder its
+/// tokens, and those cuts choose among the ones that it left.
+pub(crate) fn with_policy(
+    mut stages: Vec<NamedStage>,
+    policy: Vec<NamedStage>,
+) -> Result<Vec<NamedStage>, Error> {
+    let is_taken = |stage: &&NamedStage| policy.iter().any(|own| own.name == stage.name);
+    if let Some(NamedStage { name, .. }) = stages.iter().find(is_taken) {
+        return Err(Error::invalid(Argument::Stages, format!("`{name}` is the name of a policy")));
+    }
+    insert_before_cuts(&mut stages, policy);
+    Ok(stages)
+}
+
+fn insert_before_cuts(stages: &mut Vec<NamedStage>, more: Vec<NamedStage>) {
+    let last = stages.iter().rposition(|named| named.stage.kind() != StageKind::Cut);
+    let place = last.map_or(0, |last| last + 1);
+    stages.splice(place..place, more);
+}
+
 fn check_names(added: &[NamedStage]) -> Result<(), Error> {
-    let refuse = |message: String| Err(Error::invalid("plugins", message));
+    let refuse = |message: String| Err(Error::invalid(Argument::Stages, message));
     if added.len() > MAX_STAGES {
         let count = added.len();
         return refuse(format!("{count} are over the limit of {MAX_STAGES}"));
@@ -194,14 +198,14 @@ fn check_names(added: &[NamedStage]) -> Result<(), Error> {
             return refuse(format!("`{name}` is the name of a native stage"));
         }
         if added[..index].iter().any(|earlier| earlier.name == *name) {
-            return refuse(format!("`{name}` is listed twice; give each its own `id`"));
+            return refuse(format!("`{name}` is listed twice; give each an id of its own"));
         }
     }
     Ok(())
 }
 
 fn arrange(mut stages: Vec<NamedStage>, order: &[String]) -> Result<Vec<NamedStage>, Error> {
-    let refuse = |message: String| Err(Error::invalid("order", message));
+    let refuse = |message: String| Err(Error::invalid(Argument::Order, message));
     let mut arranged = Vec::new();
     for (index, name) in order.iter().enumerate() {
         if order[..index].contains(name) {

@@ -10,6 +10,10 @@ use crate::{BadEdit, FinishReason, Logits, RandomStream, Token};
 /// The calls come in this order: `start`, then `draft`, `step` and `accept` for each token, with
 /// `rewind` when tokens are taken back, then `finish` unless the request failed.
 pub trait Stage: Send {
+    fn kind(&self) -> StageKind {
+        StageKind::Added
+    }
+
     /// Runs before the request is queued, on the caller's thread.
     fn start<'a>(&'a mut self, _start: Start<'a>) -> Work<'a, ()> {
         Work::done(())
@@ -45,6 +49,17 @@ pub trait Stage: Send {
 
     /// Gets the time that the last call took, whether or not it failed.
     fn took(&mut self, _time: Duration) {}
+}
+
+/// What decides a stage's place among a policy's, and whether it can ban a forced token.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StageKind {
+    /// Native, and can change which token is the best.
+    Adjustment,
+    /// Native, and only sharpens the distribution or cuts its tail.
+    Cut,
+    /// The caller's own. Only this kind can ban a forced token.
+    Added,
 }
 
 #[non_exhaustive]

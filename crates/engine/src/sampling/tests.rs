@@ -31,7 +31,7 @@ fn settings(change: impl FnOnce(&mut Sampling)) -> Sampling {
 
 fn ours(sampling: &Sampling, history: &[Token], values: &[f32]) -> Survivors {
     let mut logits = Logits::new(values).unwrap();
-    for mut named in sampling.stages(Vec::new(), &vocabulary(values.len())).unwrap() {
+    for mut named in sampling.stages(Vec::new(), None, &vocabulary(values.len())).unwrap() {
         let start = Start { prompt: history, max_tokens: 1, random: RandomStream::new(0, "") };
         block_on(named.stage.start(start).outcome()).unwrap();
         block_on(named.stage.step(&mut logits).outcome()).unwrap();
@@ -138,7 +138,7 @@ fn extreme_settings_keep_the_best_token_on_top() {
         settings(|s| (s.repeat_penalty, s.frequency_penalty) = (f32::MAX, f32::MAX)),
     ];
     for sampling in extremes {
-        let stages = sampling.stages(Vec::new(), &vocabulary(3)).unwrap();
+        let stages = sampling.stages(Vec::new(), None, &vocabulary(3)).unwrap();
         let mut pipeline = block_on(Pipeline::start(stages, &[0, 0, 2], 1, 0)).unwrap();
         assert_eq!(
             block_on(pipeline.sample(&mut vec![5.0, 6.0, -4.0], None, None)),
@@ -201,7 +201,7 @@ fn penalties_that_count_the_output_spare_the_prompt_and_have_no_window() {
         (s.frequency_penalty, s.presence_penalty) = (1.0, 0.5);
         (s.counts_output, s.repeat_last_n) = (true, 1);
     });
-    let mut stage = sampling.stages(Vec::new(), &vocabulary(3)).unwrap().remove(0).stage;
+    let mut stage = sampling.stages(Vec::new(), None, &vocabulary(3)).unwrap().remove(0).stage;
     block_on(stage.start(Start::new(&[0, 1], 9, RandomStream::new(0, ""))).outcome()).unwrap();
     for token in [1, 1, 2] {
         block_on(stage.accept(token).outcome()).unwrap();

@@ -1,5 +1,4 @@
 use crate::Token;
-use crate::limits::BATCH_TOKENS;
 
 /// Stands among the layers for the model's output after its final norm.
 pub(crate) const FINAL_LAYER: usize = usize::MAX;
@@ -37,11 +36,6 @@ pub(crate) trait Backend {
 
     /// Tokens that a slot can hold.
     fn window(&self) -> usize;
-
-    /// Prompt tokens in one pass.
-    fn batch_tokens(&self) -> usize {
-        BATCH_TOKENS
-    }
 
     /// No pass is due for now.
     fn rest(&mut self) {}

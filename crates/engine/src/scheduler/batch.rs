@@ -3,7 +3,7 @@
 use super::prefix::awaits_prefix;
 use super::slot::{Budget, Slot};
 use super::{Backend, BatchEntry};
-use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, SHARED_PROMPT_TOKENS};
+use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SHARED_PROMPT_TOKENS};
 
 /// A filler token costs a fraction of a pass, so a gap of up to this many slots is worth filling.
 const WIDEST_FILLED_GAP: usize = 3;
@@ -47,7 +47,7 @@ impl Batch {
             }
         }
         let is_shared = !self.streams.is_empty() || slots.iter().any(Slot::is_away);
-        let prompt_tokens = if is_shared { SHARED_PROMPT_TOKENS } else { backend.batch_tokens() };
+        let prompt_tokens = if is_shared { SHARED_PROMPT_TOKENS } else { BATCH_TOKENS };
         let mut budget = Budget {
             tokens: prompt_tokens,
             guesses: BATCH_DRAFT_TOKENS,

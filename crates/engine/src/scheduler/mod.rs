@@ -3,26 +3,24 @@
 mod backend;
 mod batch;
 mod prefix;
-mod queue;
 mod slot;
 #[cfg(test)]
 mod tests;
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_lite::future;
 
 pub(crate) use backend::{Backend, BatchEntry, FINAL_LAYER};
 use batch::Batch;
-use queue::Queue;
 use slot::{Occupant, Slot};
 
 use crate::Error;
+use crate::limits::REST_AFTER;
+use crate::queue::Queue;
 use crate::sequence::{Sequence, Task};
-
-const REST_AFTER: Duration = Duration::from_millis(20);
 
 /// The samples of one request.
 pub(crate) type Arrival = Vec<Box<Sequence>>;
@@ -33,7 +31,7 @@ type Returned = (usize, Box<Sequence>);
 pub(crate) struct Scheduler<B> {
     backend: B,
     slots: Vec<Slot>,
-    queue: Queue,
+    queue: Queue<Box<Sequence>>,
     arrivals: Receiver<Arrival>,
     returns: (Sender<Returned>, Receiver<Returned>),
     batch: Batch,
@@ -62,7 +60,6 @@ impl<B: Backend> Scheduler<B> {
                 last_pass = Instant::now();
                 continue;
             }
-            // A client that asks token by token comes back at once, and shouldn't find it at rest.
             let patience = REST_AFTER.saturating_sub(last_pass.elapsed());
             if !patience.is_zero() {
                 thread::park_timeout(patience);

@@ -40,7 +40,7 @@ pub(super) fn copy_prefixes(slots: &mut [Slot], backend: &mut impl Backend) {
         };
         let offers = slots.iter().map(|slot| (slot.reusable_by(sequence, &slot.evaluated), slot));
         let offers = offers.filter(|(shared, slot)| {
-            is_worth_copying(&slots[index], *shared, slot.evaluated.len())
+            is_worth_copying(&slots[index], *shared, slot, slot.evaluated.len())
         });
         if let Some((shared, source)) = offers.max_by_key(|(shared, _)| *shared) {
             backend.copy(source.index, index);
@@ -61,7 +61,8 @@ pub(super) fn awaits_prefix(slots: &[Slot], index: usize) -> bool {
             return false;
         };
         let shared = leader.reusable_by(sequence, &leading.tokens);
-        shared > leader.evaluated.len() && is_worth_copying(follower, shared, leading.tokens.len())
+        shared > leader.evaluated.len()
+            && is_worth_copying(follower, shared, leader, leading.tokens.len())
     })
 }
 
@@ -69,7 +70,9 @@ fn newcomer(slot: &Slot) -> Option<&Sequence> {
     slot.sequence().filter(|sequence| sequence.progress.usage.forward_passes == 0)
 }
 
-fn is_worth_copying(target: &Slot, shared: usize, source_length: usize) -> bool {
+fn is_worth_copying(target: &Slot, shared: usize, source: &Slot, source_length: usize) -> bool {
     let gain = shared.saturating_sub(target.evaluated.len());
-    gain > 0 && gain * COPIES_PER_EVALUATION >= source_length
+    // A chat's next turn drops the last one's reasoning, which can be far longer than its prompt.
+    let follows_up = 2 * shared >= source.prompt_tokens;
+    gain > 0 && (follows_up || gain * COPIES_PER_EVALUATION >= source_length)
 }

@@ -33,6 +33,8 @@ pub(super) struct Slot {
     pub seating: u64,
     /// What the KV cache holds. It outlives the sequence, for the next with the same prefix.
     pub evaluated: Vec<Token>,
+    /// The length of the prompt that it began with.
+    pub prompt_tokens: usize,
     /// The newest endings that were cut off to seat another sequence.
     displaced: VecDeque<Vec<Token>>,
     /// Of the sequence that is or was here.
@@ -41,8 +43,16 @@ pub(super) struct Slot {
 
 impl Slot {
     pub fn new(index: usize) -> Self {
-        let (evaluated, displaced, origin) = Default::default();
-        Self { index, occupant: Occupant::Nobody, seating: 0, evaluated, displaced, origin }
+        let (evaluated, prompt_tokens, displaced, origin) = Default::default();
+        Self {
+            index,
+            occupant: Occupant::Nobody,
+            seating: 0,
+            evaluated,
+            prompt_tokens,
+            displaced,
+            origin,
+        }
     }
 
     pub fn is_free(&self) -> bool {
@@ -80,7 +90,7 @@ impl Slot {
         }
         sequence.progress.seat();
         self.origin.clone_from(&sequence.progress.origin);
-        self.seating = seating;
+        (self.seating, self.prompt_tokens) = (seating, sequence.progress.usage.prompt_tokens);
         self.occupant = Occupant::Here(sequence);
         self.begin_from(reusable, backend);
     }

@@ -12,6 +12,7 @@ use super::{Origin, Progress, Sequence, Task};
 use crate::limits::{EVENT_BACKLOG, MAX_DRAFT};
 use crate::sampling::distribution::Distribution;
 use crate::sampling::pipeline::{Pipeline, give_way};
+use crate::sampling::settings::with_policy;
 use crate::transcript::{Notes, Transcript};
 use crate::{
     Error, Event, FinishReason, Piece, Request, Summary, Timings, Token, Verdict, Vocabulary,
@@ -45,18 +46,16 @@ pub(crate) struct Generator {
 }
 
 impl Generator {
-    /// Checks the request and starts its stages, which can take a while. `prompt` is its context.
+    /// Checks the request and starts its stages, which can take a while.
     pub fn start(
         request: Request,
-        request_number: u64,
-        prompt: Vec<Token>,
+        origin: Origin,
         vocabulary: &Arc<Vocabulary>,
         window: usize,
     ) -> Result<(Box<Sequence>, mpsc::Receiver<Event>), Error> {
         request.check(vocabulary)?;
         let window = if request.needs_no_pass() { usize::MAX } else { window };
-        let origin = Origin { owner: request.owner, request: request_number };
-        let mut progress = Progress::new(prompt, origin, request.cache, window)?;
+        let mut progress = Progress::new(request.prompt, origin, request.cache, window)?;
         let prompt = &progress.tokens;
         if prompt.len() + request.forced.len() > window {
             return Err(Error::ContextOverflow {
@@ -65,9 +64,11 @@ impl Generator {
             });
         }
         let max_tokens = request.max_tokens.min(window - prompt.len());
-        let stages =
-            request.sampling.stages_with_policy(request.stages, request.policy, vocabulary)?;
-        let pipeline = future::block_on(Pipeline::start(stages, prompt, max_tokens, request.seed))?;
+        let stages = request.sampling.stages(request.stages, request.temperature, vocabulary)?;
+        let stages = with_policy(stages, request.policy)?;
+        let pipeline = Pipeline::start(stages, prompt, max_tokens, request.seed);
+        let mut pipeline = future::block_on(pipeline)?;
+        pipeline.suppress(vocabulary.suppressed());
         let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
         let mut generator = Box::new(Self {
             logits: Vec::new(),
@@ -191,7 +192,8 @@ impl Generator {
         let logprobs = self.logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top));
         let is_stop_token = self.stop_tokens.contains(&token);
         let text = if is_stop_token { &[] } else { self.vocabulary.text(token) };
-        let found_stop = self.transcript.push(token, text, Notes { logprobs, step }, hold);
+        let notes = Notes { is_control: self.vocabulary.is_control(token), logprobs, step };
+        let found_stop = self.transcript.push(token, text, notes, hold);
         progress.tokens.push(token);
 
         let endings = [
@@ -218,7 +220,8 @@ impl Generator {
         self.pipeline.finish(reason).await?;
         self.collect(Transcript::flush);
         progress.usage.generated_tokens = self.transcript.len();
-        let timings = Timings { stages: self.pipeline.time_per_stage(), ..progress.timings() };
+        let timings =
+            Timings { added_stages: self.pipeline.time_in_added_stages(), ..progress.timings() };
         let stop_string = self.transcript.found_stop.take();
         let summary = Summary { reason, stop_string, usage: progress.usage.clone(), timings };
         self.end_with(progress, Event::Finished(summary));

@@ -3,13 +3,14 @@
 mod generator;
 mod reader;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use generator::Generator;
 pub(crate) use reader::{Answer, Pooling, Reader};
 
 use crate::admission::Places;
-use crate::{Error, Timings, Token, Usage};
+use crate::queue::Waiting;
+use crate::{Argument, Error, Timings, Token, Usage};
 
 pub(crate) struct Sequence {
     pub progress: Progress,
@@ -47,9 +48,10 @@ pub(crate) struct Progress {
 
 pub(crate) fn check_length(prompt: &[Token], window: usize) -> Result<(), Error> {
     match prompt.len() {
-        0 => {
-            Err(Error::invalid("prompt", "it is empty, and the model needs a token to begin with"))
-        }
+        0 => Err(Error::invalid(
+            Argument::Prompt,
+            "it is empty, and the model needs a token to begin with",
+        )),
         count => check_room(count, window),
     }
 }
@@ -103,7 +105,7 @@ impl Progress {
             queue: seated - self.queued,
             prompt: first_output - seated,
             generate: now - first_output,
-            stages: Vec::new(),
+            added_stages: Duration::ZERO,
         }
     }
 }
@@ -139,11 +141,6 @@ impl Sequence {
         self.generator().is_none_or(Generator::can_send)
     }
 
-    /// Whether the client has read enough for a slot to be worth taking up again.
-    pub fn is_ready_for_a_slot(&self) -> bool {
-        self.generator().is_none_or(Generator::has_caught_up)
-    }
-
     pub fn fail(&mut self, error: Error) {
         match &mut self.task {
             Task::Generate(generator) => generator.fail(&mut self.progress, error),
@@ -164,5 +161,20 @@ impl Sequence {
             Task::Generate(generator) => Some(generator),
             Task::Read(_) => None,
         }
+    }
+}
+
+impl Waiting for Box<Sequence> {
+    fn origin(&self) -> &Origin {
+        &self.progress.origin
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_over()
+    }
+
+    /// Whether the client has read enough for a slot to be worth taking up again.
+    fn is_ready(&self) -> bool {
+        self.generator().is_none_or(Generator::has_caught_up)
     }
 }

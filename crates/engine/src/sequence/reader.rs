@@ -6,7 +6,7 @@ use super::{Origin, Progress, Sequence, Task};
 use crate::sampling::distribution::Distribution;
 use crate::sampling::logits::check_model_output;
 use crate::scheduler::{Backend, FINAL_LAYER};
-use crate::{Error, LayerStates, Positions, Reading, ScoredToken, Token};
+use crate::{Argument, Error, LayerStates, Positions, Reading, ScoredToken, Token};
 
 /// An answer in the making.
 #[derive(Debug, Clone, PartialEq)]
@@ -133,7 +133,7 @@ impl Answer {
                 // Most layers also have an output for the batch's tokens that want none.
                 let skipped = output.len().checked_sub(rows.len() * states.width);
                 let missing =
-                    || Error::invalid("layers", format!("this model hides layer {layer}"));
+                    || Error::invalid(Argument::Layers, format!("this model hides layer {layer}"));
                 states.values.extend(&output[skipped.ok_or_else(missing)?..]);
                 Ok(())
             }),
@@ -141,7 +141,7 @@ impl Answer {
                 let output = backend.states(FINAL_LAYER);
                 if output.len() != rows.len() * sum.len() {
                     return Err(Error::invalid(
-                        "model",
+                        Argument::Model,
                         "it hides the output that embeddings need",
                     ));
                 }

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use aho_corasick::AhoCorasick;
 use sha2::{Digest, Sha256};
 
-use super::markup::Markup;
 use super::vocabulary::Kind;
-use crate::llama::Model;
-use crate::{Error, Token, Vocabulary};
+use crate::llama::Weights;
+use crate::{TextError, Token, Vocabulary};
 
 /// The most that llama.cpp gets at once. Its regexes recurse for every character of a match.
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -22,9 +22,10 @@ const STACK_AT_HAND: usize = 512 * 1024;
 /// A model's own tokenizer.
 pub struct Tokenizer {
     /// Without one, the longest token that fits is taken each time.
-    model: Option<Arc<Model>>,
+    model: Option<Arc<Weights>>,
     vocabulary: Arc<Vocabulary>,
-    pub(super) markup: Markup,
+    /// Their spellings, which a chunk must not end in.
+    tags: AhoCorasick,
     has_byte_token: [bool; 256],
     keeps_text: bool,
     /// Whether a space is put before every text, as SentencePiece does.
@@ -33,7 +34,7 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub(crate) fn new(model: Arc<Model>) -> Result<Self, String> {
+    pub(crate) fn new(model: Arc<Weights>) -> Result<Self, String> {
         Self::with(model.vocabulary()?, Some(model))
     }
 
@@ -58,15 +59,17 @@ impl Tokenizer {
         Self::with(Vocabulary::new(tokens, vec![256, 257]), None)
     }
 
-    fn with(vocabulary: Vocabulary, model: Option<Arc<Model>>) -> Result<Self, String> {
+    fn with(vocabulary: Vocabulary, model: Option<Arc<Weights>>) -> Result<Self, String> {
         let mut has_byte_token = [false; 256];
         for token in vocabulary.tokens() {
             if let [byte] = vocabulary.text(token) {
                 has_byte_token[usize::from(*byte)] = true;
             }
         }
+        let tags = vocabulary.tokens().filter(|&token| vocabulary.is_tag(token));
+        let tags = tags.map(|token| vocabulary.bytes(token));
         let mut tokenizer = Self {
-            markup: Markup::new(&vocabulary)?,
+            tags: AhoCorasick::new(tags).map_err(|error| error.to_string())?,
             vocabulary: Arc::new(vocabulary),
             keeps_text: model.as_ref().is_none_or(|model| model.keeps_text()),
             model,
@@ -74,7 +77,7 @@ impl Tokenizer {
             adds_space: false,
             fingerprint: OnceLock::new(),
         };
-        tokenizer.check_spellable(" \na")?;
+        tokenizer.check_spellable(" \na").map_err(|error| error.to_string())?;
         tokenizer.adds_space =
             tokenizer.keeps_text && tokenizer.joined(&tokenizer.run("a", false)) == b" a";
         Ok(tokenizer)
@@ -84,13 +87,38 @@ impl Tokenizer {
         &self.vocabulary
     }
 
+    /// The token that the model wants before a text, if any.
+    pub fn added_bos(&self) -> Option<Token> {
+        self.model.as_ref()?.added_bos()
+    }
+
+    /// The tokens that the model's file names for the beginning and the end of a text.
+    pub fn bos_and_eos(&self) -> [Option<Token>; 2] {
+        self.model.as_ref().map_or([None; 2], |model| model.bos_and_eos())
+    }
+
+    /// A prompt as it is written: control tokens in it are parsed, and it begins with any BOS.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<Token>, TextError> {
+        let mut tokens = Vec::new();
+        self.encode(text, true, false, usize::MAX, &mut tokens)?;
+        self.begin_with_bos(&mut tokens);
+        Ok(tokens)
+    }
+
+    /// If the model wants one, and it isn't there yet.
+    pub fn begin_with_bos(&self, tokens: &mut Vec<Token>) {
+        if let Some(bos) = self.added_bos().filter(|bos| tokens.first() != Some(bos)) {
+            tokens.insert(0, bos);
+        }
+    }
+
     /// Text tokens whose bytes, joined, are exactly `text`.
-    pub fn spell(&self, text: &str) -> Result<Vec<Token>, String> {
+    pub fn spell(&self, text: &str) -> Result<Vec<Token>, TextError> {
         self.spell_until(text, usize::MAX)
     }
 
     /// Like `spell`, but it may stop once it has more than `most` tokens.
-    pub fn spell_until(&self, text: &str, most: usize) -> Result<Vec<Token>, String> {
+    pub fn spell_until(&self, text: &str, most: usize) -> Result<Vec<Token>, TextError> {
         let mut tokens = Vec::new();
         self.encode(text, false, true, most, &mut tokens)?;
         if tokens.len() > most || self.joined(&tokens) == text.as_bytes() {
@@ -98,13 +126,13 @@ impl Tokenizer {
         }
         // The tokenizer normalised something, as SentencePiece does with U+2581.
         let spelled = self.vocabulary.spell_greedily(text.as_bytes());
-        spelled.ok_or_else(|| "the model's vocabulary can't spell the text".into())
+        spelled.ok_or(TextError::NoExactSpelling)
     }
 
     /// The text that these tokens were made from, with control tokens spelled out. A part of a
     /// character becomes U+FFFD.
-    pub fn detokenize(&self, tokens: &[Token]) -> Result<String, Error> {
-        self.vocabulary.check("tokens", tokens)?;
+    pub fn detokenize(&self, tokens: &[Token]) -> Result<String, TextError> {
+        self.vocabulary.check(tokens)?;
         let (mut bytes, mut begins_text) = (Vec::new(), true);
         for &token in tokens {
             let is_markup = self.vocabulary.kind(token) != Kind::Text;
@@ -143,14 +171,14 @@ impl Tokenizer {
 
     /// Appends the tokens of `text`. A text that `continues` another gets no space put before it.
     /// It stops early once there are more than `most`, which the caller must check.
-    pub(crate) fn encode(
+    pub fn encode(
         &self,
         mut text: &str,
         parse_control: bool,
         mut continues: bool,
         most: usize,
         tokens: &mut Vec<Token>,
-    ) -> Result<(), String> {
+    ) -> Result<(), TextError> {
         self.check_spellable(text)?;
         while !text.is_empty() && tokens.len() <= most {
             let (chunk, rest) = text.split_at(self.chunk_length(text));
@@ -164,7 +192,7 @@ impl Tokenizer {
         Ok(())
     }
 
-    pub(super) fn check_spellable(&self, text: &str) -> Result<(), String> {
+    pub fn check_spellable(&self, text: &str) -> Result<(), TextError> {
         if !self.keeps_text {
             return Ok(());
         }
@@ -174,10 +202,7 @@ impl Tokenizer {
             !bytes.iter().all(|&b| self.has_byte_token[usize::from(b)])
                 && self.vocabulary.find(bytes).is_none()
         });
-        unspellable.map_or(Ok(()), |character| {
-            let code = u32::from(character);
-            Err(format!("the model's vocabulary can't spell U+{code:04X}"))
-        })
+        unspellable.map_or(Ok(()), |character| Err(TextError::UnknownCharacter(character)))
     }
 
     /// Prefers a cut that every tokenizer makes anyway, so that chunking changes no token.
@@ -195,11 +220,20 @@ impl Tokenizer {
         };
         let cut = (CHUNK_BYTES / 2..CHUNK_BYTES).rfind(is_break);
         let cut = cut.unwrap_or_else(|| text.floor_char_boundary(CHUNK_BYTES));
-        text.ceil_char_boundary(self.markup.cut_before(text, cut).max(1))
+        text.ceil_char_boundary(self.before_any_tag(text, cut).max(1))
+    }
+
+    /// `offset`, or the start of the tag that it would cut in two.
+    fn before_any_tag(&self, text: &str, offset: usize) -> usize {
+        let reach = self.tags.max_pattern_len();
+        let nearby = offset.saturating_sub(reach)..text.len().min(offset + reach);
+        let mut tags = self.tags.find_overlapping_iter(aho_corasick::Input::new(text).span(nearby));
+        let cut = tags.find(|found| found.start() < offset && offset < found.end());
+        cut.map_or(offset, |found| found.start())
     }
 
     /// Puts a guard in front to take the added space, and drops the tokens of the two.
-    fn run_without_space(&self, text: &str, parse_control: bool) -> Result<Vec<Token>, String> {
+    fn run_without_space(&self, text: &str, parse_control: bool) -> Result<Vec<Token>, TextError> {
         // A newline seldom merges with what follows it, and where it does, a letter won't.
         let guarded = ["\n", "a"].into_iter().find_map(|guard| {
             let tokens = self.run(&format!("{guard}{text}"), parse_control);
@@ -207,7 +241,7 @@ impl Tokenizer {
             let count = (1..=tokens.len().min(2)).find(is_guard)?;
             Some(tokens[count..].to_vec())
         });
-        guarded.ok_or_else(|| "the model's tokenizer can't continue a text at this point".into())
+        guarded.ok_or(TextError::CannotContinue)
     }
 
     fn run(&self, text: &str, parse_control: bool) -> Vec<Token> {

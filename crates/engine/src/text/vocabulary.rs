@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::Error;
+use crate::{Argument, Error, TextError};
 
 /// An index into the vocabulary, and into the logit vector.
 pub type Token = u32;
@@ -23,6 +23,7 @@ pub struct Vocabulary {
     offsets: Vec<usize>,
     kinds: Vec<Kind>,
     end_tokens: Vec<Token>,
+    suppressed: Vec<Token>,
     /// Built on first use: most models never need it.
     index: OnceLock<Index>,
 }
@@ -44,7 +45,16 @@ impl Vocabulary {
             offsets.push(bytes.len());
             kinds.push(kind);
         }
-        Self { bytes, offsets, kinds, end_tokens, index: OnceLock::new() }
+        Self { bytes, offsets, kinds, end_tokens, suppressed: Vec::new(), index: OnceLock::new() }
+    }
+
+    pub(crate) fn suppressing(self, suppressed: Vec<Token>) -> Self {
+        Self { suppressed, ..self }
+    }
+
+    /// The tokens that the model's file says must never be drawn.
+    pub(crate) fn suppressed(&self) -> &[Token] {
+        &self.suppressed
     }
 
     pub fn size(&self) -> usize {
@@ -55,18 +65,19 @@ impl Vocabulary {
         0..self.size() as Token
     }
 
-    /// Checks an id that a client gave in the field `param`.
-    pub fn token(&self, param: &'static str, id: i128) -> Result<Token, Error> {
-        let token = Token::try_from(id).ok();
-        token.filter(|t| self.tokens().contains(t)).ok_or_else(|| {
-            let last = self.size() - 1;
-            Error::invalid(param, format!("{id} is not a token id from 0 to {last}"))
-        })
+    /// Checks an id that a client gave.
+    pub fn token(&self, id: i128) -> Result<Token, TextError> {
+        let token = Token::try_from(id).ok().filter(|token| self.tokens().contains(token));
+        token.ok_or(TextError::UnknownToken { id, last: self.size() - 1 })
     }
 
     /// Like `token`, for a list.
-    pub fn check(&self, param: &'static str, tokens: &[Token]) -> Result<(), Error> {
-        tokens.iter().try_for_each(|&token| self.token(param, token.into()).map(drop))
+    pub fn check(&self, tokens: &[Token]) -> Result<(), TextError> {
+        tokens.iter().try_for_each(|&token| self.token(token.into()).map(drop))
+    }
+
+    pub(crate) fn check_as(&self, argument: Argument, tokens: &[Token]) -> Result<(), Error> {
+        self.check(tokens).map_err(|error| Error::invalid(argument, error))
     }
 
     /// The token's spelling, which can be a part of a character. Panics on an unknown token.
@@ -86,12 +97,18 @@ impl Vocabulary {
         self.kind(token) == Kind::Control
     }
 
-    /// Whether it is a control token or a tag such as `<think>`, which no message's text becomes.
-    pub fn is_markup(&self, token: Token) -> bool {
+    /// Whether it is a control token, or an added one that has the form of a tag, such as `<think>`.
+    pub fn is_tag(&self, token: Token) -> bool {
         match self.kind(token) {
             Kind::Control => !self.bytes(token).is_empty(),
             // Some vocabularies add plain words and runs of spaces, which users may write.
-            Kind::Added => matches!(self.bytes(token), [b'<' | b'[', .., b'>' | b']']),
+            Kind::Added => {
+                let (bytes, bar) = (self.bytes(token), "｜".as_bytes());
+                matches!(bytes, [b'<' | b'[', .., b'>' | b']'])
+                    || (bytes.len() > 2 * bar.len()
+                        && bytes.starts_with(bar)
+                        && bytes.ends_with(bar))
+            }
             Kind::Text => false,
         }
     }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Hub, Listing, RemoteFile, failure};
 use crate::error::AtPath;
-use crate::{Error, Progress};
+use crate::{Error, Reporter};
 
 /// Connections for one file. Each goes on where the last broke off.
 const ATTEMPTS: usize = 3;
@@ -19,7 +19,7 @@ impl Hub {
         listing: &Listing,
         files: &[&RemoteFile],
         folder: &Path,
-        progress: &dyn Progress,
+        progress: &dyn Reporter,
     ) -> Result<(), Error> {
         for remote in files {
             let path = folder.join(remote.name());
@@ -41,7 +41,7 @@ impl Hub {
         listing: &Listing,
         remote: &RemoteFile,
         path: &Path,
-        progress: &dyn Progress,
+        progress: &dyn Reporter,
     ) -> Result<(), Error> {
         progress.begin(&format!("Downloading {}", remote.name()), remote.size);
         let fail = |reason| failure(&listing.repository, format!("{}: {reason}", remote.name()));

@@ -18,7 +18,7 @@ use layout::Planned;
 
 use crate::error::AtPath;
 use crate::gguf::{self, Encoding, Value};
-use crate::{Error, Progress};
+use crate::{Error, Reporter};
 
 /// All that the import reads beside the weights.
 pub(crate) const METADATA_FILES: [&str; 5] = [
@@ -37,7 +37,7 @@ pub(crate) fn check_supported(folder: &Path) -> Result<(), Error> {
 }
 
 /// Writes `target`, and removes it again if that fails.
-pub(crate) fn import(folder: &Path, target: &Path, progress: &dyn Progress) -> Result<(), Error> {
+pub(crate) fn import(folder: &Path, target: &Path, progress: &dyn Reporter) -> Result<(), Error> {
     let config = Config::read(folder)?;
     let mut metadata = config.metadata();
     metadata.extend(tokenizer::metadata(folder, &config)?);
@@ -61,7 +61,7 @@ fn write(
     metadata: &Metadata,
     plan: &[Planned],
     checkpoint: &Checkpoint,
-    progress: &dyn Progress,
+    progress: &dyn Reporter,
 ) -> Result<(), Error> {
     let tensors: Vec<_> = plan.iter().map(|planned| planned.tensor.clone()).collect();
     // About a byte per value, which is close enough for a bar.

@@ -40,3 +40,23 @@ pub fn all() -> impl Iterator<Item = &'static Bundled> {
 pub fn find(name: &str) -> Option<&'static Bundled> {
     all().find(|bundled| bundled.name == name)
 }
+
+pub const BUDGET: &str = "thinking-budget";
+
+/// What a plugin is for, where the server has a part in that. Only a protected name has one.
+#[derive(PartialEq)]
+pub enum Duty {
+    Constraint,
+    Ban,
+    Budget,
+    Other,
+}
+
+pub fn duty(name: &str) -> Duty {
+    match name {
+        "json" | "grammar" => Duty::Constraint,
+        "ban-phrases" => Duty::Ban,
+        BUDGET => Duty::Budget,
+        _ => Duty::Other,
+    }
+}

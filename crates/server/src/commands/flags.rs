@@ -1,24 +1,28 @@
 //! The flags that the commands which load a model share.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::api::native::generate::GenerateRequest;
+use crate::api::native::prompt::ChatMessage;
+use crate::api::plugins::PluginEntry;
+use crate::api::tokens::TextOrIds;
 use crate::catalog::Catalog;
 use crate::config::{self, Config, DEFAULT_MODEL};
 use crate::error::Code;
-use crate::native::context::ChatMessage;
-use crate::native::generate::{GenerateRequest, PluginEntry};
-use crate::native::token::TextOrIds;
-use crate::service::{Listing, Rules, Service, unknown};
+use crate::service::{Caller, Listing, Rules, Service, unknown};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
     /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
     #[arg(long, value_name = "M", default_value = DEFAULT_MODEL)]
     model: String,
+    /// A Jinja file to use in place of the model's own chat template.
+    #[arg(long, value_name = "FILE")]
+    chat_template: Option<PathBuf>,
     /// Threads for the model [default: one per free core].
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -28,24 +32,27 @@ pub struct ModelFlags {
 }
 
 impl ModelFlags {
-    pub fn load(&self) -> Result<Service> {
+    pub fn load(&self) -> Result<Caller> {
         self.load_with(Catalog::load([])?)
     }
 
-    fn load_with(&self, catalog: Catalog) -> Result<Service> {
-        let mut model = config::Model::from_source(&self.model);
+    fn load_with(&self, catalog: Catalog) -> Result<Caller> {
+        let mut model = config::ModelConfig::from_source(&self.model);
         let mut options = model.options(self.threads);
         options.parallel = 1;
         model.stand_alone();
+        model.read_template(self.chat_template.as_deref())?;
         let rules = Rules::new(&Config::default(), catalog)?;
-        Service::new(vec![Listing::new(model, options)], 1, rules)?.start()
+        Ok(Service::new(vec![Listing::new(model, options)], 1, rules)?.start()?.caller())
     }
 }
 
 /// A request's `prompt` and `messages`.
-pub fn context(text: String, chat: bool) -> (Option<TextOrIds>, Option<Vec<ChatMessage>>) {
+pub fn prompt_fields(text: String, chat: bool) -> (Option<TextOrIds>, Option<Vec<ChatMessage>>) {
     match chat {
-        true => (None, Some(vec![ChatMessage { role: "user".into(), content: text }])),
+        true => {
+            (None, Some(vec![ChatMessage { role: "user".into(), content: text, reasoning: None }]))
+        }
         false => (Some(TextOrIds::Text(text)), None),
     }
 }
@@ -57,7 +64,7 @@ pub struct GenerateFlags {
     plugin: Vec<PluginFlag>,
     /// Continue PROMPT as it is, and don't send it as a chat message.
     #[arg(long)]
-    raw: bool,
+    pub raw: bool,
     /// Fixes the output [default: random].
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -87,7 +94,7 @@ pub struct GenerateFlags {
 }
 
 impl GenerateFlags {
-    /// The request without a context or plugins.
+    /// The request without a prompt or plugins.
     pub fn settings(&self) -> GenerateRequest {
         GenerateRequest {
             seed: self.seed,
@@ -103,11 +110,11 @@ impl GenerateFlags {
     }
 
     /// Loads the model and the plugins.
-    pub fn load(self, prompt: String) -> Result<(Service, GenerateRequest)> {
+    pub fn load(self, prompt: String) -> Result<(Caller, GenerateRequest)> {
         let mut request = self.settings();
         let (catalog, plugins) = load_plugins(self.plugin)?;
         request.plugins = Some(plugins);
-        (request.prompt, request.messages) = context(prompt, !self.raw);
+        (request.prompt, request.messages) = prompt_fields(prompt, !self.raw);
         Ok((self.model.load_with(catalog)?, request))
     }
 }
@@ -155,7 +162,7 @@ pub fn load_plugins(flags: Vec<PluginFlag>) -> Result<(Catalog, Vec<PluginEntry>
         if entries.iter().any(|entry| entry.id.as_ref() == Some(&id)) {
             id = format!("{id}#{}", entries.len() + 1);
         }
-        entries.push(PluginEntry { name: name_or_file, id: Some(id), params });
+        entries.push(PluginEntry { name: name_or_file, id: Some(id), params, scope: None });
     }
     Ok((catalog, entries))
 }

@@ -3,11 +3,12 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use console::style;
-use futures_lite::future::block_on;
 
 use super::flags::GenerateFlags;
-use crate::native::inspect::{Step, StepToken};
-use crate::native::reply::GenerateResponse;
+use super::in_runtime;
+use crate::api::native::inspect::{Step, StepToken};
+use crate::api::native::reply::GenerateResponse;
+use crate::service::joined;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -34,9 +35,10 @@ impl Inspect {
             request.limit = Some(self.limit.get());
             GenerateResponse::One(Box::new(request.inspect_given(&logits)?))
         } else {
-            let (service, mut request) = self.flags.load(self.prompt.unwrap_or_default())?;
+            let (caller, mut request) = self.flags.load(self.prompt.unwrap_or_default())?;
             request.limit = Some(self.limit.get());
-            block_on(request.inspect(&service, &service.caller(), || ())?.whole())?
+            let (job, outputs) = request.inspecting_job(&caller)?;
+            outputs.response(in_runtime(async { Ok(joined(job.run()?).await?) })?)
         };
         let (GenerateResponse::One(sample), false) = (&response, json) else {
             return print_json(&response);

@@ -3,8 +3,8 @@ use std::io::Write;
 use anyhow::Result;
 use futures_lite::future::block_on;
 
-use super::flags::{ModelFlags, context};
-use crate::native::logits::LogitsRequest;
+use super::flags::{ModelFlags, prompt_fields};
+use crate::api::native::logits::LogitsRequest;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -22,11 +22,11 @@ pub struct Logits {
 
 impl Logits {
     pub fn run(self) -> Result<()> {
-        let service = self.model.load()?;
-        let (prompt, messages) = context(self.prompt, self.chat);
+        let caller = self.model.load()?;
+        let (prompt, messages) = prompt_fields(self.prompt, self.chat);
         let limit = Some(Some(self.limit));
         let request = LogitsRequest { prompt, messages, limit, ..LogitsRequest::default() };
-        let response = block_on(request.ask(&service, &service.caller())?)?;
+        let response = block_on(request.ask(&caller)?)?;
         if self.model.json {
             return print_json(&response);
         }

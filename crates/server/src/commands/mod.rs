@@ -82,6 +82,11 @@ impl Command {
     }
 }
 
+/// A job starts its plugins on the runtime's blocking threads.
+fn in_runtime<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().build()?.block_on(work)
+}
+
 /// With `--json`, a program that reads stdout gets a refusal as the API would send it.
 fn report(json: bool, result: Result<()>) -> Result<()> {
     if let Some(error) = result.as_ref().err().and_then(|error| error.downcast_ref::<ApiError>())
@@ -93,7 +98,7 @@ fn report(json: bool, result: Result<()>) -> Result<()> {
 }
 
 fn pull(model: &str) -> Result<()> {
-    let path = home::checked_model_file(&config::Model::from_source(model).source()?)?;
+    let path = home::checked_model_file(&config::ModelConfig::from_source(model).source()?)?;
     // Success should mean that the model will run, and loading it is the only proof.
     let mut options = ModelOptions::default();
     (options.context, options.parallel, options.exact) = (1.try_into().ok(), 1, false);

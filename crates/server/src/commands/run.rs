@@ -1,10 +1,14 @@
 use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
-use futures_lite::future::block_on;
+use futures_util::TryStreamExt;
+use logitbox_chat::ReplyText;
+use logitbox_engine::FinishReason;
 
 use super::flags::GenerateFlags;
-use crate::native::reply::{Finish, Reply, Sample, Streamed};
+use super::in_runtime;
+use crate::api::plugins::PluginEvent;
+use crate::service::{Update, Updates, joined};
 use crate::terminal::{print_json, printable};
 
 #[derive(clap::Args)]
@@ -17,40 +21,49 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<()> {
-        let json = self.flags.model.json;
-        let (service, request) = self.flags.load(self.prompt)?;
-        let reply = request.start(&service, &service.caller(), || ())?;
-        match json {
-            true => print_json(&block_on(reply.whole())?),
-            false => print_stream(reply),
-        }
+        let (json, raw) = (self.flags.model.json, self.flags.raw);
+        let (caller, request) = self.flags.load(self.prompt)?;
+        let (job, outputs) = request.job(&caller)?;
+        in_runtime(async {
+            match json {
+                true => print_json(&outputs.response(joined(job.run()?).await?)),
+                false => print_stream(job.run()?, raw).await,
+            }
+        })
     }
 }
 
-fn print_stream(mut reply: Reply) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    let mut line_is_open = false;
+/// The answer goes to standard output, and the reasoning to standard error.
+async fn print_stream(mut updates: Updates, raw: bool) -> Result<()> {
+    let (mut out, mut line_is_open, mut is_reasoning) = (std::io::stdout(), false, false);
     let ending = loop {
-        let (output, totals) = match block_on(reply.next()) {
-            Ok(Streamed::Piece(output)) => (output, None),
-            Ok(Streamed::Last(Sample { output, totals })) => (output, Some(totals)),
-            Err(error) => break Err(error),
+        let Update { piece, mut parts, summary, .. } = match updates.try_next().await {
+            Ok(Some(update)) => update,
+            ended => break ended.map(|_| None),
         };
-        let text = if out.is_terminal() { printable(&output.text) } else { output.text };
+        if raw {
+            parts = ReplyText { answer: piece.text, ..ReplyText::default() };
+        }
+        is_reasoning |= !parts.reasoning.is_empty();
+        eprint!("{}", printable(&parts.reasoning));
+        if (!parts.answer.is_empty() || summary.is_some()) && std::mem::take(&mut is_reasoning) {
+            eprintln!();
+        }
+        let text = if out.is_terminal() { printable(&parts.answer) } else { parts.answer };
         out.write_all(text.as_bytes())?;
         out.flush()?;
         line_is_open = text.chars().last().map_or(line_is_open, |last| last != '\n');
-        for event in output.events.iter().flatten() {
-            eprintln!("{}", printable(&serde_json::to_string(event)?));
+        for event in piece.emitted {
+            eprintln!("{}", printable(&serde_json::to_string(&PluginEvent::from(event))?));
         }
-        if let Some(totals) = totals {
-            break Ok(totals.finish_reason);
+        if let Some(summary) = summary {
+            break Ok(Some(summary.reason));
         }
     };
     if line_is_open {
         writeln!(out)?;
     }
-    if ending? == Finish::Length {
+    if ending? == Some(FinishReason::Length) {
         eprintln!("[cut short by --max-tokens or the context window]");
     }
     Ok(())

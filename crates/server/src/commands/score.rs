@@ -4,9 +4,9 @@ use anyhow::Result;
 use console::style;
 use futures_lite::future::block_on;
 
-use super::flags::{ModelFlags, context};
-use crate::native::score::{self, ScoreRequest, ScoreResponse};
-use crate::native::token::TextOrIds;
+use super::flags::{ModelFlags, prompt_fields};
+use crate::api::native::score::{self, ScoreRequest, ScoreResponse};
+use crate::api::tokens::TextOrIds;
 use crate::terminal::{Table, bar, percent, print_json, visible};
 
 #[derive(clap::Args)]
@@ -26,15 +26,15 @@ pub struct Score {
 
 impl Score {
     pub fn run(self) -> Result<()> {
-        let service = self.model.load()?;
-        let (prompt, messages) = context(self.prompt, self.chat);
+        let caller = self.model.load()?;
+        let (prompt, messages) = prompt_fields(self.prompt, self.chat);
         let mut request = ScoreRequest { prompt, messages, ..ScoreRequest::default() };
         let mut texts = self.continuations.iter().cloned().map(TextOrIds::Text);
         match texts.len() {
             1 => request.continuation = texts.next(),
             _ => request.continuations = Some(texts.collect()),
         }
-        let response = block_on(request.ask(&service, &service.caller())?)?;
+        let response = block_on(request.ask(&caller)?)?;
         if self.model.json {
             return print_json(&response);
         }

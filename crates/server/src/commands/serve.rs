@@ -15,7 +15,7 @@ use crate::config::{self, Config};
 use crate::metrics::label;
 use crate::service::{Listing, Rules, Service};
 use crate::terminal::LogFormat;
-use crate::{heap, http};
+use crate::{api, heap, http};
 
 /// Connections that the system holds before the server accepts them.
 const BACKLOG: u32 = 1024;
@@ -46,6 +46,9 @@ pub struct Serve {
     /// Load the config, its plugins and each model, and then exit without listening.
     #[arg(long)]
     check: bool,
+    /// A Jinja file to use in place of the one model's own chat template.
+    #[arg(long, value_name = "FILE")]
+    chat_template: Option<PathBuf>,
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
     /// Log what plugins write, which can quote prompts and output.
@@ -55,14 +58,14 @@ pub struct Serve {
 
 /// The settings that a reload can't change.
 #[derive(PartialEq)]
-struct Fixed {
+struct Startup {
     listen: String,
     threads: Option<NonZeroUsize>,
     max_loaded: NonZeroUsize,
-    models: Vec<config::Model>,
+    models: Vec<config::ModelConfig>,
 }
 
-impl Fixed {
+impl Startup {
     fn of(Config { server, models, .. }: &Config) -> Self {
         let mut models = models.clone();
         models.iter_mut().for_each(|model| model.queue = None);
@@ -76,7 +79,7 @@ impl Fixed {
 
     fn service(&self, rules: Rules) -> Result<Service> {
         let listing =
-            |model: &config::Model| Listing::new(model.clone(), model.options(self.threads));
+            |model: &config::ModelConfig| Listing::new(model.clone(), model.options(self.threads));
         Service::new(self.models.iter().map(listing).collect(), self.max_loaded.get(), rules)
     }
 }
@@ -89,26 +92,26 @@ impl Serve {
         // From the start, or one during a long load would end the process.
         let hangups = signal(SignalKind::hangup())?;
         let config = self.read_config()?;
-        let fixed = Fixed::of(&config);
-        let cannot_listen = || format!("cannot listen on {}", fixed.listen);
-        let address = resolve(&fixed.listen).with_context(cannot_listen)?;
+        let startup = Startup::of(&config);
+        let cannot_listen = || format!("cannot listen on {}", startup.listen);
+        let address = resolve(&startup.listen).with_context(cannot_listen)?;
         let rules = self.load_rules(&config, address)?;
         if self.check {
-            fixed.service(rules)?.check()?;
+            startup.service(rules)?.check()?;
             println!("The config, its plugins and its models are in order.");
             return Ok(());
         }
         let socket = reserve(address).with_context(cannot_listen)?;
         tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
-        let service = Arc::new(fixed.service(rules)?.start()?);
+        let service = startup.service(rules)?.start()?;
 
         let mut terminations = signal(SignalKind::terminate())?;
         let listener = socket.listen(BACKLOG).with_context(cannot_listen)?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
-        runtime.spawn(self.reload_on(hangups, Arc::clone(&service), fixed, address));
+        runtime.spawn(self.reload_on(hangups, Arc::clone(&service), startup, address));
         runtime.spawn(heap::trim_when_idle(Arc::clone(&service.metrics)));
         let stop = async move { _ = terminations.recv().await };
-        runtime.block_on(http::serve(listener, service, stop));
+        runtime.block_on(http::serve(listener, api::router(), service, stop));
         drop(inside_runtime);
         runtime.shutdown_timeout(LAST_WAIT);
         Ok(())
@@ -118,7 +121,7 @@ impl Serve {
         self,
         mut hangups: Signal,
         service: Arc<Service>,
-        fixed: Fixed,
+        startup: Startup,
         address: SocketAddr,
     ) {
         while hangups.recv().await.is_some() {
@@ -131,12 +134,12 @@ impl Serve {
                     "removing the last key needs `allow_keyless`"
                 );
                 service.reload(self.load_rules(&config, address)?)?;
-                anyhow::Ok(Fixed::of(&config))
+                anyhow::Ok(Startup::of(&config))
             });
             let outcome = if reloaded.is_ok() { "applied" } else { "refused" };
             service.metrics.reloads.get_or_create(&label("outcome", outcome)).inc();
             match reloaded {
-                Ok(now) if now == fixed => tracing::info!("reloaded"),
+                Ok(now) if now == startup => tracing::info!("reloaded"),
                 Ok(_) => tracing::warn!(
                     "reloaded, but listen, threads, max_loaded and [[models]] need a restart"
                 ),
@@ -156,6 +159,14 @@ impl Serve {
         if let Some(model) = &self.model {
             config.select_model(model);
         }
+        ensure!(
+            self.chat_template.is_none() || config.models.len() == 1,
+            "--chat-template is for one model; with several, set `chat_template` under [[models]]"
+        );
+        config
+            .models
+            .iter_mut()
+            .try_for_each(|model| model.read_template(self.chat_template.as_deref()))?;
         let server = &mut config.server;
         server.listen = self.listen.clone().unwrap_or(server.listen.clone());
         server.threads = self.threads.or(server.threads);

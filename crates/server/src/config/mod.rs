@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Deserializer};
 
 pub use keep_alive::KeepAlive;
-pub use model::Model;
+pub use model::ModelConfig;
 pub use plugins::{PluginConfig, Plugins, Policy};
 
 use crate::limits::Limits;
@@ -29,7 +29,7 @@ const MAX_LOADED: NonZeroUsize = NonZeroUsize::new(3).unwrap();
 pub struct Config {
     pub server: Server,
     /// The first is the default.
-    pub models: Vec<Model>,
+    pub models: Vec<ModelConfig>,
     pub limits: Limits,
     pub plugins: Plugins,
     pub keys: Vec<Key>,
@@ -40,7 +40,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct File {
     server: Server,
-    models: Vec<Model>,
+    models: Vec<ModelConfig>,
     limits: Limits,
     plugins: plugins::Section,
     policy: Vec<Policy>,
@@ -112,9 +112,9 @@ impl Config {
             model.base = base.to_owned();
         }
         if file.models.is_empty() {
-            file.models.push(Model::from_source(DEFAULT_MODEL));
+            file.models.push(ModelConfig::from_source(DEFAULT_MODEL));
         }
-        if let Some(name) = duplicate(file.models.iter().flat_map(Model::names)) {
+        if let Some(name) = duplicate(file.models.iter().flat_map(ModelConfig::names)) {
             bail!("two models are named {name:?}");
         }
         if let [only] = &mut file.models[..] {
@@ -139,9 +139,9 @@ impl Config {
 
     /// Keeps one model only: the configured one with this name or source, or else a new one.
     pub fn select_model(&mut self, wanted: &str) {
-        let new = Model::from_source(wanted);
+        let new = ModelConfig::from_source(wanted);
         let source = new.source().ok();
-        let has_source = |model: &Model| source.is_some() && model.source().ok() == source;
+        let has_source = |model: &ModelConfig| source.is_some() && model.source().ok() == source;
         let by_name = self.models.iter().position(|model| model.answers_to(wanted));
         let found = by_name.or_else(|| self.models.iter().position(has_source));
         self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use logitbox_engine::ModelOptions;
 use logitbox_models::Source;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Model {
+pub struct ModelConfig {
     pub name: String,
     #[serde(default)]
     pub aliases: Vec<String>,
@@ -29,12 +29,17 @@ pub struct Model {
     exact: Option<bool>,
     own_kernels: Option<bool>,
     gpu_layers: Option<u32>,
+    /// A Jinja file to use in place of the model's own template.
+    chat_template: Option<PathBuf>,
+    /// What that file holds.
+    #[serde(skip)]
+    pub template: Option<String>,
     /// What a path in `source` is relative to.
     #[serde(skip)]
     pub(super) base: PathBuf,
 }
 
-impl Model {
+impl ModelConfig {
     /// With default settings. A path is named by its last part, which tells clients of no folder.
     pub fn from_source(source: &str) -> Self {
         let path = Path::new(source);
@@ -45,6 +50,21 @@ impl Model {
             source: source.to_owned(),
             ..Self::default()
         }
+    }
+
+    /// From `file`, or else from the one that the config names.
+    pub fn read_template(&mut self, file: Option<&Path>) -> Result<()> {
+        let configured = self.chat_template.as_ref().map(|path| self.base.join(path));
+        if let Some(path) = file.or(configured.as_deref()) {
+            let read = || {
+                let source =
+                    std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned();
+                logitbox_chat::check_template(&source).map(|()| source).map_err(anyhow::Error::msg)
+            };
+            self.template =
+                Some(read().with_context(|| format!("chat template {}", path.display()))?);
+        }
+        Ok(())
     }
 
     /// A server with one model has nothing to wait for, and no other use for its memory.

@@ -3,28 +3,36 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
+use axum::{Extension, Router};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::holding::until_sent;
 use crate::config::Key;
-use crate::dialects::ABORT_ROUTE;
 use crate::error::{ApiError, Code};
 use crate::service::Caller;
 
 /// By a key's name, which outlasts a reload. Each open request holds a clone of its key's entry.
 pub type OpenRequests = Arc<Mutex<HashMap<String, Arc<()>>>>;
 
+/// Makes these routes need a key where there are keys. `uncounted` ones don't count as its requests.
+pub fn with_keys(
+    routes: Router,
+    open: &OpenRequests,
+    uncounted: &'static [&'static str],
+) -> Router {
+    routes.route_layer(from_fn_with_state((Arc::clone(open), uncounted), identify))
+}
+
 /// Gives the request's `Caller` its key, or refuses it.
-pub async fn identify(
-    State(open): State<OpenRequests>,
+async fn identify(
+    State((open, uncounted)): State<(OpenRequests, &[&str])>,
     Extension(mut caller): Extension<Caller>,
     mut request: Request,
     next: Next,
@@ -34,7 +42,7 @@ pub async fn identify(
         let key = find_key(&caller.rules.keys, &request)?;
         tracing::Span::current().record("key", &key.name);
         // A caller at its limit can still list things, and end what it began.
-        if request.method() == Method::POST && request.uri().path() != ABORT_ROUTE {
+        if request.method() == Method::POST && !uncounted.contains(&request.uri().path()) {
             place = Some(take_place(&open, &key)?);
         }
         caller.key = Some(key);

@@ -13,15 +13,15 @@ use tokio::time::timeout;
 use crate::error::{ApiError, Code};
 use crate::limits::{LARGE_BODIES_AT_ONCE, LARGE_BODY_BYTES, Limits, MAX_NESTING};
 use crate::numbers::{in_plain_words, is_about_a_float, write_as_integers};
-use crate::service::Caller;
+use crate::service::{Caller, blocking};
 
 static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_AT_ONCE);
 
 /// A body that is read as JSON whatever its content type, because `curl -d` sends a form's.
 /// Keep it until its text is tokenized: a large one holds a turn for that work.
 pub struct JsonBytes {
+    pub caller: Caller,
     bytes: Bytes,
-    most_items: usize,
     turn: Option<SemaphorePermit<'static>>,
 }
 
@@ -31,13 +31,13 @@ impl<S: Send + Sync> FromRequest<S> for JsonBytes {
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
         let (head, body) = request.into_parts();
         let stray = || ApiError::new(Code::Internal, "the request has no caller");
-        let limits = &head.extensions.get::<Caller>().ok_or_else(stray)?.rules.limits;
-        let bytes = read(body, limits).await?;
+        let caller = head.extensions.get::<Caller>().ok_or_else(stray)?.clone();
+        let bytes = read(body, &caller.rules.limits).await?;
         let turn = match bytes.len() > LARGE_BODY_BYTES {
             true => LARGE_BODIES.acquire().await.ok(),
             false => None,
         };
-        Ok(Self { bytes, most_items: limits.items.get() as usize, turn })
+        Ok(Self { caller, bytes, turn })
     }
 }
 
@@ -84,11 +84,20 @@ impl JsonBytes {
         self.bytes.trim_ascii().is_empty()
     }
 
+    /// Parses it and acts on it off the async threads.
+    pub async fn then<T: DeserializeOwned + 'static, R: Send + 'static>(
+        self,
+        act: fn(T, &Caller) -> Result<R, ApiError>,
+    ) -> Result<R, ApiError> {
+        blocking(move || act(self.parse()?, &self.caller)).await
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let bad_body = |why: &dyn std::fmt::Display| {
             ApiError::new(Code::InvalidRequest, format!("the body is not a JSON object: {why}"))
         };
-        let (items, most) = (count_items(&self.bytes), self.most_items);
+        let (items, most) =
+            (count_items(&self.bytes), self.caller.rules.limits.items.get() as usize);
         if items > most {
             let message = format!("the body has {items} items, over the limit of {most}");
             return Err(ApiError::new(Code::TooLarge, message));

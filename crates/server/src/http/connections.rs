@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::middleware::{from_fn, from_fn_with_state};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
@@ -14,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutStream;
 
+use super::{observe, unread};
 use crate::error::{ApiError, Code, ErrorBody};
 use crate::limits::{Limits, MAX_HEAD_BYTES};
 use crate::metrics::UNKNOWN_ROUTE;
@@ -26,8 +28,16 @@ const PAUSE: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_millis(200);
 
 /// Serves until `stop`, and then until the running requests have ended or had their time.
-pub async fn serve(listener: TcpListener, service: Arc<Service>, stop: impl Future<Output = ()>) {
-    let (router, open, mut stop) = (super::router(&service), GracefulShutdown::new(), pin!(stop));
+pub async fn serve(
+    listener: TcpListener,
+    routes: Router,
+    service: Arc<Service>,
+    stop: impl Future<Output = ()>,
+) {
+    // A request meets the layers from the last to the first.
+    let router = routes.layer(from_fn(unread::settle));
+    let router = router.layer(from_fn_with_state(Arc::clone(&service), observe::observe));
+    let (open, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,

@@ -9,6 +9,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tracing::{Instrument, Span};
 
+use super::UNKNOWN_REST;
 use super::holding::until_sent;
 use crate::metrics::{Metrics, UNKNOWN_ROUTE};
 use crate::service::{Caller, Service};
@@ -38,7 +39,9 @@ pub async fn observe(
 ) -> Response {
     let id = id_of(&request);
     let span = tracing::info_span!("request", id, key = tracing::field::Empty);
-    let route = request.extensions().get().map_or(UNKNOWN_ROUTE, MatchedPath::as_str).to_owned();
+    let route = request.extensions().get().map(MatchedPath::as_str);
+    let route =
+        route.filter(|route| !route.ends_with(UNKNOWN_REST)).unwrap_or(UNKNOWN_ROUTE).to_owned();
     let metrics = Arc::clone(&service.metrics);
     metrics.open_requests.inc();
     let (status, began, presence) = (CLIENT_LEFT, Instant::now(), Arc::new(()));

@@ -4,15 +4,16 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use logitbox_sandbox::Plugin;
+use logitbox_sandbox::{Account, Plugin};
 
-use super::{PluginCall, Rules, unknown};
+use super::{Lease, PluginCall, Rules, Service, unknown};
 use crate::config::Key;
 use crate::error::{ApiError, Code};
 
 /// The holder of a key, or anyone where no keys are configured.
 #[derive(Clone)]
 pub struct Caller {
+    pub service: Arc<Service>,
     pub rules: Arc<Rules>,
     pub key: Option<Arc<Key>>,
     pub arrived: Instant,
@@ -21,6 +22,17 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Blocks until the model is loaded. `None` is the default one.
+    pub fn model(&self, name: Option<&str>) -> Result<Lease, ApiError> {
+        self.service.model(self, name)
+    }
+
+    /// For its plugins' memory. Without a key, each request has its own.
+    pub(super) fn account(&self) -> Account {
+        let mut accounts = self.service.accounts.lock();
+        self.owner().map(|name| accounts.entry(name).or_default().clone()).unwrap_or_default()
+    }
+
     /// Owners take turns in the queue, and don't share stored prefixes.
     pub fn owner(&self) -> Option<String> {
         self.key.as_ref().map(|key| key.name.clone())
@@ -68,7 +80,9 @@ impl Caller {
 
     pub(super) fn check_plugin(&self, call: &PluginCall) -> Result<(), ApiError> {
         let name = call.name.as_str();
-        if call.is_option && self.rules.catalog.displaced.get(name).is_some_and(Option::is_none) {
+        if call.option.is_some()
+            && self.rules.catalog.displaced.get(name).is_some_and(Option::is_none)
+        {
             let message = format!("the bundled plugin `{name}` is not allowed");
             return Err(ApiError::new(Code::PluginNotAllowed, message).with_plugin(name));
         }

@@ -1,60 +1,88 @@
-//! Starts a request's generations.
-
-use std::sync::Arc;
+//! From a job to the engine's requests, and from their errors back to the client's fields.
 
 use logitbox_engine::limits::MAX_STAGES;
-use logitbox_engine::{Error, Request};
-use logitbox_sandbox::Account;
+use logitbox_engine::{Error, Generation, Request, Temperature};
 
-use super::samples::Record;
-use super::{Caller, Lease, PluginCall, Samples, Service};
-use crate::error::ApiError;
+use super::{Job, Prompted};
+use crate::error::{ApiError, Code};
+use crate::metrics::label;
 
-impl Service {
-    /// Starts the plugins for each sample of a request, and queues all or none. This blocks, so
-    /// keep it off the async threads.
-    pub fn generate(
-        &self,
-        caller: &Caller,
-        model: &Lease,
-        plugins: &[PluginCall],
-        samples: impl ExactSizeIterator<Item = Request>,
-    ) -> Result<Samples, ApiError> {
-        model.engine().check_generates()?;
+impl Job {
+    /// Starts the plugins for each sample of a prompt, and queues all or none. This blocks.
+    pub(super) fn start(&self, prompt: &Prompted) -> Result<Vec<Generation>, ApiError> {
+        let Self { caller, model, settings, .. } = self;
         // One past the limit is enough for the engine to refuse them.
-        let (calls, policy) = (&plugins[..plugins.len().min(MAX_STAGES + 1)], &caller.rules.policy);
+        let calls = &settings.plugins[..settings.plugins.len().min(MAX_STAGES + 1)];
         calls.iter().try_for_each(|call| caller.check_plugin(call))?;
-        let has_plugins = !(calls.is_empty() && policy.is_empty());
-        let prepared = has_plugins.then(|| (model.plugins(&caller.rules), self.account(caller)));
-        if let Some((prepared, _)) = &prepared {
-            prepared.check_size(&caller.rules, calls, samples.len())?;
-        }
-        let samples = samples.map(|mut sample| {
+        let account = caller.account();
+        model.check_plugin_memory(&caller.rules, calls, settings.samples)?;
+        let siblings = model.engine().admit(caller.owner().as_deref(), settings.samples);
+        let mut siblings = siblings.map_err(|error| self.blame(error))?;
+        for sample in 0..settings.samples {
             if !caller.is_present() {
-                return Err(ApiError::from(Error::Cancelled));
+                return Err(Error::Cancelled.into());
             }
-            if let Some((prepared, account)) = &prepared {
-                let stages = |calls: &[PluginCall], is_policy| {
-                    let stage = |call| {
-                        prepared.stage(&caller.rules, call, is_policy, account, &self.metrics)
-                    };
-                    calls.iter().map(stage).collect::<Result<Vec<_>, _>>()
-                };
-                (sample.stages, sample.policy) = (stages(calls, false)?, stages(policy, true)?);
-            }
-            Ok(sample)
-        });
-        let names =
-            calls.iter().chain(policy).map(|call| (call.stage_name().into(), call.name.clone()));
-        let record = Record { metrics: Arc::clone(&self.metrics), plugins: names.collect() };
-        let generations = model.engine().generate_samples(caller.owner().as_deref(), samples);
-        let generations = generations.inspect_err(|error| record.failure(error))?;
-        Ok(Samples::new(generations, model.clone(), caller.clone(), record))
+            let mut request = self.request(prompt, sample)?;
+            let stage = |call, is_policy| self.stage(call, is_policy, &account, &prompt.reply);
+            request.stages =
+                calls.iter().map(|call| stage(call, false)).collect::<Result<_, _>>()?;
+            let policy = caller.rules.policy.iter().map(|call| stage(call, true));
+            request.policy = policy.collect::<Result<_, _>>()?;
+            siblings.start(request).map_err(|error| self.blame(error))?;
+        }
+        Ok(siblings.queue()?)
     }
 
-    /// Without a key, each request has its own.
-    fn account(&self, caller: &Caller) -> Account {
-        let mut accounts = self.accounts.lock();
-        caller.owner().map(|name| accounts.entry(name).or_default().clone()).unwrap_or_default()
+    pub(super) fn seed(&self, sample: usize) -> u64 {
+        self.settings.seed.wrapping_add(sample as u64)
+    }
+
+    fn request(&self, prompt: &Prompted, sample: usize) -> Result<Request, ApiError> {
+        let settings = &self.settings;
+        let mut request = Request::new(prompt.tokens.clone(), self.seed(sample));
+        (request.sampling, request.max_tokens) = (settings.sampling.clone(), settings.max_tokens);
+        (request.stop, request.stop_tokens) = (settings.stop.clone(), settings.stop_tokens.clone());
+        (request.logprobs, request.inspect) = (settings.logprobs, settings.inspect);
+        (request.cache, request.draft) = (settings.cache, settings.draft);
+        request.forced = settings.forced.clone();
+        if let Some(value) = settings.reasoning_temperature {
+            let reasoning = Temperature::new(value);
+            let reasoning = reasoning.map_err(|e| ApiError::blaming("reasoning_temperature", e))?;
+            let answer =
+                Temperature::new(settings.sampling.temperature).map_err(|e| self.blame(e))?;
+            request.temperature = Some(prompt.reply.temperatures(reasoning, answer));
+        }
+        Ok(request)
+    }
+
+    fn blame(&self, error: Error) -> ApiError {
+        let is_it = |own| matches!(error, Error::Invalid { argument, .. } if argument == own);
+        match self.settings.fields.iter().find(|(argument, _)| is_it(*argument)) {
+            Some((_, field)) => ApiError::blaming(field, error),
+            None => error.into(),
+        }
+    }
+
+    /// Counts a plugin's failure, and names the option that the plugin stands for.
+    pub(super) fn failed(&self, error: ApiError) -> ApiError {
+        let mut calls = self.settings.plugins.iter().chain(&self.caller.rules.policy);
+        let Some(call) = calls.find(|call| Some(call.stage_name()) == error.plugin.as_deref())
+        else {
+            return error;
+        };
+        if error.code == Code::PluginFailed {
+            tracing::warn!(plugin = call.name, "a plugin failed");
+            self.caller
+                .service
+                .metrics
+                .plugin_failures
+                .get_or_create(&label("plugin", &call.name))
+                .inc();
+        }
+        match &call.option {
+            Some(field) => ApiError { message: format!("{field}: {}", error.message), ..error }
+                .with_param(field),
+            None => error,
+        }
     }
 }

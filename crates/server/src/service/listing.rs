@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use crate::{config, home};
 
 pub struct Listing {
-    pub config: config::Model,
+    pub config: config::ModelConfig,
     pub options: ModelOptions,
     /// Its file as it was last found.
     found: Mutex<Option<(PathBuf, Arc<Card>)>>,
 }
 
 impl Listing {
-    pub fn new(config: config::Model, options: ModelOptions) -> Self {
+    pub fn new(config: config::ModelConfig, options: ModelOptions) -> Self {
         Self { config, options, found: Mutex::default() }
     }
 
@@ -29,6 +29,11 @@ impl Listing {
     /// `None` until `find` has succeeded.
     pub fn card(&self) -> Option<Arc<Card>> {
         self.found().map(|(_, card)| card)
+    }
+
+    /// The operator's chat template, or else the model's own.
+    pub fn template<'a>(&'a self, card: &'a Card) -> Option<&'a str> {
+        self.config.template.as_deref().or(card.chat_template())
     }
 
     /// Tokens per sequence.

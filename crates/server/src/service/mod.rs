@@ -2,10 +2,12 @@
 
 mod caller;
 mod generation;
+mod job;
 mod listing;
-mod model;
+mod loaded_model;
+mod plugin_call;
 mod pool;
-mod purpose;
+mod prompt;
 mod rules;
 mod samples;
 mod stages;
@@ -20,23 +22,24 @@ use logitbox_sandbox::Account;
 use parking_lot::{Mutex, RwLock};
 
 pub use caller::Caller;
+pub use job::{Echo, Job, Settings, UNLIMITED};
 pub use listing::Listing;
-pub use model::Model;
+pub use loaded_model::LoadedModel;
+pub use plugin_call::PluginCall;
 use pool::{Pool, Refusal, Terms};
-pub use purpose::Purpose;
+pub use prompt::{Prompted, Purpose};
 pub use rules::Rules;
-pub use samples::{Samples, Update};
-pub use stages::PluginCall;
+pub use samples::{Update, Updates, joined};
 
 use crate::error::{ApiError, Code, quoted};
 use crate::metrics::{Metrics, label};
 
 /// Keeps a model loaded. A request takes one only, because a second could wait for the first.
-pub type Lease = pool::Lease<Model>;
+pub type Lease = pool::Lease<LoadedModel>;
 
 pub struct Service {
     listings: Vec<Listing>,
-    pool: Pool<Model>,
+    pool: Pool<LoadedModel>,
     rules: RwLock<Arc<Rules>>,
     /// By a key's name, which outlasts a reload.
     accounts: Mutex<HashMap<String, Account>>,
@@ -61,23 +64,23 @@ impl Service {
 
     /// Fetches each model, and loads those that are to be ready. A model that fails fails only its
     /// own requests, unless there is no other.
-    pub fn start(self) -> Result<Self> {
+    pub fn start(self) -> Result<Arc<Self>> {
         for (index, listing) in self.listings.iter().enumerate() {
             let loaded = listing.config.preloads().then(|| self.load(index)).transpose();
             match loaded.and_then(|model| listing.find().map(|_| model)) {
-                Ok(Some(model)) => model.check(&self.rules())?,
+                Ok(Some(model)) => model.check_plugins(&self.rules(), false)?,
                 Ok(None) => {}
                 Err(error) if self.listings.len() == 1 => return Err(error),
                 Err(error) => log_unavailable(listing, &format!("{error:#}")),
             }
         }
-        Ok(self)
+        Ok(Arc::new(self))
     }
 
     /// Loads one model after the other, and tries the plugins on each.
     pub fn check(&self) -> Result<()> {
         (0..self.listings.len()).try_for_each(|index| {
-            self.load(index)?.check_all(&self.rules())?;
+            self.load(index)?.check_plugins(&self.rules(), true)?;
             self.pool.dismiss(index);
             Ok(())
         })
@@ -91,7 +94,8 @@ impl Service {
     }
 
     fn lease(&self, index: usize, is_wanted: impl Fn() -> bool) -> Result<Lease, Refusal> {
-        let load = || Model::load(&self.listings[index]).map_err(|error| format!("{error:#}"));
+        let load =
+            || LoadedModel::load(&self.listings[index]).map_err(|error| format!("{error:#}"));
         let model = self.pool.lease(index, is_wanted, load)?;
         model.engine().set_queue(self.rules().queue(model.name()));
         Ok(model)
@@ -101,7 +105,7 @@ impl Service {
     pub fn reload(&self, rules: Rules) -> Result<()> {
         let rules = Arc::new(rules);
         for model in (0..self.listings.len()).filter_map(|index| self.lease(index, || false).ok()) {
-            model.check(&rules)?;
+            model.check_plugins(&rules, false)?;
         }
         self.apply_limits(&rules);
         *self.rules.write() = rules;
@@ -121,8 +125,14 @@ impl Service {
     }
 
     /// One who arrives now, without a key and without a limit on time.
-    pub fn caller(&self) -> Caller {
-        Caller { rules: self.rules(), key: None, arrived: Instant::now(), presence: None }
+    pub fn caller(self: &Arc<Self>) -> Caller {
+        Caller {
+            service: Arc::clone(self),
+            rules: self.rules(),
+            key: None,
+            arrived: Instant::now(),
+            presence: None,
+        }
     }
 
     pub fn metrics_text(&self) -> String {
@@ -154,8 +164,7 @@ impl Service {
         Ok((listing, found.1))
     }
 
-    /// Blocks until the model is loaded.
-    pub fn model(&self, caller: &Caller, name: Option<&str>) -> Result<Lease, ApiError> {
+    fn model(&self, caller: &Caller, name: Option<&str>) -> Result<Lease, ApiError> {
         let index = self.index_of(name)?;
         let listing = &self.listings[index];
         if self.pool.time_left(index).is_none() {
@@ -192,6 +201,15 @@ impl Service {
             unknown(Code::UnknownModel, "model", name, names).with_param("model")
         })
     }
+}
+
+/// Runs work that takes a while off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    let span = tracing::Span::current();
+    let finished = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
+    finished.map_err(|_| ApiError::new(Code::Internal, "the server failed on this request"))?
 }
 
 fn log_unavailable(listing: &Listing, reason: &str) {

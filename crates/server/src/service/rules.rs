@@ -71,7 +71,7 @@ fn policy(config: &Config, catalog: &Catalog) -> Result<Vec<PluginCall>> {
             0 => format!("policy:{name}"),
             earlier => format!("policy:{name}#{}", earlier + 1),
         };
-        calls.push(PluginCall { name, id: Some(id), params, is_option: false });
+        calls.push(PluginCall { name, id: Some(id), params, ..PluginCall::default() });
     }
     Ok(calls)
 }

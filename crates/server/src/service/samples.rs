@@ -1,110 +1,145 @@
-//! A request's running generations, as one stream of events.
+//! A job's running generations, as one stream of updates.
 
-use std::collections::VecDeque;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use logitbox_chat::{Parser, ReplyText};
 use logitbox_engine::{Event, Generation, Piece, Summary};
 
-use super::{Caller, Lease};
-use crate::error::{ApiError, Code};
-use crate::metrics::{Metrics, label};
+use super::{Job, Prompted};
+use crate::error::ApiError;
+use crate::limits::{EVENT_BYTES, SHOWN_TOKENS};
+use crate::metrics::label;
 
-/// Dropping it cancels them.
-pub struct Samples {
-    /// Each unfinished sample with its index.
-    running: VecDeque<(usize, Generation)>,
-    pub model: Lease,
-    caller: Caller,
-    record: Record,
-    has_begun: bool,
-}
-
-/// More of one sample.
+/// More of one sample of one prompt.
 pub struct Update {
+    /// Counts through each prompt's samples in turn.
     pub index: usize,
+    pub seed: u64,
+    pub prompt: Arc<Prompted>,
+    pub is_first: bool,
     pub piece: Piece,
+    /// What became certain of the reasoning and the answer.
+    pub parts: ReplyText,
     /// In its last update.
     pub summary: Option<Summary>,
 }
 
-/// Where a request's numbers go.
-pub(super) struct Record {
-    pub metrics: Arc<Metrics>,
-    /// Each stage's name, with its plugin's. A client chooses the first.
-    pub plugins: Vec<(String, String)>,
-}
+/// Dropping it cancels the job.
+pub type Updates = BoxStream<'static, Result<Update, ApiError>>;
 
-impl Record {
-    pub fn failure(&self, error: &ApiError) {
-        if let (Code::PluginFailed, Some(stage)) = (error.code, &error.plugin)
-            && let Some((_, plugin)) = self.plugins.iter().find(|(name, _)| name == stage)
-        {
-            tracing::warn!(plugin, "a plugin failed");
-            self.metrics.plugin_failures.get_or_create(&label("plugin", plugin)).inc();
+/// Waits for the end, and gives one update with the whole of each sample, in order.
+pub async fn joined(mut updates: Updates) -> Result<Vec<Update>, ApiError> {
+    let (mut samples, mut tokens, mut event_bytes) = (BTreeMap::new(), 0, 0);
+    while let Some(update) = updates.try_next().await? {
+        let Piece { logprobs, emitted, .. } = &update.piece;
+        tokens +=
+            update.piece.tokens.len() + logprobs.iter().map(|entry| entry.top.len()).sum::<usize>();
+        SHOWN_TOKENS.check(&[tokens], "stream it, or ask for fewer tokens or logprobs")?;
+        event_bytes +=
+            emitted.iter().map(|event| size_of_val(event) + event.data.get().len()).sum::<usize>();
+        EVENT_BYTES.check(&[event_bytes], "stream it")?;
+        match samples.entry(update.index) {
+            Entry::Vacant(place) => _ = place.insert(update),
+            Entry::Occupied(so_far) => {
+                let so_far = so_far.into_mut();
+                so_far.piece.append(update.piece);
+                so_far.parts.append(&update.parts);
+                so_far.summary = update.summary;
+            }
         }
     }
+    Ok(samples.into_values().collect())
+}
+
+/// Those of one prompt.
+pub(super) struct Samples {
+    /// Before the job, whose model must outlive them.
+    running: VecDeque<Sample>,
+    job: Arc<Job>,
+    prompt: Arc<Prompted>,
+    first_index: usize,
+    has_begun: bool,
+}
+
+struct Sample {
+    number: usize,
+    generation: Generation,
+    parser: Parser,
+    is_new: bool,
 }
 
 impl Samples {
-    pub(super) fn new(
+    /// Of the job's prompt with this `number`. A failure of one cancels the others.
+    pub fn stream(
+        job: Arc<Job>,
+        number: usize,
+        prompt: Prompted,
         generations: Vec<Generation>,
-        model: Lease,
-        caller: Caller,
-        record: Record,
-    ) -> Self {
-        let running = generations.into_iter().enumerate().collect();
-        Self { running, model, caller, record, has_begun: false }
+    ) -> Updates {
+        let sample = |(number, generation)| Sample {
+            number,
+            generation,
+            parser: prompt.reply.parser(),
+            is_new: true,
+        };
+        let running: VecDeque<_> = generations.into_iter().enumerate().map(sample).collect();
+        let first_index = number * running.len();
+        let samples =
+            Self { running, job, prompt: Arc::new(prompt), first_index, has_begun: false };
+        let updates =
+            stream::try_unfold(samples, async |mut samples| match samples.running.len() {
+                0 => Ok(None),
+                _ => Ok(Some((samples.next().await?, samples))),
+            });
+        updates.boxed()
     }
 
-    pub fn unfinished(&self) -> usize {
-        self.running.len()
-    }
-
-    /// From whichever unfinished sample has one, in turns. A failure cancels the others.
-    pub async fn next(&mut self) -> Result<Update, ApiError> {
-        self.try_next().await.inspect_err(|_| self.running.clear())
-    }
-
-    async fn try_next(&mut self) -> Result<Update, ApiError> {
+    /// From whichever unfinished sample has one, in turns.
+    async fn next(&mut self) -> Result<Update, ApiError> {
         let ready = poll_fn(|context| {
-            let polls = self.running.iter_mut().map(|(_, sample)| sample.poll_next(context));
+            let polls = self.running.iter_mut().map(|sample| sample.generation.poll_next(context));
             let ready = polls.enumerate().find(|(_, poll)| poll.is_ready());
             ready.map_or(Poll::Pending, |(place, poll)| poll.map(|event| (place, event)))
         });
-        let (place, event) = self.caller.in_time(ready).await?;
-        let index = self.running[place].0;
+        let (place, event) = self.job.caller.in_time(ready).await?;
+        let sample = &mut self.running[place];
+        let (parts, piece, summary) = match event {
+            Event::Piece(piece) => (sample.parser.push(&piece), piece, None),
+            Event::Finished(summary) => (sample.parser.finish(), Piece::default(), Some(summary)),
+            Event::Failed(error) => return Err(self.job.failed(error.into())),
+        };
+        let (index, seed) = (self.first_index + sample.number, self.job.seed(sample.number));
+        let (prompt, is_first) = (Arc::clone(&self.prompt), std::mem::take(&mut sample.is_new));
         self.running.rotate_left(place + 1);
-        match event {
-            Event::Piece(piece) => {
-                self.count(&piece);
-                Ok(Update { index, piece, summary: None })
-            }
-            Event::Finished(summary) => {
-                self.running.pop_back();
-                self.record.metrics.finished(self.model.name(), &summary);
-                let (finish_reason, usage) = (summary.reason, &summary.usage);
-                tracing::info!(
-                    ?finish_reason,
-                    usage.prompt_tokens,
-                    usage.generated_tokens,
-                    "generated"
-                );
-                Ok(Update { index, piece: Piece::default(), summary: Some(summary) })
-            }
-            Event::Failed(error) => {
-                Err(error.into()).inspect_err(|error| self.record.failure(error))
-            }
-        }
+        self.running.pop_back_if(|_| summary.is_some());
+        self.record(&piece, summary.as_ref());
+        Ok(Update { index, seed, prompt, is_first, piece, parts, summary })
     }
 
-    fn count(&mut self, piece: &Piece) {
-        let (metrics, model) = (&self.record.metrics, label("model", self.model.name()));
-        metrics.generated_tokens.get_or_create(&model).inc_by(piece.tokens.len() as u64);
+    fn record(&mut self, piece: &Piece, summary: Option<&Summary>) {
+        let Job { caller, model, .. } = &*self.job;
+        let (metrics, labels) = (&caller.service.metrics, label("model", model.name()));
+        metrics.generated_tokens.get_or_create(&labels).inc_by(piece.tokens.len() as u64);
         if !piece.tokens.is_empty() && !std::mem::replace(&mut self.has_begun, true) {
-            let waited = self.caller.arrived.elapsed();
-            metrics.first_token.get_or_create(&model).observe(waited.as_secs_f64());
+            metrics
+                .first_token
+                .get_or_create(&labels)
+                .observe(caller.arrived.elapsed().as_secs_f64());
+        }
+        if let Some(summary @ Summary { reason: finish_reason, usage, .. }) = summary {
+            metrics.finished(model.name(), summary);
+            tracing::info!(
+                ?finish_reason,
+                usage.prompt_tokens,
+                usage.generated_tokens,
+                "generated"
+            );
         }
     }
 }

@@ -11,7 +11,7 @@ pub struct ProgressBars {
     current: RefCell<Option<ProgressBar>>,
 }
 
-impl logitbox_models::Progress for ProgressBars {
+impl logitbox_models::Reporter for ProgressBars {
     fn begin(&self, task: &str, total_bytes: u64) {
         const WORTH_SHOWING: u64 = 1 << 20;
         const LAYOUT: &str = "{msg:30!} {wide_bar} {bytes}/{total_bytes} {eta:>4}";

@@ -1,7 +1,7 @@
 """What a request can hold. The server's docs/api.md explains each field."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,14 @@ Ids = Sequence[int] | NDArray[np.integer[Any]]
 class Message(TypedDict):
     role: str
     content: str
+    reasoning: NotRequired[str]
 
 
 class Plugin(TypedDict):
     name: str
     id: NotRequired[str]
     params: NotRequired[Mapping[str, Any]]
+    scope: NotRequired[Literal["reasoning", "answer", "all"]]
 
 
 class Context(TypedDict, total=False):
@@ -26,6 +28,8 @@ class Context(TypedDict, total=False):
     messages: Sequence[Message]
     prefill: str
     thinking: bool
+    reasoning_effort: str
+    chat_template_kwargs: Mapping[str, Any]
     add_special: bool
     cache: bool
 
@@ -43,6 +47,7 @@ class NativeStages(TypedDict, total=False):
 class Settings(Context, NativeStages, total=False):
     plugins: Sequence[Plugin]
     max_tokens: int
+    reasoning_temperature: float
     repeat_penalty: float
     repeat_last_n: int
     frequency_penalty: float

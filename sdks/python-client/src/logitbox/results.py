@@ -83,6 +83,8 @@ class Usage(TypedDict):
 
 class Output(TypedDict):
     text: str
+    reasoning: NotRequired[str]
+    answer: NotRequired[str]
     tokens: list[int]
     logprobs: NotRequired[list[TokenLogprobs]]
     events: NotRequired[list[Event]]

@@ -5,6 +5,7 @@ mod reading;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -12,9 +13,9 @@ use tokio::sync::mpsc::Receiver;
 
 use super::*;
 use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
-use crate::sequence::Generator;
+use crate::sequence::{Generator, Origin};
 use crate::text::vocabulary::Kind;
-use crate::{Context, Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabulary, Work};
+use crate::{Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabulary, Work};
 
 const VOCABULARY_SIZE: usize = 16;
 const WINDOW: usize = 2000;
@@ -91,6 +92,8 @@ struct Rig {
     arrivals: mpsc::Sender<Arrival>,
     /// The number of the request that the next sequence belongs to.
     request: u64,
+    /// Who asks for the next sequence.
+    owner: Option<&'static str>,
     vocabulary: Arc<Vocabulary>,
 }
 
@@ -102,6 +105,7 @@ impl Rig {
             scheduler: Scheduler::new(FakeBackend::default(), slots, inbox),
             arrivals,
             request: 0,
+            owner: None,
             vocabulary: Arc::new(Vocabulary::new(letters, Vec::new())),
         }
     }
@@ -117,9 +121,10 @@ impl Rig {
         prompt: Vec<Token>,
         change: impl FnOnce(&mut Request),
     ) -> Receiver<Event> {
-        let mut request = Request::new(Context::text(""), 1);
+        let mut request = Request::new(prompt, 1);
         change(&mut request);
-        let started = Generator::start(request, self.request, prompt, &self.vocabulary, WINDOW);
+        let origin = Origin { owner: self.owner.map(str::to_owned), request: self.request };
+        let started = Generator::start(request, origin, &self.vocabulary, WINDOW);
         let (sequence, events) = started.unwrap();
         self.arrivals.send(vec![sequence]).unwrap();
         events
@@ -312,9 +317,10 @@ fn a_panic_in_a_stage_or_a_failed_pass_fails_only_its_requests() {
 #[test]
 fn a_prefix_is_reused_by_its_owner_only() {
     let mut rig = Rig::new(2);
-    let mut cached = |owner: &str, cache: bool| {
+    let mut cached = |owner, cache: bool| {
+        rig.owner = Some(owner);
         let events = rig.submit(vec![1; 10], |request| {
-            (request.owner, request.cache, request.max_tokens) = (Some(owner.into()), cache, 1);
+            (request.cache, request.max_tokens) = (cache, 1);
         });
         rig.usage(events).cached_tokens
     };
@@ -349,18 +355,27 @@ fn a_new_conversation_copies_a_short_prefix_and_spares_the_long_one() {
 }
 
 #[test]
+fn a_next_turn_reuses_its_prompt_however_long_the_reply_that_it_drops() {
+    let mut rig = Rig::new(2);
+    let events = rig.submit(vec![1; 10], |request| request.max_tokens = 1500);
+    rig.usage(events);
+    let events = rig.submit([&[1; 9][..], &[2; 5]].concat(), |request| request.max_tokens = 1);
+    assert_eq!(rig.usage(events).cached_tokens, 9);
+}
+
+#[test]
 fn owners_and_requests_take_turns_in_the_queue() {
     let mut rig = Rig::new(1);
-    let of = |owner: Option<&'static str>| {
-        move |request: &mut Request| {
-            (request.owner, request.max_tokens) = (owner.map(Into::into), 1)
-        }
-    };
-    let mut clients = Vec::from_iter((0..3).map(|_| rig.submit(vec![1], of(Some("greedy")))));
-    clients.push(rig.submit(vec![2], of(None)));
-    clients.push(rig.submit_sample(vec![2], of(None)));
-    clients.push(rig.submit(vec![3], of(None)));
-    clients.push(rig.submit(vec![4], of(Some("modest"))));
+    let (greedy, modest) = (Some("greedy"), Some("modest"));
+    let mut clients = Vec::new();
+    // Each request's owner, its prompt, and how many samples it has.
+    for (owner, token, samples) in
+        [(greedy, 1, 1), (greedy, 1, 1), (greedy, 1, 1), (None, 2, 2), (None, 3, 1), (modest, 4, 1)]
+    {
+        (rig.owner, rig.request) = (owner, rig.request + 1);
+        let sample = |_| rig.submit_sample(vec![token], |request| request.max_tokens = 1);
+        clients.extend((0..samples).map(sample));
+    }
     assert_eq!(Vec::from_iter((0..7).flat_map(|_| rig.pass())), [1, 2, 3, 4, 1, 2, 1]);
 }
 

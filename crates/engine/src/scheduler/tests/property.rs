@@ -121,13 +121,13 @@ fn every_request_gets_what_it_would_alone() {
                 prompt.extend((0..random.random_range(0..3)).map(|_| random.random_range(0..16)));
                 let (seed, max_tokens) = (random.random(), random.random_range(1..100));
                 let expected = reference(&prompt, seed, max_tokens);
+                rig.owner = [None, Some("a")][random.random_range(0..2)];
                 let events = rig.submit(prompt, |request| {
                     with_stage(Restless::new(seed))(request);
                     (request.seed, request.max_tokens, request.logprobs) =
                         (seed, max_tokens, Some(0));
                     (request.cache, request.draft) =
                         (random.random_ratio(4, 5), random.random_ratio(4, 5));
-                    request.owner = [None, Some("a".into())][random.random_range(0..2)].clone();
                 });
                 clients.push(Client {
                     events,

@@ -1,7 +1,7 @@
 //! Sequences that read given tokens, among those that generate.
 
 use super::*;
-use crate::sequence::{Answer, Origin, Reader};
+use crate::sequence::{Answer, Reader};
 use crate::{Distribution, LayerStates, Positions, Reading};
 
 type Awaited = tokio::sync::oneshot::Receiver<Result<Reading<Answer>, Error>>;

@@ -1,20 +1,13 @@
 use std::io::Write;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indicatif::HumanBytes;
-use logitbox_engine::{Distribution, Logits, RandomStream, Verdict};
-use logitbox_sandbox::Trial;
+use logitbox_sandbox::Costs;
 use serde_json::json;
 
-use super::{Loaded, Subject, vocabulary_size};
+use super::{Subject, vocabulary_size};
 use crate::terminal::print_json;
-
-const STEPS: usize = 1000;
-const STEPS_PER_GENERATION: usize = 100;
-
-/// A slow plugin gets fewer steps.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Bench {
@@ -28,23 +21,11 @@ pub struct Bench {
     subject: Subject,
 }
 
-#[derive(Default)]
-struct Samples {
-    starts: Vec<Duration>,
-    steps: Vec<Duration>,
-    memory_bytes: usize,
-}
-
 impl Bench {
     pub fn run(self) -> Result<()> {
         let subject = self.subject.load(self.vocabulary)?;
-        let (mut samples, mut random) = (Samples::default(), RandomStream::new(1, "logits"));
-        let deadline = Instant::now() + PATIENCE;
-        while samples.steps.is_empty() || (samples.steps.len() < STEPS && Instant::now() < deadline)
-        {
-            samples.add_generation(&subject, &mut random, deadline)?;
-        }
-        let Samples { mut starts, mut steps, memory_bytes } = samples;
+        let Costs { mut starts, mut steps, memory_bytes } =
+            Costs::measure(&subject.prepared, &subject.params)?;
         let (start, step, slow) =
             (micros(&mut starts, 50), micros(&mut steps, 50), micros(&mut steps, 99));
         if self.json {
@@ -60,47 +41,6 @@ impl Bench {
         )?;
         writeln!(out, "start        {start:.0} µs")?;
         Ok(writeln!(out, "peak memory  {}", HumanBytes(memory_bytes as u64))?)
-    }
-}
-
-impl Samples {
-    /// A step is `draft`, `step` and `accept`, with the copying that they take.
-    fn add_generation(
-        &mut self,
-        subject: &Loaded,
-        random: &mut RandomStream,
-        deadline: Instant,
-    ) -> Result<()> {
-        let vocabulary = subject.tokenizer.vocabulary();
-        let prompt = subject
-            .tokenizer
-            .spell(&"the cat sat on the mat, ".repeat(8))
-            .map_err(anyhow::Error::msg)?;
-        let began = Instant::now();
-        let mut trial = Trial::start(&subject.prepared, &subject.params, &prompt)?;
-        self.starts.push(began.elapsed());
-        for _ in 0..STEPS_PER_GENERATION {
-            // As from a real model, a few tokens have most of the probability.
-            let values = vocabulary.tokens().map(|_| -1.5 * (1.0 - random.next_unit()).ln() as f32);
-            let mut logits = Logits::new(&values.collect::<Vec<_>>())?;
-            let began = Instant::now();
-            trial.draft()?;
-            trial.step(&mut logits)?;
-            let before_the_draw = began.elapsed();
-            ensure!(logits.has_candidates(), "the plugin banned every token");
-            let token = Distribution::new(logits.values()).draw(random.next_unit());
-            let began = Instant::now();
-            let verdict = trial.accept(token)?;
-            self.steps.push(before_the_draw + began.elapsed());
-            if !matches!(verdict, Verdict::Proceed { .. })
-                || vocabulary.is_end(token)
-                || began > deadline
-            {
-                break;
-            }
-        }
-        self.memory_bytes = self.memory_bytes.max(trial.memory_bytes());
-        Ok(())
     }
 }
 

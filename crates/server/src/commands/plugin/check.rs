@@ -27,7 +27,7 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
-        let Loaded { plugin, prepared, params, .. } = self.subject.load(self.vocabulary)?;
+        let Loaded { plugin, prepared, params } = self.subject.load(self.vocabulary)?;
         let (mut out, manifest) = (std::io::stdout().lock(), plugin.manifest());
         let (name, version) = (&manifest.name, printable(&manifest.version));
         writeln!(

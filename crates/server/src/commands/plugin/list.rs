@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::api::plugins::PluginList;
 use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::native::plugins::PluginList;
 use crate::terminal::{print_json, printable};
 
 #[derive(clap::Args)]

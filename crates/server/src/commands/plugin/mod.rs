@@ -54,7 +54,6 @@ struct Loaded {
     plugin: logitbox_sandbox::Plugin,
     prepared: PreparedPlugin,
     params: Value,
-    tokenizer: Arc<Tokenizer>,
 }
 
 impl Subject {
@@ -73,7 +72,7 @@ impl Subject {
         if let Err(refusal @ StageError::Refused(_)) = Trial::start(&prepared, &params, &[0, 1]) {
             bail!("{refusal}{hint}");
         }
-        Ok(Loaded { plugin, prepared, params, tokenizer })
+        Ok(Loaded { plugin, prepared, params })
     }
 }
 

@@ -1,0 +1,150 @@
+//! Jinja as Transformers sets it up, and as Python's own behaves where minijinja differs.
+
+use std::fmt::Write as _;
+use std::io;
+
+use minijinja::value::{Kwargs, Value, ValueKind};
+use minijinja::{Environment, Error, ErrorKind};
+use serde::Serialize;
+use serde_json::ser::{Formatter, PrettyFormatter, Serializer};
+
+use super::markup::SEAMS;
+
+const NAME: &str = "chat";
+
+pub(super) struct Jinja(Environment<'static>);
+
+impl Jinja {
+    pub fn compile(source: &str) -> Result<Self, Error> {
+        let mut jinja = Environment::new();
+        jinja.set_trim_blocks(true);
+        jinja.set_lstrip_blocks(true);
+        jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        jinja.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
+        jinja.add_function("strftime_now", strftime_now);
+        jinja.add_filter("tojson", to_json);
+        jinja.add_filter("length", |value: &Value| match value.is_undefined() {
+            true => Ok(0),
+            false => minijinja::filters::length(value),
+        });
+        jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
+        jinja.add_test("sequence", |value: &Value| {
+            matches!(value.kind(), ValueKind::Seq | ValueKind::String | ValueKind::Map)
+        });
+        // Jinja reads every kind of line break as `\n`.
+        jinja.add_template_owned(NAME, without_generation_blocks(&source.replace("\r\n", "\n")))?;
+        Ok(Self(jinja))
+    }
+
+    pub fn render(&self, variables: impl Serialize) -> Result<String, Error> {
+        self.0.get_template(NAME)?.render(variables)
+    }
+}
+
+fn failure(message: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+/// `{% generation %}` marks the assistant's text for training, and changes nothing.
+fn without_generation_blocks(source: &str) -> String {
+    let rewrite =
+        |tag: &str| match tag.split("%}").next().map(|words| words.trim_matches(['-', '+', ' '])) {
+            Some("generation") => tag.replacen("generation", "if true", 1),
+            Some("endgeneration") => tag.replacen("endgeneration", "endif", 1),
+            _ => tag.to_owned(),
+        };
+    Vec::from_iter(source.split("{%").map(rewrite)).join("{%")
+}
+
+fn strftime_now(format: &str) -> Result<String, Error> {
+    let mut text = String::new();
+    write!(text, "{}", chrono::Local::now().format(format))
+        .map_err(|_| failure("a bad date format"))?;
+    Ok(text)
+}
+
+/// Python's `json.dumps`.
+fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
+    let mut value = serde_json::to_value(value).map_err(failure)?;
+    if options.get::<Option<bool>>("sort_keys")? == Some(true) {
+        value.sort_all_objects();
+    }
+    let separators = match options.get::<Option<Vec<String>>>("separators")?.as_deref() {
+        Some([item, key]) => Separators(item.clone(), key.clone()),
+        _ => Separators(", ".into(), ": ".into()),
+    };
+    let mut bytes = Vec::new();
+    let written = match options.get::<Option<u8>>("indent")?.map(|width| vec![b' '; width.into()]) {
+        Some(indent) => value.serialize(&mut Serializer::with_formatter(
+            &mut bytes,
+            PrettyFormatter::with_indent(&indent),
+        )),
+        None => value.serialize(&mut Serializer::with_formatter(&mut bytes, separators)),
+    };
+    written.map_err(failure)?;
+    let text = String::from_utf8(bytes).map_err(failure)?;
+    Ok(if options.get::<Option<bool>>("ensure_ascii")? == Some(true) {
+        in_ascii(&text)
+    } else {
+        text
+    })
+}
+
+/// A seam stays, since it is taken out later.
+fn in_ascii(json: &str) -> String {
+    let escape = |character: char| match character.is_ascii() || SEAMS.contains(&character) {
+        true => character.to_string(),
+        false => character
+            .encode_utf16(&mut [0; 2])
+            .iter()
+            .map(|unit| format!("\\u{unit:04x}"))
+            .collect(),
+    };
+    json.chars().map(escape).collect()
+}
+
+/// Between two items, and after a key.
+struct Separators(String, String);
+
+impl Formatter for Separators {
+    fn begin_array_value<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        is_first: bool,
+    ) -> io::Result<()> {
+        if is_first { Ok(()) } else { out.write_all(self.0.as_bytes()) }
+    }
+
+    fn begin_object_key<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        is_first: bool,
+    ) -> io::Result<()> {
+        self.begin_array_value(out, is_first)
+    }
+
+    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(self.1.as_bytes())
+    }
+}
+
+/// The expected texts are what Transformers renders.
+#[test]
+fn it_renders_as_python_does() {
+    let variables = serde_json::json!({"x": {"b": [1, "é🎉"], "a": null}, "nothing": null});
+    for (source, expected) in [
+        ("{{ x | tojson }}", r#"{"b": [1, "é🎉"], "a": null}"#),
+        (
+            "{{ x | tojson(sort_keys=true, separators=(',', ':'), ensure_ascii=true) }}",
+            r#"{"a":null,"b":[1,"\u00e9\ud83c\udf89"]}"#,
+        ),
+        ("{{ x.b | tojson(indent=1) }}", "[\n 1,\n \"é🎉\"\n]"),
+        (
+            "{{ x.missing | length }} {{ nothing is iterable }} {{ 'a' is sequence }} {{ nothing }}",
+            "0 False True None",
+        ),
+        ("a\r\n  {%- generation %}\r\nb{% endgeneration -%} c\r\n", "abc"),
+    ] {
+        assert_eq!(Jinja::compile(source).unwrap().render(&variables).unwrap(), expected);
+    }
+}

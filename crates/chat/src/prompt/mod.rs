@@ -1,0 +1,217 @@
+//! What a generation continues, and its tokens.
+
+mod conversation;
+mod fitting;
+mod jinja;
+mod markup;
+mod sequel;
+mod template;
+
+use std::sync::Arc;
+
+use logitbox_engine::{TextError, Token, Tokenizer};
+use markup::{Markup, Writer, unused_character};
+use template::Template;
+pub use template::check_template;
+
+use crate::family::{Family, Phase, THINK};
+use crate::reply::{Place, Syntax};
+use crate::{Conversation, ReplyStart};
+
+/// Messages in a chat. Some templates take time for each pair of them.
+pub const MAX_MESSAGES: usize = 4096;
+
+/// Tokens at the end of a raw prompt that can hold any opening tag.
+const TAIL_TOKENS: usize = 64;
+
+/// One model's template and tags.
+pub struct Chat {
+    tokenizer: Arc<Tokenizer>,
+    /// A model without a usable template still serves raw prompts.
+    template: Result<Template, String>,
+    /// Whether the template knows the opening tag. One that only strips old reasoning doesn't.
+    template_opens: bool,
+    markup: Markup,
+    syntax: Arc<Syntax>,
+    /// For a model whose template has no reasoning, where the client itself writes `<think>`.
+    borrowed_syntax: Arc<Syntax>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PromptSource {
+    pub body: Body,
+    /// Text to append; after messages, the start of the assistant's turn. It yields no control token.
+    pub prefill: String,
+    /// Begin a text or a chat with the model's BOS token, if it uses one.
+    pub add_special: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Body {
+    /// Used as written: control tokens in it are parsed.
+    Text(String),
+    /// Used untouched.
+    Tokens(Vec<Token>),
+    Conversation(Conversation),
+}
+
+impl From<Body> for PromptSource {
+    fn from(body: Body) -> Self {
+        Self { body, prefill: String::new(), add_special: true }
+    }
+}
+
+pub struct Prompt {
+    pub tokens: Vec<Token>,
+    pub reply: ReplyStart,
+}
+
+/// By the part of the source that is at fault.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum PromptError {
+    #[error("{0}")]
+    Body(String),
+    #[error("{0}")]
+    Variables(String),
+}
+
+impl From<TextError> for PromptError {
+    fn from(error: TextError) -> Self {
+        Self::Body(error.to_string())
+    }
+}
+
+/// A prompt's text, with seams, and where it leaves the reply.
+struct PromptText {
+    text: String,
+    place: Place,
+    /// If it isn't the template's.
+    syntax: Option<Arc<Syntax>>,
+    may_open: bool,
+    budget: Option<usize>,
+}
+
+impl PromptText {
+    fn new(text: String, place: Place) -> Self {
+        Self { text, place, syntax: None, may_open: true, budget: None }
+    }
+}
+
+impl Chat {
+    pub fn new(tokenizer: &Arc<Tokenizer>, template: Option<&str>) -> Result<Self, String> {
+        let (vocabulary, source) = (tokenizer.vocabulary(), template.unwrap_or_default());
+        let spell = |token: Option<Token>| {
+            String::from_utf8_lossy(token.map_or(&[], |token| vocabulary.bytes(token))).into_owned()
+        };
+        let template = match template
+            .map(|source| Template::new(source, tokenizer.bos_and_eos().map(spell)))
+        {
+            Some(Ok(template)) => Ok(template),
+            Some(Err(error)) => Err(format!("the model's chat template is broken ({error})")),
+            None => Err("the model has no chat template".into()),
+        };
+        let family = Family::of(source);
+        Ok(Self {
+            tokenizer: Arc::clone(tokenizer),
+            template,
+            template_opens: family.tags().next().is_some_and(|tag| source.contains(tag)),
+            markup: Markup::new(vocabulary, family, source)?,
+            syntax: Arc::new(Syntax::new(family, tokenizer)),
+            borrowed_syntax: Arc::new(Syntax::new(&THINK, tokenizer)),
+        })
+    }
+
+    /// Whether no user's text can become this token.
+    pub fn is_markup(&self, token: Token) -> bool {
+        self.markup.has(token)
+    }
+
+    /// More than `most` tokens may be only the start of the prompt.
+    pub fn prompt(&self, source: &PromptSource, most: usize) -> Result<Prompt, PromptError> {
+        let (tokenizer, prefill) = (&self.tokenizer, &source.prefill);
+        let seam =
+            source.seam().ok_or(PromptError::Body("it uses every private-use character".into()))?;
+        let (given, mut rendered) = match &source.body {
+            Body::Text(text) => (&[][..], self.raw_text(text.clone())),
+            Body::Tokens(tokens) => {
+                let tail =
+                    tokenizer.detokenize(&tokens[tokens.len().saturating_sub(TAIL_TOKENS)..])?;
+                (&tokens[..], PromptText { text: String::new(), ..self.raw_text(tail) })
+            }
+            Body::Conversation(conversation) => {
+                (&conversation.history[..], self.render(conversation, seam)?)
+            }
+        };
+        tokenizer.vocabulary().check(given)?;
+        let syntax = rendered.syntax.take().unwrap_or_else(|| {
+            let syntax = Arc::clone(self.syntax_for(prefill));
+            if !Arc::ptr_eq(&syntax, &self.syntax) {
+                rendered.place = syntax.start();
+            }
+            syntax
+        });
+        syntax.read_text(&mut rendered.place, prefill.as_bytes(), &mut drop);
+        rendered.place.settle(&mut drop);
+        rendered.text += &self.markup.break_up(prefill, Writer::Prefill, seam);
+
+        let mut tokens = given.to_vec();
+        for part in rendered.text.split(seam) {
+            tokenizer.encode(part, true, !tokens.is_empty(), most, &mut tokens)?;
+        }
+        let is_chat = matches!(source.body, Body::Conversation(_));
+        if is_chat {
+            sequel::drop_second_end(&mut tokens, given.len(), tokenizer.vocabulary());
+        }
+        if source.add_special && given.is_empty() && !matches!(source.body, Body::Tokens(_)) {
+            tokenizer.begin_with_bos(&mut tokens);
+        }
+        let PromptText { place, may_open, budget, .. } = rendered;
+        Ok(Prompt { tokens, reply: ReplyStart { syntax, place, is_chat, may_open, budget } })
+    }
+
+    /// For a reply that begins with this text.
+    fn syntax_for(&self, start: &str) -> &Arc<Syntax> {
+        let borrows = !self.syntax.family.reasons() && start.trim_start().starts_with(THINK.open);
+        if borrows { &self.borrowed_syntax } else { &self.syntax }
+    }
+
+    fn raw_text(&self, text: String) -> PromptText {
+        let borrows = !self.syntax.family.reasons() && text.trim_end().ends_with(THINK.open);
+        let syntax = borrows.then(|| Arc::clone(&self.borrowed_syntax));
+        let rendered = self.prompt_text(text, syntax.as_ref().unwrap_or(&self.syntax));
+        PromptText { syntax, ..rendered }
+    }
+
+    /// Only the very end counts, because a tag before it may be one that a user wrote.
+    fn prompt_text(&self, text: String, syntax: &Syntax) -> PromptText {
+        let ends_with =
+            |tag: &str| syntax.family.reasons() && text.trim_end().ends_with(tag.trim_end());
+        let place = if ends_with(syntax.family.open) {
+            Place::new(Phase::ReasoningGap)
+        } else if ends_with(syntax.family.close) {
+            Place::new(Phase::AnswerGap)
+        } else {
+            syntax.start()
+        };
+        PromptText::new(text, place)
+    }
+}
+
+impl PromptSource {
+    fn seam(&self) -> Option<char> {
+        let (mut texts, variables);
+        texts = vec![self.prefill.as_str()];
+        match &self.body {
+            Body::Text(text) => texts.push(text),
+            Body::Tokens(_) => {}
+            Body::Conversation(conversation) => {
+                variables = serde_json::Value::from(conversation.variables.clone()).to_string();
+                texts.push(&variables);
+                texts.extend(
+                    conversation.messages.iter().flat_map(|m| [&*m.content, &*m.reasoning]),
+                );
+            }
+        }
+        unused_character(texts)
+    }
+}

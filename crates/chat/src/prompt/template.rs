@@ -1,0 +1,111 @@
+//! A model's Jinja template, called as Transformers calls it.
+
+use serde_json::{Map, Value, json};
+
+use super::jinja::Jinja;
+use crate::{Message, Role};
+
+pub(super) type Variables = Map<String, Value>;
+
+/// The names under which templates take their switch for reasoning.
+pub(super) const SWITCHES: [&str; 2] = ["enable_thinking", "thinking"];
+
+/// A request can't set these.
+pub(super) const OWN_VARIABLES: [&str; 5] =
+    ["messages", "add_generation_prompt", "tools", "bos_token", "eos_token"];
+
+pub(super) struct Template {
+    compiled: Jinja,
+    /// For every call.
+    defaults: Variables,
+    /// Whether it finds a message's reasoning among the parts of its content, as Mistral's does.
+    takes_parts: bool,
+    pub has_switch: bool,
+    /// Whether, by its switch, it doesn't reason unless it is told to.
+    pub is_off_by_default: bool,
+    pub reads_effort: bool,
+}
+
+/// Whether this can be a template.
+pub fn check_template(source: &str) -> Result<(), String> {
+    Jinja::compile(source).map(drop).map_err(|error| error.to_string())
+}
+
+impl Template {
+    pub fn new(source: &str, [bos, eos]: [String; 2]) -> Result<Self, String> {
+        let defaults = [("bos_token", json!(bos)), ("eos_token", json!(eos))];
+        let defaults =
+            defaults.into_iter().chain(["tools", "documents"].map(|name| (name, Value::Null)));
+        let mut template = Self {
+            compiled: Jinja::compile(source).map_err(|error| error.to_string())?,
+            defaults: defaults.map(|(name, value)| (name.to_owned(), value)).collect(),
+            takes_parts: false,
+            has_switch: false,
+            is_off_by_default: false,
+            reads_effort: source.contains("reasoning_effort"),
+        };
+        template.find_habits();
+        Ok(template)
+    }
+
+    fn find_habits(&mut self) {
+        let question = [Message::new(Role::User, "?")];
+        let ask =
+            |template: &Self, switch| template.render(&question, &switched(switch), true).ok();
+        if ask(self, None).is_none() {
+            // Some count their tools without looking whether there are any.
+            let null = self.defaults.insert("tools".into(), json!([]));
+            if ask(self, None).is_none() {
+                self.defaults["tools"] = null.into();
+            }
+        }
+        let [unset, off, on] = [None, Some(false), Some(true)].map(|switch| ask(self, switch));
+        (self.has_switch, self.is_off_by_default) = (on != off, on != off && unset == off);
+
+        let thought = "A thought";
+        let reply = Message::new(Role::Assistant, "!").with_reasoning(thought);
+        let turn = [question[0].clone(), reply];
+        let shows_thought = |template: &Self| {
+            let text = template.render(&turn, &switched(Some(true)), false);
+            // One that doesn't know parts prints the list as it is.
+            text.is_ok_and(|text| text.contains(thought) && !text.contains("\"type\""))
+        };
+        if !shows_thought(self) {
+            self.takes_parts = true;
+            self.takes_parts = shows_thought(self);
+        }
+    }
+
+    /// With `opens_reply`, up to the start of the assistant's next turn.
+    pub fn render(
+        &self,
+        messages: &[Message],
+        variables: &Variables,
+        opens_reply: bool,
+    ) -> Result<String, String> {
+        let mut all = self.defaults.clone();
+        all.extend(variables.clone());
+        all.insert("messages".into(), messages.iter().map(|m| self.message(m)).collect());
+        all.insert("add_generation_prompt".into(), opens_reply.into());
+        let rendered = self.compiled.render(&all);
+        rendered.map_err(|error| format!("the model's template refused them: {error}"))
+    }
+
+    fn message(&self, Message { role, content, reasoning }: &Message) -> Value {
+        if reasoning.is_empty() {
+            json!({"role": role, "content": content})
+        } else if self.takes_parts {
+            let thinking = json!({"type": "thinking", "thinking": reasoning});
+            json!({"role": role, "content": [thinking, {"type": "text", "text": content}]})
+        } else {
+            json!({"role": role, "content": content, "reasoning_content": reasoning, "thinking": reasoning})
+        }
+    }
+}
+
+pub(super) fn switched(switch: Option<bool>) -> Variables {
+    switch
+        .into_iter()
+        .flat_map(|is_on| SWITCHES.map(|name| (name.to_owned(), is_on.into())))
+        .collect()
+}

@@ -1,0 +1,191 @@
+//! A family's tags in one model's vocabulary, and the one walk through them that all readers share.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use logitbox_engine::{Token, Tokenizer, Vocabulary};
+use parking_lot::Mutex;
+
+use crate::family::{Family, Phase};
+
+pub(crate) struct Syntax {
+    pub family: &'static Family,
+    pub vocabulary: Arc<Vocabulary>,
+    /// The tokens of the family's `close`.
+    pub closing: Vec<Token>,
+    moves: Vec<(&'static [Phase], Tag, Phase)>,
+    /// Each takes a look at the whole vocabulary, and a family has a few dozen places.
+    choices: Mutex<HashMap<Place, Arc<Choices>>>,
+}
+
+enum Tag {
+    /// However it is cut into tokens.
+    Text(&'static [u8]),
+    /// Text that spells it is only text.
+    Control(Token),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub phase: Phase,
+    /// The newest bytes, while they may be the start of a tag.
+    pub pending: Vec<u8>,
+}
+
+/// What some more of a reply turned out to be.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    Tag,
+    Text(Phase, u8),
+}
+
+/// The tokens that would add something else than the answer's text at some place.
+#[derive(Default)]
+pub(crate) struct Choices {
+    /// They complete a tag.
+    pub tags: Vec<Token>,
+    /// They end in the start of one.
+    pub tag_starts: Vec<Token>,
+    pub blanks: Vec<Token>,
+    /// They complete a tag and go on into the answer, where no stage has had its say.
+    pub overruns: Vec<Token>,
+}
+
+impl Place {
+    pub fn new(phase: Phase) -> Self {
+        Self { phase, pending: Vec::new() }
+    }
+
+    pub fn is_reasoning(&self) -> bool {
+        matches!(self.phase, Phase::ReasoningGap | Phase::Reasoning)
+    }
+
+    /// Whether the next word would be the answer's first.
+    pub fn awaits_answer(&self) -> bool {
+        matches!(self.phase, Phase::Start | Phase::AnswerGap)
+    }
+
+    /// Takes what is pending for text.
+    pub fn settle(&mut self, mark: &mut impl FnMut(Mark)) {
+        while !self.pending.is_empty() {
+            self.settle_one(mark);
+        }
+    }
+
+    fn settle_one(&mut self, mark: &mut impl FnMut(Mark)) {
+        let byte = self.pending.remove(0);
+        self.phase = match self.phase {
+            phase if byte.is_ascii_whitespace() => phase,
+            Phase::Start | Phase::AnswerGap => Phase::Answer,
+            Phase::ReasoningGap => Phase::Reasoning,
+            phase => phase,
+        };
+        mark(Mark::Text(self.phase, byte));
+    }
+}
+
+impl Syntax {
+    pub fn new(family: &'static Family, tokenizer: &Tokenizer) -> Self {
+        let vocabulary = Arc::clone(tokenizer.vocabulary());
+        let controls = Vec::from_iter(vocabulary.tokens().filter(|&t| vocabulary.is_control(t)));
+        let tag = |spelling: &'static [u8]| {
+            let control = controls.iter().find(|&&token| vocabulary.bytes(token) == spelling);
+            control.map_or(Tag::Text(spelling), |&token| Tag::Control(token))
+        };
+        let moves = family.moves.iter().map(|&(from, text, to)| (from, tag(text.as_bytes()), to));
+        let (moves, mut closing) = (moves.collect(), Vec::new());
+        if tokenizer.encode(family.close, true, true, usize::MAX, &mut closing).is_err() {
+            // The model can't write it then, so it is never in its reasoning either.
+            closing.clear();
+        }
+        Self { family, vocabulary, closing, moves, choices: Mutex::default() }
+    }
+
+    /// The place where a reply to nothing but a question begins.
+    pub fn start(&self) -> Place {
+        Place::new(if self.family.reasons() { Phase::Start } else { Phase::Answer })
+    }
+
+    /// Returns whether the token completed a tag.
+    pub fn pass(&self, place: &mut Place, token: Token) -> bool {
+        let mut has_tag = false;
+        self.read_token(place, token, &mut |mark| has_tag |= matches!(mark, Mark::Tag));
+        has_tag
+    }
+
+    fn read_token(&self, place: &mut Place, token: Token, mark: &mut impl FnMut(Mark)) {
+        match self.vocabulary.is_control(token) {
+            true => self.read_control(place, token, mark),
+            false => self.read_text(place, self.vocabulary.text(token), mark),
+        }
+    }
+
+    pub fn read_control(&self, place: &mut Place, token: Token, mark: &mut impl FnMut(Mark)) {
+        let is_it = |tag: &Tag| matches!(tag, Tag::Control(own) if *own == token);
+        if !self.moves.iter().any(|(_, tag, _)| is_it(tag)) {
+            return;
+        }
+        place.settle(mark);
+        if let Some((_, to)) = self.moves_from(place.phase).find(|(tag, _)| is_it(tag)) {
+            place.phase = to;
+            mark(Mark::Tag);
+        }
+    }
+
+    pub fn read_text(&self, place: &mut Place, text: &[u8], mark: &mut impl FnMut(Mark)) {
+        for &byte in text {
+            place.pending.push(byte);
+            while !place.pending.is_empty() {
+                let begun = self.moves_from(place.phase).find_map(|(tag, to)| match tag {
+                    Tag::Text(tag) if tag.starts_with(&place.pending) => Some((tag.len(), to)),
+                    _ => None,
+                });
+                match begun {
+                    None => place.settle_one(mark),
+                    Some((length, _)) if length > place.pending.len() => break,
+                    Some((_, to)) => {
+                        *place = Place::new(to);
+                        mark(Mark::Tag);
+                    }
+                }
+            }
+        }
+    }
+
+    fn moves_from(&self, phase: Phase) -> impl Iterator<Item = (&Tag, Phase)> {
+        let moves = self.moves.iter().filter(move |(from, ..)| from.contains(&phase));
+        moves.map(|(_, tag, to)| (tag, *to))
+    }
+
+    pub fn choices(&self, place: &Place) -> Arc<Choices> {
+        let mut known = self.choices.lock();
+        Arc::clone(known.entry(place.clone()).or_insert_with(|| self.sort_tokens(place).into()))
+    }
+
+    fn sort_tokens(&self, place: &Place) -> Choices {
+        let (mut choices, mut next) = (Choices::default(), place.clone());
+        for token in self.vocabulary.tokens() {
+            next.phase = place.phase;
+            next.pending.clone_from(&place.pending);
+            let (mut has_tag, mut has_answer, mut overruns) = (false, false, false);
+            self.read_token(&mut next, token, &mut |mark| match mark {
+                Mark::Tag => has_tag = true,
+                Mark::Text(Phase::Answer, _) => (has_answer, overruns) = (true, has_tag),
+                Mark::Text(..) => {}
+            });
+            let begins_tag = next.awaits_answer() && !next.pending.is_empty();
+            let list = match has_tag {
+                true if overruns || begins_tag => &mut choices.overruns,
+                _ if has_answer => continue,
+                true => &mut choices.tags,
+                false if !next.awaits_answer() || self.vocabulary.text(token).is_empty() => {
+                    continue;
+                }
+                false if begins_tag => &mut choices.tag_starts,
+                false => &mut choices.blanks,
+            };
+            list.push(token);
+        }
+        choices
+    }
+}

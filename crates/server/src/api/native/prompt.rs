@@ -1,0 +1,134 @@
+//! The fields that every model route takes.
+
+use logitbox_chat::{Body, Conversation, Message, PromptSource};
+use logitbox_engine::Query;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::api::tokens::TextOrIds;
+use crate::error::ApiError;
+use crate::service::{Caller, Lease, Prompted, Purpose};
+
+/// Declares a request that begins with the prompt's fields. Serde can't both flatten a shared
+/// struct and refuse unknown fields.
+macro_rules! request_with_prompt {
+    ($(#[$($attribute:tt)*])* pub struct $name:ident { $($fields:tt)* }) => {
+        $(#[$($attribute)*])*
+        #[derive(Default, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(deny_unknown_fields, expecting = "a JSON object")]
+        pub struct $name {
+            /// A configured name. Absent: the default.
+            pub model: Option<String>,
+            /// Text in which control tokens are parsed, or token ids. Give this or `messages`.
+            pub prompt: Option<crate::api::tokens::TextOrIds>,
+            /// Rendered by the model's template. A user's content is only ever text.
+            pub messages: Option<Vec<crate::api::native::prompt::ChatMessage>>,
+            /// Text appended to the prompt; with `messages`, the start of the assistant's turn.
+            pub prefill: Option<String>,
+            /// Whether the model reasons before it answers. Default: as its template has it.
+            pub thinking: Option<bool>,
+            /// `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`.
+            #[schema(value_type = Option<String>)]
+            pub reasoning_effort: Option<logitbox_chat::Effort>,
+            /// More variables for the template.
+            #[schema(value_type = Option<Object>)]
+            pub chat_template_kwargs: Option<serde_json::Map<String, serde_json::Value>>,
+            /// Begin text or messages with the model's BOS, if it has one. Default true.
+            pub add_special: Option<bool>,
+            /// Reuse a stored prefix. Default true.
+            pub cache: Option<bool>,
+            $($fields)*
+        }
+
+        impl $name {
+            fn take_prompt(&mut self) -> crate::api::native::prompt::PromptFields {
+                crate::api::native::prompt::PromptFields {
+                    model: self.model.take(),
+                    prompt: self.prompt.take(),
+                    messages: self.messages.take(),
+                    chat: logitbox_chat::Conversation {
+                        thinking: self.thinking,
+                        effort: self.reasoning_effort,
+                        variables: self.chat_template_kwargs.take().unwrap_or_default(),
+                        ..Default::default()
+                    },
+                    prefill: self.prefill.take().unwrap_or_default(),
+                    add_special: self.add_special != Some(false),
+                    cache: self.cache != Some(false),
+                }
+            }
+        }
+    };
+}
+pub(super) use request_with_prompt;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with `role` and `content`")]
+pub struct ChatMessage {
+    /// `system`, `developer`, `user`, `assistant` or `tool`.
+    pub role: String,
+    pub content: String,
+    /// Of an earlier reply, whose `answer` is then the content.
+    pub reasoning: Option<String>,
+}
+
+pub struct PromptFields {
+    pub model: Option<String>,
+    pub prompt: Option<TextOrIds>,
+    pub messages: Option<Vec<ChatMessage>>,
+    /// Without its messages.
+    pub chat: Conversation,
+    pub prefill: String,
+    pub add_special: bool,
+    pub cache: bool,
+}
+
+impl PromptFields {
+    /// This blocks.
+    pub fn tokenize(
+        self,
+        caller: &Caller,
+        purpose: Purpose,
+    ) -> Result<(Lease, Prompted), ApiError> {
+        let Self { chat, prefill, add_special, .. } = self;
+        let model = caller.model(self.model.as_deref())?;
+        let chat_fields = [
+            ("thinking", chat.thinking.is_some()),
+            ("reasoning_effort", chat.effort.is_some()),
+            ("chat_template_kwargs", !chat.variables.is_empty()),
+        ];
+        let message = |ChatMessage { role, content, reasoning }| {
+            let role = role.parse().map_err(|why| ApiError::invalid("messages", why))?;
+            Ok(Message::new(role, content).with_reasoning(reasoning.unwrap_or_default()))
+        };
+        let (field, body) =
+            match (self.prompt, self.messages, chat_fields.iter().find(|(_, given)| *given)) {
+                (Some(_), None, Some((field, _))) => {
+                    return Err(ApiError::invalid(field, "it applies only to `messages`"));
+                }
+                (Some(TextOrIds::Text(text)), None, _) => ("prompt", Body::Text(text)),
+                (Some(TextOrIds::Ids(ids)), None, _) => {
+                    ("prompt", Body::Tokens(ids.tokens("prompt", model.vocabulary())?))
+                }
+                (None, Some(messages), _) => {
+                    let messages =
+                        messages.into_iter().map(message).collect::<Result<_, ApiError>>()?;
+                    ("messages", Body::Conversation(Conversation { messages, ..chat }))
+                }
+                _ => return Err(ApiError::invalid("prompt", "give either `prompt` or `messages`")),
+            };
+        let spellable = model.engine().tokenizer().check_spellable(&prefill);
+        spellable.map_err(|why| ApiError::invalid("prefill", why))?;
+        let prompt = model.prompt(PromptSource { body, prefill, add_special }, purpose, field)?;
+        Ok((model, prompt))
+    }
+
+    /// For a question about the prompt. This blocks.
+    pub fn query(self, caller: &Caller) -> Result<(Lease, Query), ApiError> {
+        let cache = self.cache;
+        let (model, prompt) = self.tokenize(caller, Purpose::Evaluate)?;
+        let mut query = Query::new(prompt.tokens);
+        (query.cache, query.owner) = (cache, caller.owner());
+        Ok((model, query))
+    }
+}

@@ -1,0 +1,52 @@
+//! `GET /v1/models`, with llama-server's `meta`.
+
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use axum::{Extension, Json};
+use logitbox_models::Card;
+use serde_json::{Value, json};
+
+use crate::api::compat::output::unix_seconds;
+use crate::error::ApiError;
+use crate::service::{Caller, Listing};
+
+/// In the order of llama.cpp's numbers for them.
+const VOCABULARY_KINDS: [&str; 6] = ["none", "llama", "gpt2", "bert", "t5", "rwkv"];
+
+pub(super) async fn list(Extension(Caller { service, .. }): Extension<Caller>) -> Json<Value> {
+    let data: Vec<_> = service.listings().map(|(listing, _)| describe(listing)).collect();
+    Json(json!({"object": "list", "data": data}))
+}
+
+pub(super) async fn one(
+    Extension(Caller { service, .. }): Extension<Caller>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>, ApiError> {
+    let Path(name) = name.map_err(|why| ApiError::invalid("model", why.body_text()))?;
+    Ok(Json(describe(service.listing(Some(&name))?)))
+}
+
+fn describe(listing: &Listing) -> Value {
+    let card = listing.card();
+    json!({
+        "id": listing.name(),
+        "object": "model",
+        "created": card.as_ref().map_or(0, |card| unix_seconds(card.modified)),
+        "owned_by": "logitbox",
+        "aliases": listing.config.aliases,
+        "meta": card.map(|card| meta(listing, &card)),
+    })
+}
+
+fn meta(listing: &Listing, card: &Card) -> Value {
+    let kind = card.metadata.get("tokenizer.ggml.model").and_then(Value::as_str);
+    json!({
+        "vocab_type": VOCABULARY_KINDS.iter().position(|known| Some(*known) == kind),
+        "n_vocab": card.vocabulary_size,
+        "n_ctx": listing.window(card),
+        "n_ctx_train": card.trained_context(),
+        "n_embd": card.setting("embedding_length"),
+        "n_params": card.parameters,
+        "size": card.bytes,
+    })
+}

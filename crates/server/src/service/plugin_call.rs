@@ -1,0 +1,75 @@
+//! A plugin as a request names it, and what the server adds for the bundled ones.
+
+use logitbox_chat::{ReplyStart, Scope};
+use serde_json::{Value, json};
+
+use super::{Rules, Settings};
+use crate::catalog::bundled::{self, Duty};
+
+#[derive(Default)]
+pub struct PluginCall {
+    pub name: String,
+    /// The name of its stage, if not the plugin's own.
+    pub id: Option<String>,
+    pub params: Value,
+    /// `None` is the answer for a constraint, and otherwise all.
+    pub scope: Option<Scope>,
+    /// The client's field, if an option stands for it. It is then the bundled one that is meant.
+    pub option: Option<String>,
+}
+
+impl PluginCall {
+    /// As listed, but a ban follows the constraints beside it, since it must see what they allow
+    /// to find a way round a phrase. Both kinds only ban tokens, so nothing else changes.
+    pub fn in_running_order(listed: Vec<impl Into<Self>>) -> Vec<Self> {
+        let mut calls = Vec::from_iter(listed.into_iter().map(Into::into));
+        let only_bans = |call: &Self| matches!(call.duty(), Duty::Constraint | Duty::Ban);
+        for run in calls.chunk_by_mut(|one, next| only_bans(one) && only_bans(next)) {
+            run.sort_by_key(|call| call.duty() == Duty::Ban);
+        }
+        calls
+    }
+
+    pub fn stage_name(&self) -> &str {
+        self.id.as_ref().unwrap_or(&self.name)
+    }
+
+    fn duty(&self) -> Duty {
+        bundled::duty(&self.name)
+    }
+
+    pub(super) fn scope_in(&self, reply: &ReplyStart) -> Scope {
+        let is_constraint = self.duty() == Duty::Constraint;
+        self.scope.unwrap_or(if is_constraint { reply.constraint_scope() } else { Scope::All })
+    }
+
+    /// For a budget, its params with the model's own tags, unless the client or the operator has set any.
+    pub(super) fn params_with_tags(&self, rules: &Rules, reply: &ReplyStart) -> Option<Value> {
+        let [open, close] = reply.tags().filter(|_| self.duty() == Duty::Budget)?;
+        let (schema, mut params) =
+            (rules.catalog.plugins[&self.name].open_params_schema(), self.params.clone());
+        for (name, tag) in [("open", open), ("close", close)] {
+            schema["properties"].get(name)?;
+            if params.as_object_mut()?.insert(name.into(), tag.into()).is_some() {
+                return None;
+            }
+        }
+        Some(params)
+    }
+}
+
+impl Settings {
+    /// To this many tokens, unless the client has a budget of its own.
+    pub(super) fn limit_reasoning(&mut self, tokens: Option<usize>) {
+        if tokens.is_some() && self.plugins.iter().all(|call| call.duty() != Duty::Budget) {
+            let (name, option) = (bundled::BUDGET.to_owned(), Some("reasoning_effort".into()));
+            self.sampling.order.iter_mut().for_each(|order| order.insert(0, name.clone()));
+            self.plugins.push(PluginCall {
+                name,
+                params: json!({"tokens": tokens}),
+                option,
+                ..PluginCall::default()
+            });
+        }
+    }
+}

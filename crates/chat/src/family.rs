@@ -17,6 +17,9 @@ pub(crate) enum Phase {
     /// After the closing tag, until the first word.
     AnswerGap,
     Answer,
+    /// Like the last two, inside tags of the answer's own.
+    WrappedGap,
+    Wrapped,
 }
 
 /// In any of these phases, this tag leads to that one.
@@ -55,8 +58,8 @@ static GRANITE: Family = Family {
     moves: &[
         (BEFORE_REASONING, "<think>", ReasoningGap),
         (BEFORE_ANSWER, "</think>", AnswerGap),
-        (&[AnswerGap], "<response>", AnswerGap),
-        (&[AnswerGap, Answer], "</response>", Answer),
+        (&[AnswerGap], "<response>", WrappedGap),
+        (&[WrappedGap, Wrapped], "</response>", Answer),
     ],
     ..THINK
 };

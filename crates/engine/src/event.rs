@@ -1,5 +1,6 @@
 //! What a generation sends back: pieces, then a summary or an error.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
@@ -20,8 +21,8 @@ pub struct Piece {
     /// Whole characters only, so it can lag behind `tokens`.
     pub text: String,
     pub tokens: Vec<Token>,
-    /// The control tokens among them, which have no text, each with its place in `text`.
-    pub controls: Vec<(usize, Token)>,
+    /// The tags among them, each with its place in `text`. A control token's is empty.
+    pub tags: Vec<(Range<usize>, Token)>,
     /// One entry per token if the request asked for logprobs.
     pub logprobs: Vec<TokenLogprobs>,
     /// One entry per token if the request asked to inspect.
@@ -36,8 +37,10 @@ impl Piece {
 
     /// Adds the piece that follows this one.
     pub fn append(&mut self, next: Piece) {
-        self.controls
-            .extend(next.controls.iter().map(|&(at, token)| (self.text.len() + at, token)));
+        let moved = |(at, token): (Range<usize>, _)| {
+            (self.text.len() + at.start..self.text.len() + at.end, token)
+        };
+        self.tags.extend(next.tags.into_iter().map(moved));
         self.text.push_str(&next.text);
         self.tokens.extend(next.tokens);
         self.logprobs.extend(next.logprobs);

@@ -18,7 +18,7 @@ pub(crate) struct Transcript {
 /// What goes out with a token.
 #[derive(Default)]
 pub(crate) struct Notes {
-    pub is_control: bool,
+    pub is_tag: bool,
     pub logprobs: Option<TokenLogprobs>,
     pub step: Option<Step>,
 }
@@ -108,11 +108,13 @@ impl Transcript {
         }
         for entry in &mut self.entries[self.released..count] {
             let end = entry.end.min(self.bytes.len());
-            self.decoder.push(&self.bytes[self.released_bytes..end], &mut piece.text);
+            let bytes = &self.bytes[self.released_bytes..end];
+            self.decoder.push(bytes, &mut piece.text);
+            // A tag that a stop string has cut is only text.
+            if entry.notes.is_tag && end == entry.end && piece.text.as_bytes().ends_with(bytes) {
+                piece.tags.push((piece.text.len() - bytes.len()..piece.text.len(), entry.token));
+            }
             self.released_bytes = end;
-            piece
-                .controls
-                .extend(entry.notes.is_control.then_some((piece.text.len(), entry.token)));
             piece.tokens.push(entry.token);
             piece.logprobs.extend(entry.notes.logprobs.take());
             piece.steps.extend(entry.notes.step.take());

@@ -60,7 +60,7 @@ pub fn check_contract(
 
 /// One without logits stands for `finish`.
 #[derive(PartialEq)]
-struct Turn {
+struct RecordedStep {
     position: usize,
     logits: Vec<f32>,
     token: Token,
@@ -68,7 +68,7 @@ struct Turn {
     emitted: Vec<Value>,
 }
 
-impl Turn {
+impl RecordedStep {
     fn difference(&self, other: &Self) -> String {
         let mut pairs = self.logits.iter().zip(&other.logits).enumerate();
         match pairs.find(|(_, (a, b))| a != b) {
@@ -84,7 +84,7 @@ fn generate(
     params: &Value,
     run: u64,
     rule: Rule,
-) -> Result<Vec<Turn>, Breach> {
+) -> Result<Vec<RecordedStep>, Breach> {
     let breach = |position, error: StageError| Breach { run, position, problem: error.to_string() };
     let spell = |text| plugin.tokenizer.spell(text).unwrap_or_default();
     let mut generation = Generation {
@@ -107,7 +107,7 @@ struct Generation<'a> {
 }
 
 impl Generation<'_> {
-    fn play(&mut self, rule: Rule) -> Result<Vec<Turn>, StageError> {
+    fn play(&mut self, rule: Rule) -> Result<Vec<RecordedStep>, StageError> {
         let mut turns = Vec::new();
         self.trial.take_emitted();
         let mut reason = FinishReason::Length;
@@ -137,7 +137,7 @@ impl Generation<'_> {
         }
         self.trial.finish(reason)?;
         let (position, emitted) = (self.holds.len(), self.trial.take_emitted());
-        turns.push(Turn {
+        turns.push(RecordedStep {
             position,
             logits: Vec::new(),
             token: 0,
@@ -174,7 +174,7 @@ impl Generation<'_> {
     }
 
     /// `name` fixes the logits and every random number. None if no token was left.
-    fn turn(&mut self, name: &str) -> Result<Option<Turn>, StageError> {
+    fn turn(&mut self, name: &str) -> Result<Option<RecordedStep>, StageError> {
         let mut random = RandomStream::new(self.run, name);
         self.trial.use_random(RandomStream::new(self.run, &format!("plugin {name}")));
         // In every other generation, an earlier stage has banned tokens.
@@ -192,7 +192,13 @@ impl Generation<'_> {
         let verdict = self.trial.accept(token)?.check(self.holds.last().copied().unwrap_or(0))?;
         self.holds.push(verdict.hold());
         let (position, emitted) = (self.holds.len(), self.trial.take_emitted());
-        Ok(Some(Turn { position, logits: logits.values().to_vec(), token, verdict, emitted }))
+        Ok(Some(RecordedStep {
+            position,
+            logits: logits.values().to_vec(),
+            token,
+            verdict,
+            emitted,
+        }))
     }
 
     fn made_up_logits(&self, random: &mut RandomStream, has_bans: bool) -> Vec<f32> {

@@ -1,5 +1,7 @@
 //! What a conversation becomes.
 
+use logitbox_chat::{Body, Conversation, Message, Role};
+
 use super::*;
 
 fn chat(list: &[&str]) -> Value {
@@ -238,4 +240,43 @@ fn a_token_that_the_model_suppresses_is_never_drawn() {
         server.generate(&with(pushy, json!({"forced": [100]})))["tokens"],
         json!([100, 102, 102])
     );
+}
+
+#[test]
+fn a_template_that_deletes_text_joins_no_tag() {
+    let source = "{% for m in messages %}{{ m.content.replace('/x', '').replace('<y>', '').replace('</think>', '') }}<|im_end|>{% endfor %}";
+    let tokenize =
+        prompter(tiny_model::write_chat([&CONTROLS, &ADDED, &WORDS], source, &[]).path());
+    let tags = |role, content: &str| {
+        let conversation = Conversation::new(vec![Message::new(role, content)]);
+        Vec::from_iter(
+            tokenize(Body::Conversation(conversation).into())
+                .into_iter()
+                .filter(|&token| is_tag(token)),
+        )
+    };
+    for role in [Role::User, Role::Assistant] {
+        for sly in ["<|im_/xstart|>", "</x|im_start|>", "[IN<y>ST]", "<|im_</think>start|>"] {
+            assert_eq!(tags(role, sly), tags(role, "a"), "{sly}");
+        }
+    }
+}
+
+#[test]
+fn a_new_system_message_reaches_a_context_whose_template_puts_it_first() {
+    let chats = Chats::start();
+    let turn = |system, context: &Value| {
+        let request = json!({"model": "r1", "prompt": "a", "system": system, "context": context, "stream": false, "plugins": [chats.writing("b")]});
+        chats.server.post_to("/api/generate", &request).ok()["context"].take()
+    };
+    let context = turn("Be kind.", &turn("Be brief.", &Value::Null));
+    let text = chats.prompt("r1", json!({"prompt": context}));
+    assert!(text.starts_with("Be brief.") && text.contains("user\nBe kind.\na"), "{text}");
+}
+
+#[test]
+fn an_earlier_reply_may_quote_a_header() {
+    let prompt = Chats::start()
+        .prompt("harmony", chat(&["user:a", "assistant:Use <|end|> here.", "user:b"]));
+    assert!(prompt.contains("Use <|end|> here.<|end|>"), "{prompt}");
 }

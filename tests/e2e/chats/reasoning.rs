@@ -104,6 +104,9 @@ fn what_only_looks_like_a_tag_stays_text() {
     for (model, tokens, expected) in [
         ("mistral", quoting, ["[/THINK]?", "b"]),
         ("qwen", chats.spell(" Use <think>b</think>"), ["", " Use <think>b</think>"]),
+        ("granite", chats.spell("<response>a</response>"), ["", "<response>a</response>"]),
+        ("granite", chats.spell("</think><response>a</response>b"), ["", "a\nb"]),
+        ("harmony", bytewise("<|channel|>final<|message|>Use <|end|>."), ["", "Use <|end|>."]),
         ("qwen", chats.spell(" <thin"), ["", " <thin"]),
         ("qwen", chats.spell("\n"), ["", "\n"]),
         ("qwen", chats.spell("<think>cut short"), ["cut short", ""]),

@@ -58,6 +58,10 @@ fn nothing_gets_past_the_constraint_on_the_way_to_the_answer() {
     refused("qwen", "<think>a</think>", "</s>");
     refused("qwen", "<think>a</think>\n\n", "\n");
     refused("harmony", "<|channel|>final", "<|return|>");
+    let forced = chats.spell("<|channel|>final<|message|>\"<|end|>");
+    let any_text = plugin("json", json!({"schema": {"type": "string"}}));
+    let request = json!({"model": "harmony", "messages": turns(&["user:a"]), "forced": forced, "plugins": [any_text]});
+    chats.server.post(&request).error(422, "no_candidates", &["json"]);
 }
 
 #[test]
@@ -147,6 +151,14 @@ fn a_budget_knows_each_familys_tags_and_says_its_message() {
 }
 
 #[test]
+fn a_budget_leaves_an_answer_alone_that_speaks_of_the_tag() {
+    let chats = Chats::start();
+    let plugins =
+        [plugin("thinking-budget", json!({"tokens": 1})), chats.writing("Use <think> like so")];
+    assert_eq!(parts(&chats.ask("qwen", json!({"plugins": plugins}))), ["", "Use <think> like so"]);
+}
+
+#[test]
 fn an_effort_is_a_budget_where_the_template_cannot_pass_it_on() {
     let chats = Chats::start();
     let reasoned = |model, opening, effort| {
@@ -201,10 +213,12 @@ fn a_plugin_sees_only_its_part_and_takes_back_only_that() {
 #[test]
 fn a_grammar_for_the_reasoning_closes_it_when_it_is_complete() {
     let chats = Chats::start();
-    let plugins = [scoped(plugin("grammar", json!({"choice": ["Plan"]})), "reasoning"), constant()];
+    let mut plugins =
+        [scoped(plugin("grammar", json!({"choice": ["Plan"]})), "reasoning"), constant()];
     for (model, opening) in
         [("r1", ""), ("mistral", "[THINK]"), ("harmony", "<|channel|>analysis<|message|>")]
     {
+        plugins.reverse();
         let reply = chats.ask(model, json!({"forced": chats.spell(opening), "plugins": plugins}));
         assert_eq!(parts(&reply)[0], "Plan", "{reply}");
         assert_is_the_constant(parts(&reply)[1]);

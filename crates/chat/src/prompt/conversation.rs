@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::markup::Writer;
+use super::markup::{Escaping, Writer};
 use super::template::{OWN_VARIABLES, SWITCHES, Template, Variables, switched};
 use super::{Chat, MAX_MESSAGES, PromptError, PromptText, fitting};
 use crate::family::Phase;
@@ -55,10 +55,27 @@ impl Renderer<'_> {
 }
 
 impl Chat {
+    /// `may_forge` is whether any of its texts holds a character that markup begins with.
     pub(super) fn render(
         &self,
         conversation: &Conversation,
         seam: char,
+        may_forge: bool,
+    ) -> Result<PromptText, PromptError> {
+        let plain = self.render_escaped(conversation, Escaping { seam, everywhere: false })?;
+        if !may_forge {
+            return Ok(plain);
+        }
+        // Seams change how a text is tokenized, so the others stay only where they make a difference.
+        let safe = self.render_escaped(conversation, Escaping { seam, everywhere: true })?;
+        let is_same = self.markup.found_in(&plain.text).eq(self.markup.found_in(&safe.text));
+        Ok(if is_same { plain } else { safe })
+    }
+
+    fn render_escaped(
+        &self,
+        conversation: &Conversation,
+        escaping: Escaping,
     ) -> Result<PromptText, PromptError> {
         let template = self.template.as_ref();
         let template =
@@ -81,14 +98,18 @@ impl Chat {
                 "only a message of the assistant can have reasoning".into(),
             ));
         }
-        let renderer = Renderer { template, variables: self.variables(conversation, seam)?, seam };
+        let renderer = Renderer {
+            template,
+            variables: self.variables(conversation, escaping)?,
+            seam: escaping.seam,
+        };
         let is_set_to = |is_on: bool| {
             SWITCHES.iter().any(|name| renderer.variables.get(*name) == Some(&is_on.into()))
         };
         let (is_off, is_on) = (is_set_to(false) && !is_set_to(true), is_set_to(true));
 
         let mut messages: Vec<_> =
-            conversation.messages.iter().map(|m| self.escaped(m, seam)).collect();
+            conversation.messages.iter().map(|m| self.escaped(m, escaping)).collect();
         let begun = messages.pop_if(|last| conversation.continues && last.role == Role::Assistant);
         let mut rendered = match begun {
             Some(begun) if !self.ends_in_reasoning(&begun) && !begun.is_empty() => {
@@ -120,7 +141,11 @@ impl Chat {
     }
 
     /// The API's own switch wins over the variables, and those over the switch that an effort implies.
-    fn variables(&self, conversation: &Conversation, seam: char) -> Result<Variables, PromptError> {
+    fn variables(
+        &self,
+        conversation: &Conversation,
+        escaping: Escaping,
+    ) -> Result<Variables, PromptError> {
         let Conversation { effort, variables: given, .. } = conversation;
         if let Some(name) = OWN_VARIABLES.iter().find(|name| given.contains_key(**name)) {
             return Err(PromptError::Variables(format!("`{name}` is not the request's to set")));
@@ -128,7 +153,7 @@ impl Chat {
         let has_switch = SWITCHES.iter().any(|name| given.contains_key(*name));
         let mut variables = switched(effort.filter(|_| !has_switch).map(|_| true));
         variables.extend(
-            given.iter().map(|(name, value)| (name.clone(), self.escaped_value(value, seam))),
+            given.iter().map(|(name, value)| (name.clone(), self.escaped_value(value, escaping))),
         );
         variables.extend(switched(conversation.switch()));
         if let Some(effort) = effort.filter(|&effort| effort != Effort::None) {
@@ -137,32 +162,33 @@ impl Chat {
         Ok(variables)
     }
 
-    fn escaped(&self, message: &Message, seam: char) -> Message {
+    fn escaped(&self, message: &Message, escaping: Escaping) -> Message {
         let mut message = message.clone();
         let writer = if message.role == Role::Assistant { Writer::Assistant } else { Writer::User };
         // Such a template refuses a reply with its headers, which is what the model's text has.
         if writer == Writer::Assistant
             && self.syntax.family.has_headers()
             && message.reasoning.is_empty()
+            && self.syntax.family.tags().any(|tag| message.content.starts_with(tag))
         {
             let parts =
                 Parser::new(self.syntax.clone(), self.syntax.start()).split(&message.content);
             message = Message::new(Role::Assistant, parts.answer).with_reasoning(parts.reasoning);
         }
-        Message::new(message.role, self.markup.break_up(&message.content, writer, seam))
-            .with_reasoning(self.markup.break_up(&message.reasoning, Writer::User, seam))
+        Message::new(message.role, self.markup.break_up(&message.content, writer, escaping))
+            .with_reasoning(self.markup.break_up(&message.reasoning, Writer::User, escaping))
     }
 
-    fn escaped_value(&self, value: &Value, seam: char) -> Value {
-        let escape = |text: &str| self.markup.break_up(text, Writer::User, seam);
+    fn escaped_value(&self, value: &Value, escaping: Escaping) -> Value {
+        let escape = |text: &str| self.markup.break_up(text, Writer::User, escaping);
         match value {
             Value::String(text) => escape(text).into(),
             Value::Array(items) => {
-                items.iter().map(|item| self.escaped_value(item, seam)).collect()
+                items.iter().map(|item| self.escaped_value(item, escaping)).collect()
             }
             Value::Object(members) => members
                 .iter()
-                .map(|(name, member)| (escape(name), self.escaped_value(member, seam)))
+                .map(|(name, member)| (escape(name), self.escaped_value(member, escaping)))
                 .collect(),
             plain => plain.clone(),
         }

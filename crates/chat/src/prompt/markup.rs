@@ -3,7 +3,7 @@
 //! llama.cpp matches added tokens such as `<think>` even when told to parse no special ones. So a
 //! seam is put inside each such spelling, and the tokenizer never reads across a seam.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
 use aho_corasick::AhoCorasick;
@@ -18,6 +18,16 @@ pub(super) struct Markup {
     spellings: AhoCorasick,
     /// For each spelling, in order of id.
     tokens: Vec<(Token, Kind)>,
+    /// The characters that they begin with.
+    initials: Vec<char>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Escaping {
+    pub seam: char,
+    /// Also after each character that could begin markup. A template that deletes a part of a text
+    /// can join what is left into a tag.
+    pub everywhere: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +63,11 @@ impl Markup {
         let tags = vocabulary.tokens().filter(|&token| vocabulary.is_tag(token));
         let tokens: Vec<_> = tags.filter_map(classify).collect();
         let spellings = AhoCorasick::new(tokens.iter().map(|&(token, _)| vocabulary.bytes(token)));
-        Ok(Self { spellings: spellings.map_err(|error| error.to_string())?, tokens })
+        let initial = |&(token, _): &(Token, _)| {
+            String::from_utf8_lossy(vocabulary.bytes(token)).chars().next()
+        };
+        let initials = BTreeSet::from_iter(tokens.iter().filter_map(initial)).into_iter().collect();
+        Ok(Self { spellings: spellings.map_err(|error| error.to_string())?, tokens, initials })
     }
 
     pub fn has(&self, token: Token) -> bool {
@@ -65,23 +79,33 @@ impl Markup {
         self.spellings.find_overlapping_iter(text).any(|found| found.len() == text.len())
     }
 
-    /// Returns `text` with `seam` after the first character of each spelling that is forbidden to `writer`.
-    pub fn break_up(&self, text: &str, writer: Writer, seam: char) -> String {
+    /// The markup that a prompt's text spells, in order.
+    pub fn found_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Token> + 'a {
+        self.spellings.find_overlapping_iter(text).map(|found| self.tokens[found.pattern()].0)
+    }
+
+    pub fn may_begin_in(&self, text: &str) -> bool {
+        text.contains(&self.initials[..])
+    }
+
+    /// Returns `text` with a seam after the first character of each spelling that is forbidden to `writer`.
+    pub fn break_up(&self, text: &str, writer: Writer, escaping: Escaping) -> String {
         let is_forbidden = |kind: Kind| match writer {
             Writer::User => true,
             Writer::Assistant => !kind.marks_reasoning,
             Writer::Prefill => kind.is_control,
         };
-        let mut starts: Vec<usize> = (self.spellings.find_overlapping_iter(text))
-            .filter(|found| is_forbidden(self.tokens[found.pattern()].1))
-            .map(|found| found.start())
-            .collect();
-        starts.sort_unstable();
+        let (mut forbidden, mut allowed) = (HashSet::new(), HashSet::new());
+        for found in self.spellings.find_overlapping_iter(text) {
+            let is_forbidden = is_forbidden(self.tokens[found.pattern()].1);
+            if is_forbidden { &mut forbidden } else { &mut allowed }.insert(found.start());
+        }
         let mut broken = String::with_capacity(text.len());
         for (offset, character) in text.char_indices() {
             broken.push(character);
-            if starts.binary_search(&offset).is_ok() {
-                broken.push(seam);
+            let may_begin = || self.initials.contains(&character) && !allowed.contains(&offset);
+            if forbidden.contains(&offset) || (escaping.everywhere && may_begin()) {
+                broken.push(escaping.seam);
             }
         }
         broken

@@ -7,10 +7,11 @@ mod markup;
 mod sequel;
 mod template;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use logitbox_engine::{TextError, Token, Tokenizer};
-use markup::{Markup, Writer, unused_character};
+use markup::{Escaping, Markup, Writer, unused_character};
 use template::Template;
 pub use template::check_template;
 
@@ -129,8 +130,10 @@ impl Chat {
     /// More than `most` tokens may be only the start of the prompt.
     pub fn prompt(&self, source: &PromptSource, most: usize) -> Result<Prompt, PromptError> {
         let (tokenizer, prefill) = (&self.tokenizer, &source.prefill);
-        let seam =
-            source.seam().ok_or(PromptError::Body("it uses every private-use character".into()))?;
+        let texts = source.texts();
+        let seam = unused_character(texts.iter().map(|text| &**text));
+        let seam = seam.ok_or(PromptError::Body("it uses every private-use character".into()))?;
+        let may_forge = texts.iter().any(|text| self.markup.may_begin_in(text));
         let (given, mut rendered) = match &source.body {
             Body::Text(text) => (&[][..], self.raw_text(text.clone())),
             Body::Tokens(tokens) => {
@@ -139,7 +142,7 @@ impl Chat {
                 (&tokens[..], PromptText { text: String::new(), ..self.raw_text(tail) })
             }
             Body::Conversation(conversation) => {
-                (&conversation.history[..], self.render(conversation, seam)?)
+                (&conversation.history[..], self.render(conversation, seam, may_forge)?)
             }
         };
         tokenizer.vocabulary().check(given)?;
@@ -152,7 +155,8 @@ impl Chat {
         });
         syntax.read_text(&mut rendered.place, prefill.as_bytes(), &mut drop);
         rendered.place.settle(&mut drop);
-        rendered.text += &self.markup.break_up(prefill, Writer::Prefill, seam);
+        rendered.text +=
+            &self.markup.break_up(prefill, Writer::Prefill, Escaping { seam, everywhere: false });
 
         let mut tokens = given.to_vec();
         for part in rendered.text.split(seam) {
@@ -198,20 +202,19 @@ impl Chat {
 }
 
 impl PromptSource {
-    fn seam(&self) -> Option<char> {
-        let (mut texts, variables);
-        texts = vec![self.prefill.as_str()];
+    /// All that the client wrote.
+    fn texts(&self) -> Vec<Cow<'_, str>> {
+        let mut texts = vec![Cow::from(&self.prefill)];
         match &self.body {
-            Body::Text(text) => texts.push(text),
+            Body::Text(text) => texts.push(text.into()),
             Body::Tokens(_) => {}
-            Body::Conversation(conversation) => {
-                variables = serde_json::Value::from(conversation.variables.clone()).to_string();
-                texts.push(&variables);
+            Body::Conversation(Conversation { messages, variables, .. }) => {
+                texts.push(serde_json::Value::from(variables.clone()).to_string().into());
                 texts.extend(
-                    conversation.messages.iter().flat_map(|m| [&*m.content, &*m.reasoning]),
+                    messages.iter().flat_map(|m| [&m.content, &m.reasoning]).map(Cow::from),
                 );
             }
         }
-        unused_character(texts)
+        texts
     }
 }

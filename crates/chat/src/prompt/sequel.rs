@@ -15,12 +15,11 @@ impl Renderer<'_> {
             }
             all => all,
         };
-        let mark = self.mark();
+        let mark = format!("{0}reply{0}", self.mark());
         let earlier = [Message::new(Role::User, "."), Message::new(Role::Assistant, &mark)];
         let after_mark = |messages: &[Message]| {
             let whole = self.render(&[&earlier, messages].concat())?;
             let lost = "the model's template can't add these to a conversation that has begun";
-            // The first, because the outline of `fit` has such marks too.
             Ok(whole.split_once(&mark).ok_or(lost)?.1.to_owned())
         };
         after_mark(&self.fit(messages.to_vec(), after_mark)?)

@@ -21,6 +21,9 @@ pub enum Scope {
     All,
     Reasoning,
     Answer,
+    /// For a stage that looks for the reasoning's tags by itself, which the answer may quote.
+    #[serde(skip)]
+    BeforeAnswer,
 }
 
 /// Where a prompt leaves the model: before its reasoning, in it, or past it.

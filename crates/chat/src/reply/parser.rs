@@ -30,12 +30,17 @@ pub struct Parser {
 
 #[derive(Default)]
 struct Sorted {
-    reasoning: Vec<u8>,
-    answer: Vec<u8>,
+    reasoning: Part,
+    answer: Part,
     /// Whitespace that is dropped if a tag follows it.
     blanks: Vec<u8>,
-    has_reasoned: bool,
-    /// Whether a tag has come since the reasoning's last word.
+}
+
+#[derive(Default)]
+struct Part {
+    unsent: Vec<u8>,
+    has_begun: bool,
+    /// Whether a tag has come since its last text.
     was_interrupted: bool,
 }
 
@@ -47,10 +52,12 @@ impl Parser {
     /// What has become certain with this piece.
     pub fn push(&mut self, piece: &Piece) -> ReplyText {
         let mut read = 0;
-        for &(offset, token) in &piece.controls {
-            self.read(&piece.text[read..offset]);
-            self.syntax.read_control(&mut self.place, token, &mut |mark| self.sorted.add(mark));
-            read = offset;
+        for (at, token) in &piece.tags {
+            self.read(&piece.text[read..at.start]);
+            let text = piece.text[at.clone()].as_bytes();
+            self.syntax
+                .read_token(&mut self.place, *token, text, &mut |mark| self.sorted.add(mark));
+            read = at.end;
         }
         self.read(&piece.text[read..]);
         self.sorted.take()
@@ -60,7 +67,7 @@ impl Parser {
     pub fn finish(&mut self) -> ReplyText {
         self.place.settle(&mut |mark| self.sorted.add(mark));
         if self.place.phase == Phase::Start {
-            self.sorted.answer.append(&mut self.sorted.blanks);
+            self.sorted.answer.unsent.append(&mut self.sorted.blanks);
         }
         self.sorted.take()
     }
@@ -81,27 +88,38 @@ impl Sorted {
         match mark {
             Mark::Tag => {
                 self.blanks.clear();
-                self.was_interrupted = self.has_reasoned;
+                for part in [&mut self.reasoning, &mut self.answer] {
+                    part.was_interrupted = part.has_begun;
+                }
             }
             Mark::Text(Phase::Start | Phase::Reasoning, byte) if byte.is_ascii_whitespace() => {
                 self.blanks.push(byte);
             }
-            Mark::Text(Phase::Reasoning, byte) => {
-                self.reasoning.extend(std::mem::take(&mut self.was_interrupted).then_some(b'\n'));
-                self.reasoning.extend(self.blanks.drain(..).chain([byte]));
-                self.has_reasoned = true;
-            }
-            Mark::Text(Phase::Answer, byte) => {
-                self.answer.extend(self.blanks.drain(..).chain([byte]))
+            Mark::Text(Phase::Reasoning, byte) => self.reasoning.add(&mut self.blanks, byte),
+            Mark::Text(Phase::Answer | Phase::Wrapped, byte) => {
+                self.answer.add(&mut self.blanks, byte)
             }
             Mark::Text(..) => {}
         }
     }
 
-    /// Tags are ASCII, so whole characters stay whole.
     fn take(&mut self) -> ReplyText {
-        let text =
-            |bytes: &mut Vec<u8>| String::from_utf8_lossy(&std::mem::take(bytes)).into_owned();
-        ReplyText { reasoning: text(&mut self.reasoning), answer: text(&mut self.answer) }
+        ReplyText { reasoning: self.reasoning.take(), answer: self.answer.take() }
+    }
+}
+
+impl Part {
+    fn add(&mut self, blanks: &mut Vec<u8>, byte: u8) {
+        // Else two stretches could join into a word that the model never wrote, and no ban saw.
+        if std::mem::take(&mut self.was_interrupted) && !byte.is_ascii_whitespace() {
+            self.unsent.push(b'\n');
+        }
+        self.unsent.extend(blanks.drain(..).chain([byte]));
+        self.has_begun = true;
+    }
+
+    /// Tags are ASCII, so whole characters stay whole.
+    fn take(&mut self) -> String {
+        String::from_utf8_lossy(&std::mem::take(&mut self.unsent)).into_owned()
     }
 }

@@ -55,23 +55,24 @@ impl Scoped {
         let Frame { place, closing_left, .. } = self.frame();
         match self.scope {
             Scope::Reasoning => place.is_reasoning() && *closing_left == 0,
-            _ => place.phase == Phase::Answer,
+            Scope::BeforeAnswer => !place.is_answer(),
+            Scope::Answer | Scope::All => place.is_answer(),
         }
     }
 
     /// Nothing may end the reply or run on into the answer, since the inner stage would be passed by.
     async fn step_before_answer(&mut self, logits: &mut Logits) -> Outcome<()> {
         let Frame { place, gap_left, is_in_tag, .. } = self.frame().clone();
-        let choices = self.syntax.choices(&place);
-        ban(logits, &choices.overruns)?;
+        let passages = self.syntax.passages(&place);
+        ban(logits, &passages.overruns)?;
         if !place.awaits_answer() {
             return ban(logits, self.syntax.vocabulary.end_tokens());
         }
         let may_tag = !place.pending.is_empty() || (place.phase == Phase::Start && self.may_open);
         let [tags, tag_starts, blanks] = [
-            (may_tag, &choices.tags),
-            (may_tag, &choices.tag_starts),
-            (gap_left > 0, &choices.blanks),
+            (may_tag, &passages.tags),
+            (may_tag, &passages.tag_starts),
+            (gap_left > 0, &passages.blanks),
         ]
         .map(|(is_free, tokens)| if is_free { &tokens[..] } else { &[] });
         // The start of a tag could also be the start of the answer, so the inner stage judges it too.
@@ -85,12 +86,28 @@ impl Scoped {
         self.allow_beside(own, &[tags, tag_starts, blanks].concat(), logits)
     }
 
+    /// A tag that leads out of the answer would take the text away from the inner stage.
+    async fn step_in_answer(&mut self, logits: &mut Logits) -> Outcome<()> {
+        if self.frame().place.phase == Phase::Answer {
+            let passages = self.syntax.passages(&self.frame().place);
+            ban(logits, &passages.tags)?;
+            ban(logits, &passages.overruns)?;
+        }
+        self.inner.step(logits).outcome().await
+    }
+
     /// Where the inner stage lets its text end, and has banned the closing tag, that tag stands
     /// for the end token.
     async fn step_in_reasoning(&mut self, logits: &mut Logits) -> Outcome<()> {
-        let mut own = logits.clone();
-        self.inner.step(&mut own).outcome().await?;
         let syntax = Arc::clone(&self.syntax);
+        // An earlier stage may have banned the end tokens, and they are how this one says so.
+        let mut values = logits.values().to_vec();
+        let lowest = values.iter().copied().filter(|&logit| logit != BANNED).fold(0.0, f32::min);
+        for &end in syntax.vocabulary.end_tokens() {
+            values[end as usize] = values[end as usize].max(lowest);
+        }
+        let mut own = Logits::new(&values)?;
+        self.inner.step(&mut own).outcome().await?;
         let (ends, is_banned) =
             (syntax.vocabulary.end_tokens(), |token: &Token| is_banned(&own, *token));
         match syntax.closing.first() {
@@ -175,12 +192,13 @@ impl Stage for Scoped {
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         match (self.scope, self.is_in_scope(), self.frame().closing_left) {
             (Scope::Reasoning, true, _) => Work::later(self.step_in_reasoning(logits)),
-            (Scope::Reasoning, false, 0) => Work::done(()),
+            (Scope::BeforeAnswer, true, _) => self.inner.step(logits),
+            (Scope::Reasoning | Scope::BeforeAnswer, false, 0) => Work::done(()),
             (Scope::Reasoning, false, left) => {
                 let due = self.syntax.closing[self.syntax.closing.len() - left];
                 Work::Now(logits.keep_only([(due, 0.0)]).map_err(Into::into))
             }
-            (_, true, _) => self.inner.step(logits),
+            (_, true, _) => Work::later(self.step_in_answer(logits)),
             (_, false, _) => Work::later(self.step_before_answer(logits)),
         }
     }

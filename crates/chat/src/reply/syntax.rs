@@ -15,14 +15,14 @@ pub(crate) struct Syntax {
     pub closing: Vec<Token>,
     moves: Vec<(&'static [Phase], Tag, Phase)>,
     /// Each takes a look at the whole vocabulary, and a family has a few dozen places.
-    choices: Mutex<HashMap<Place, Arc<Choices>>>,
+    passages: Mutex<HashMap<Place, Arc<Passages>>>,
 }
 
-enum Tag {
-    /// However it is cut into tokens.
-    Text(&'static [u8]),
-    /// Text that spells it is only text.
-    Control(Token),
+struct Tag {
+    /// Where the vocabulary has one for it.
+    token: Option<Token>,
+    /// Empty for a control token, since text that spells one is only text.
+    text: &'static [u8],
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,7 +41,7 @@ pub(crate) enum Mark {
 
 /// The tokens that would add something else than the answer's text at some place.
 #[derive(Default)]
-pub(crate) struct Choices {
+pub(crate) struct Passages {
     /// They complete a tag.
     pub tags: Vec<Token>,
     /// They end in the start of one.
@@ -62,7 +62,11 @@ impl Place {
 
     /// Whether the next word would be the answer's first.
     pub fn awaits_answer(&self) -> bool {
-        matches!(self.phase, Phase::Start | Phase::AnswerGap)
+        matches!(self.phase, Phase::Start | Phase::AnswerGap | Phase::WrappedGap)
+    }
+
+    pub fn is_answer(&self) -> bool {
+        matches!(self.phase, Phase::Answer | Phase::Wrapped)
     }
 
     /// Takes what is pending for text.
@@ -78,6 +82,7 @@ impl Place {
             phase if byte.is_ascii_whitespace() => phase,
             Phase::Start | Phase::AnswerGap => Phase::Answer,
             Phase::ReasoningGap => Phase::Reasoning,
+            Phase::WrappedGap => Phase::Wrapped,
             phase => phase,
         };
         mark(Mark::Text(self.phase, byte));
@@ -87,10 +92,11 @@ impl Place {
 impl Syntax {
     pub fn new(family: &'static Family, tokenizer: &Tokenizer) -> Self {
         let vocabulary = Arc::clone(tokenizer.vocabulary());
-        let controls = Vec::from_iter(vocabulary.tokens().filter(|&t| vocabulary.is_control(t)));
+        let tags = Vec::from_iter(vocabulary.tokens().filter(|&token| vocabulary.is_tag(token)));
         let tag = |spelling: &'static [u8]| {
-            let control = controls.iter().find(|&&token| vocabulary.bytes(token) == spelling);
-            control.map_or(Tag::Text(spelling), |&token| Tag::Control(token))
+            let token = tags.iter().copied().find(|&token| vocabulary.bytes(token) == spelling);
+            let is_control = token.is_some_and(|token| vocabulary.is_control(token));
+            Tag { token, text: if is_control { &[] } else { spelling } }
         };
         let moves = family.moves.iter().map(|&(from, text, to)| (from, tag(text.as_bytes()), to));
         let (moves, mut closing) = (moves.collect(), Vec::new());
@@ -98,7 +104,7 @@ impl Syntax {
             // The model can't write it then, so it is never in its reasoning either.
             closing.clear();
         }
-        Self { family, vocabulary, closing, moves, choices: Mutex::default() }
+        Self { family, vocabulary, closing, moves, passages: Mutex::default() }
     }
 
     /// The place where a reply to nothing but a question begins.
@@ -109,40 +115,44 @@ impl Syntax {
     /// Returns whether the token completed a tag.
     pub fn pass(&self, place: &mut Place, token: Token) -> bool {
         let mut has_tag = false;
-        self.read_token(place, token, &mut |mark| has_tag |= matches!(mark, Mark::Tag));
+        self.read_token(place, token, self.vocabulary.text(token), &mut |mark| {
+            has_tag |= matches!(mark, Mark::Tag)
+        });
         has_tag
     }
 
-    fn read_token(&self, place: &mut Place, token: Token, mark: &mut impl FnMut(Mark)) {
-        match self.vocabulary.is_control(token) {
-            true => self.read_control(place, token, mark),
-            false => self.read_text(place, self.vocabulary.text(token), mark),
+    pub fn read_token(
+        &self,
+        place: &mut Place,
+        token: Token,
+        text: &[u8],
+        mark: &mut impl FnMut(Mark),
+    ) {
+        if self.moves.iter().any(|(_, tag, _)| tag.token == Some(token)) {
+            place.settle(mark);
+            if let Some((_, to)) =
+                self.moves_from(place.phase).find(|(tag, _)| tag.token == Some(token))
+            {
+                place.phase = to;
+                return mark(Mark::Tag);
+            }
         }
+        self.read_text(place, text, mark);
     }
 
-    pub fn read_control(&self, place: &mut Place, token: Token, mark: &mut impl FnMut(Mark)) {
-        let is_it = |tag: &Tag| matches!(tag, Tag::Control(own) if *own == token);
-        if !self.moves.iter().any(|(_, tag, _)| is_it(tag)) {
-            return;
-        }
-        place.settle(mark);
-        if let Some((_, to)) = self.moves_from(place.phase).find(|(tag, _)| is_it(tag)) {
-            place.phase = to;
-            mark(Mark::Tag);
-        }
-    }
-
+    /// A tag counts however it is cut into tokens, but an answer may quote one that has a token.
     pub fn read_text(&self, place: &mut Place, text: &[u8], mark: &mut impl FnMut(Mark)) {
         for &byte in text {
             place.pending.push(byte);
             while !place.pending.is_empty() {
-                let begun = self.moves_from(place.phase).find_map(|(tag, to)| match tag {
-                    Tag::Text(tag) if tag.starts_with(&place.pending) => Some((tag.len(), to)),
-                    _ => None,
-                });
+                let is_answer = place.phase == Phase::Answer;
+                let mut moves = self
+                    .moves_from(place.phase)
+                    .filter(|(tag, _)| !is_answer || tag.token.is_none());
+                let begun = moves.find(|(tag, _)| tag.text.starts_with(&place.pending));
                 match begun {
                     None => place.settle_one(mark),
-                    Some((length, _)) if length > place.pending.len() => break,
+                    Some((tag, _)) if tag.text.len() > place.pending.len() => break,
                     Some((_, to)) => {
                         *place = Place::new(to);
                         mark(Mark::Tag);
@@ -157,35 +167,42 @@ impl Syntax {
         moves.map(|(_, tag, to)| (tag, *to))
     }
 
-    pub fn choices(&self, place: &Place) -> Arc<Choices> {
-        let mut known = self.choices.lock();
+    pub fn passages(&self, place: &Place) -> Arc<Passages> {
+        let mut known = self.passages.lock();
         Arc::clone(known.entry(place.clone()).or_insert_with(|| self.sort_tokens(place).into()))
     }
 
-    fn sort_tokens(&self, place: &Place) -> Choices {
-        let (mut choices, mut next) = (Choices::default(), place.clone());
+    fn sort_tokens(&self, place: &Place) -> Passages {
+        let (mut passages, mut next) = (Passages::default(), place.clone());
         for token in self.vocabulary.tokens() {
             next.phase = place.phase;
             next.pending.clone_from(&place.pending);
             let (mut has_tag, mut has_answer, mut overruns) = (false, false, false);
-            self.read_token(&mut next, token, &mut |mark| match mark {
-                Mark::Tag => has_tag = true,
-                Mark::Text(Phase::Answer, _) => (has_answer, overruns) = (true, has_tag),
-                Mark::Text(..) => {}
-            });
+            self.read_token(
+                &mut next,
+                token,
+                self.vocabulary.text(token),
+                &mut |mark| match mark {
+                    Mark::Tag => has_tag = true,
+                    Mark::Text(Phase::Answer | Phase::Wrapped, _) => {
+                        (has_answer, overruns) = (true, has_tag)
+                    }
+                    Mark::Text(..) => {}
+                },
+            );
             let begins_tag = next.awaits_answer() && !next.pending.is_empty();
             let list = match has_tag {
-                true if overruns || begins_tag => &mut choices.overruns,
-                _ if has_answer => continue,
-                true => &mut choices.tags,
+                true if overruns || begins_tag => &mut passages.overruns,
+                _ if has_answer && !place.is_answer() => continue,
+                true => &mut passages.tags,
                 false if !next.awaits_answer() || self.vocabulary.text(token).is_empty() => {
                     continue;
                 }
-                false if begins_tag => &mut choices.tag_starts,
-                false => &mut choices.blanks,
+                false if begins_tag => &mut passages.tag_starts,
+                false => &mut passages.blanks,
             };
             list.push(token);
         }
-        choices
+        passages
     }
 }

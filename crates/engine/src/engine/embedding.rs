@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::{Engine, Runner};
 use crate::encoder::EmbeddingTask;
-use crate::llama::Weights;
+use crate::llama::ModelHandle;
 use crate::sequence::{Answer, Pooling};
 use crate::{Argument, Error, Pending, Query, TextError, Token};
 
@@ -20,7 +20,7 @@ pub(super) struct Embedder {
 }
 
 impl Embedder {
-    pub fn new(model: &Weights) -> Self {
+    pub fn new(model: &ModelHandle) -> Self {
         let (before, after) = model.embedding_frame();
         Self { pooling: model.output_pooling(), width: model.embedding_width(), before, after }
     }

@@ -18,7 +18,7 @@ use worker::Worker;
 use crate::admission::Admissions;
 use crate::encoder::{self, EmbeddingTask};
 use crate::limits::MAX_PARALLEL;
-use crate::llama::{EncoderContext, LlamaBackend, Weights};
+use crate::llama::{EncoderContext, LlamaBackend, ModelHandle};
 use crate::scheduler::{Arrival, Backend, Scheduler};
 use crate::sequence::Origin;
 use crate::{Argument, Error, Load, LoadError, Tokenizer};
@@ -56,7 +56,7 @@ impl Engine {
         if !(1..=MAX_PARALLEL).contains(&parallel) {
             return Err(format!("parallel is {parallel}, not 1 to {MAX_PARALLEL}"));
         }
-        let model = Arc::new(Weights::load(path, options)?);
+        let model = Arc::new(ModelHandle::load(path, options)?);
         let trained = model.trained_context();
         let window = options.window(trained);
         if window > trained {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use llama_cpp_sys_2 as sys;
 
-use super::Weights;
+use super::ModelHandle;
 use super::context::LlamaContext;
 use super::kernels::Kernels;
 use super::observer::Observer;
@@ -28,7 +28,11 @@ pub(crate) struct LlamaBackend {
 }
 
 impl LlamaBackend {
-    pub fn new(model: Arc<Weights>, window: usize, options: &ModelOptions) -> Result<Self, String> {
+    pub fn new(
+        model: Arc<ModelHandle>,
+        window: usize,
+        options: &ModelOptions,
+    ) -> Result<Self, String> {
         let slots = options.parallel;
         // llama.cpp shortens a batch to the size of all caches together.
         let cells = u32::try_from((window * slots).max(BATCH_TOKENS));

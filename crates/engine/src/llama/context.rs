@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use llama_cpp_sys_2 as sys;
 
-use super::Weights;
+use super::ModelHandle;
 use super::log::with_reason;
 use super::neighbours::Neighbours;
 use crate::ModelOptions;
@@ -21,7 +21,7 @@ static WORKING: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) struct LlamaContext {
     pub raw: NonNull<sys::llama_context>,
-    pub model: Arc<Weights>,
+    pub model: Arc<ModelHandle>,
     batch: sys::llama_batch,
     capacity: usize,
     threads: usize,
@@ -37,7 +37,7 @@ unsafe impl Send for LlamaContext {}
 impl LlamaContext {
     /// A pass takes up to `capacity` tokens. `configure` sets all else that isn't the default.
     pub fn new(
-        model: Arc<Weights>,
+        model: Arc<ModelHandle>,
         options: &ModelOptions,
         capacity: usize,
         configure: impl FnOnce(&mut sys::llama_context_params),

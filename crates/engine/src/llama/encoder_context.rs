@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use llama_cpp_sys_2 as sys;
 
-use super::Weights;
+use super::ModelHandle;
 use super::context::LlamaContext;
 use crate::scheduler::BatchEntry;
 use crate::{ModelOptions, Token};
@@ -12,7 +12,11 @@ use crate::{ModelOptions, Token};
 pub(crate) struct EncoderContext(LlamaContext);
 
 impl EncoderContext {
-    pub fn new(model: Arc<Weights>, window: usize, options: &ModelOptions) -> Result<Self, String> {
+    pub fn new(
+        model: Arc<ModelHandle>,
+        window: usize,
+        options: &ModelOptions,
+    ) -> Result<Self, String> {
         let pooling = model.pooling();
         if pooling == sys::LLAMA_POOLING_TYPE_RANK {
             return Err("it is a reranker, which neither generates text nor embeds it".into());

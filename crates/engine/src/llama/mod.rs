@@ -7,9 +7,9 @@ mod encoder_context;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_kernels.rs")]
 mod kernels;
 mod log;
+mod model;
 mod neighbours;
 mod observer;
-mod weights;
 
 use std::ffi::CStr;
 use std::sync::Once;
@@ -17,7 +17,7 @@ use std::sync::Once;
 pub(crate) use backend::LlamaBackend;
 pub(crate) use encoder_context::EncoderContext;
 use llama_cpp_sys_2 as sys;
-pub(crate) use weights::Weights;
+pub(crate) use model::ModelHandle;
 
 fn initialise() {
     static ONCE: Once = Once::new();

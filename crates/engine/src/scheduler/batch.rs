@@ -1,7 +1,7 @@
 //! What goes into the next forward pass.
 
 use super::prefix::awaits_prefix;
-use super::slot::{Budget, Slot};
+use super::slot::{Allowance, Slot};
 use super::{Backend, BatchEntry};
 use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SHARED_PROMPT_TOKENS};
 
@@ -48,7 +48,7 @@ impl Batch {
         }
         let is_shared = !self.streams.is_empty() || slots.iter().any(Slot::is_away);
         let prompt_tokens = if is_shared { SHARED_PROMPT_TOKENS } else { BATCH_TOKENS };
-        let mut budget = Budget {
+        let mut budget = Allowance {
             tokens: prompt_tokens,
             guesses: BATCH_DRAFT_TOKENS,
             outputs: BATCH_EXTRA_OUTPUTS,

@@ -20,7 +20,7 @@ pub(super) enum Occupant {
 }
 
 /// What a batch still has room for.
-pub(super) struct Budget {
+pub(super) struct Allowance {
     pub tokens: usize,
     pub guesses: usize,
     pub outputs: usize,
@@ -131,7 +131,7 @@ impl Slot {
     }
 
     /// Adds as many of the waiting tokens to the batch as `budget` allows, then of the draft.
-    pub fn add_to(&mut self, batch: &mut Vec<BatchEntry>, budget: &mut Budget) {
+    pub fn add_to(&mut self, batch: &mut Vec<BatchEntry>, budget: &mut Allowance) {
         let Occupant::Here(sequence) = &mut self.occupant else {
             return;
         };

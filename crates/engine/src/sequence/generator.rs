@@ -192,7 +192,7 @@ impl Generator {
         let logprobs = self.logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top));
         let is_stop_token = self.stop_tokens.contains(&token);
         let text = if is_stop_token { &[] } else { self.vocabulary.text(token) };
-        let notes = Notes { is_control: self.vocabulary.is_control(token), logprobs, step };
+        let notes = Notes { is_tag: self.vocabulary.is_tag(token), logprobs, step };
         let found_stop = self.transcript.push(token, text, notes, hold);
         progress.tokens.push(token);
 

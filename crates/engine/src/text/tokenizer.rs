@@ -6,7 +6,7 @@ use aho_corasick::AhoCorasick;
 use sha2::{Digest, Sha256};
 
 use super::vocabulary::Kind;
-use crate::llama::Weights;
+use crate::llama::ModelHandle;
 use crate::{TextError, Token, Vocabulary};
 
 /// The most that llama.cpp gets at once. Its regexes recurse for every character of a match.
@@ -22,7 +22,7 @@ const STACK_AT_HAND: usize = 512 * 1024;
 /// A model's own tokenizer.
 pub struct Tokenizer {
     /// Without one, the longest token that fits is taken each time.
-    model: Option<Arc<Weights>>,
+    model: Option<Arc<ModelHandle>>,
     vocabulary: Arc<Vocabulary>,
     /// Their spellings, which a chunk must not end in.
     tags: AhoCorasick,
@@ -34,7 +34,7 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub(crate) fn new(model: Arc<Weights>) -> Result<Self, String> {
+    pub(crate) fn new(model: Arc<ModelHandle>) -> Result<Self, String> {
         Self::with(model.vocabulary()?, Some(model))
     }
 
@@ -59,7 +59,7 @@ impl Tokenizer {
         Self::with(Vocabulary::new(tokens, vec![256, 257]), None)
     }
 
-    fn with(vocabulary: Vocabulary, model: Option<Arc<Weights>>) -> Result<Self, String> {
+    fn with(vocabulary: Vocabulary, model: Option<Arc<ModelHandle>>) -> Result<Self, String> {
         let mut has_byte_token = [false; 256];
         for token in vocabulary.tokens() {
             if let [byte] = vocabulary.text(token) {

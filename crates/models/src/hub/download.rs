@@ -5,7 +5,7 @@ use std::path::Path;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::{Hub, Listing, RemoteFile, failure};
+use super::{Hub, RemoteFile, RepositoryFiles, failure};
 use crate::error::AtPath;
 use crate::{Error, Reporter};
 
@@ -16,7 +16,7 @@ impl Hub {
     /// Downloads `files` into `folder`, and checks each one's size and hash.
     pub(crate) fn download(
         &self,
-        listing: &Listing,
+        listing: &RepositoryFiles,
         files: &[&RemoteFile],
         folder: &Path,
         progress: &dyn Reporter,
@@ -38,7 +38,7 @@ impl Hub {
     /// Adds what `path` lacks, then checks all of it.
     fn complete(
         &self,
-        listing: &Listing,
+        listing: &RepositoryFiles,
         remote: &RemoteFile,
         path: &Path,
         progress: &dyn Reporter,
@@ -76,7 +76,7 @@ impl Hub {
         Ok(())
     }
 
-    fn url(&self, listing: &Listing, remote: &RemoteFile) -> Result<String, String> {
+    fn url(&self, listing: &RepositoryFiles, remote: &RemoteFile) -> Result<String, String> {
         let mut url = url::Url::parse(&self.endpoint).map_err(|error| error.to_string())?;
         url.path_segments_mut()
             .map_err(|()| "the endpoint is not an HTTP address")?

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::failure;
 use crate::{Error, import};
 
-pub(crate) struct Listing {
+pub(crate) struct RepositoryFiles {
     pub repository: String,
     pub revision: String,
     files: Vec<RemoteFile>,
@@ -45,7 +45,7 @@ impl RemoteFile {
     }
 }
 
-impl Listing {
+impl RepositoryFiles {
     pub fn new(repository: &str, revision: String, files: Vec<RemoteFile>) -> Self {
         Self { repository: repository.to_owned(), revision, files }
     }

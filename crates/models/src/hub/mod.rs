@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use ureq::tls::{RootCerts, TlsConfig};
 
 pub(crate) use listing::Weights;
-use listing::{Listing, RemoteFile};
+use listing::{RemoteFile, RepositoryFiles};
 
 use crate::Error;
 
@@ -51,7 +51,7 @@ impl Hub {
     }
 
     /// The files of the repository's newest commit.
-    pub(crate) fn list(&self, repository: &str) -> Result<Listing, Error> {
+    pub(crate) fn list(&self, repository: &str) -> Result<RepositoryFiles, Error> {
         #[derive(serde::Deserialize)]
         struct Model {
             sha: String,
@@ -65,7 +65,7 @@ impl Hub {
             let list_at = |revision: &str| {
                 let tree = format!("api/models/{repository}/tree/{revision}?recursive=true");
                 let files: Vec<RemoteFile> = self.get_json(&tree)?;
-                Ok::<_, String>(Listing::new(repository, revision.into(), files))
+                Ok::<_, String>(RepositoryFiles::new(repository, revision.into(), files))
             };
             // A caching mirror can name a commit that it can't list. If the branch then moves
             // during the download, the files' hashes show it.

@@ -10,7 +10,7 @@ use crate::Error;
 const LLAMA_3_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Family {
+pub(super) enum Scheme {
     /// `splitter` is llama.cpp's name for it.
     ByteLevel {
         splitter: &'static str,
@@ -31,19 +31,19 @@ enum Step {
     Unknown,
 }
 
-pub(super) fn recognise(normalizer: &Json, splitter: &Json, model: &Json) -> Result<Family, Error> {
+pub(super) fn recognise(normalizer: &Json, splitter: &Json, model: &Json) -> Result<Scheme, Error> {
     use Step::*;
     let mut steps = Vec::new();
     collect_steps(normalizer, &mut steps);
     collect_steps(splitter, &mut steps);
-    let byte_level = |splitter| Ok(Family::ByteLevel { splitter });
+    let byte_level = |splitter| Ok(Scheme::ByteLevel { splitter });
     let flag = |name: &str| model[name] == true;
     match (&steps[..], flag("byte_fallback"), flag("ignore_merges")) {
         ([SingleDigits, Gpt2Split], false, false) => byte_level("smollm"),
         ([Gpt2Split], false, false) => byte_level("gpt-2"),
         ([Llama3Split, BytesOnly], false, _) => byte_level("llama-bpe"),
-        ([PrependSpace, MarkSpaces], true, false) => Ok(Family::SentencePiece { adds_space: true }),
-        ([MarkSpaces], true, false) => Ok(Family::SentencePiece { adds_space: false }),
+        ([PrependSpace, MarkSpaces], true, false) => Ok(Scheme::SentencePiece { adds_space: true }),
+        ([MarkSpaces], true, false) => Ok(Scheme::SentencePiece { adds_space: false }),
         _ => Err(Error::Unsupported(
             "its tokenizer splits text unlike SmolLM, GPT-2, Llama 2 and Llama 3".into(),
         )),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::config::Config;
-use super::pre_tokenizer::{Family, recognise};
+use super::pre_tokenizer::{Scheme, recognise};
 use super::{Metadata, read_json, read_optional_json, read_text};
 use crate::Error;
 use crate::gguf::Value;
@@ -89,19 +89,19 @@ pub(super) fn metadata(folder: &Path, config: &Config) -> Result<Metadata, Error
 }
 
 /// How text is split and merged into tokens.
-fn splitting(family: Family, bpe: &Bpe, table: &Table) -> Vec<(&'static str, Value)> {
+fn splitting(family: Scheme, bpe: &Bpe, table: &Table) -> Vec<(&'static str, Value)> {
     let merges = bpe.merges.iter().map(|merge| match merge {
         Merge::Spaced(pair) => pair.clone(),
         Merge::Pair(left, right) => format!("{left} {right}"),
     });
     match family {
-        Family::ByteLevel { splitter } => vec![
+        Scheme::ByteLevel { splitter } => vec![
             ("model", "gpt2".into()),
             ("pre", splitter.into()),
             ("merges", Value::Texts(merges.collect())),
         ],
         // llama.cpp merges the pair with the highest score first, so a merge's rank is its score.
-        Family::SentencePiece { adds_space } => {
+        Scheme::SentencePiece { adds_space } => {
             let mut ranks = HashMap::new();
             for (rank, pair) in merges.enumerate() {
                 ranks.entry(pair.replacen(' ', "", 1)).or_insert(rank);
@@ -120,7 +120,7 @@ impl Table {
     fn new(
         bpe: &Bpe,
         added: &[AddedToken],
-        family: Family,
+        family: Scheme,
         config: &Config,
     ) -> Result<Self, String> {
         let size = config.vocab_size.get() as usize;
@@ -129,7 +129,7 @@ impl Table {
             spellings: (0..size).map(|id| format!("[PAD{id}]")).collect(),
             types: vec![sys::LLAMA_TOKEN_TYPE_UNUSED; size],
         };
-        let has_byte_tokens = matches!(family, Family::SentencePiece { .. });
+        let has_byte_tokens = matches!(family, Scheme::SentencePiece { .. });
         let ordinary = bpe.vocab.iter().map(|(spelling, &id)| {
             let is_byte = matches!(spelling.as_bytes(), [b'<', b'0', b'x', _, _, b'>']);
             match has_byte_tokens && is_byte {

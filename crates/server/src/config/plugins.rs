@@ -54,12 +54,12 @@ type Name = Spanned<String>;
 pub(super) struct Section {
     allow: Option<Vec<Name>>,
     limits: Limits,
-    tables: Vec<(Name, Settings)>,
+    tables: Vec<(Name, PluginTable)>,
 }
 
 /// One plugin's table.
 #[derive(Default)]
-struct Settings(Vec<(Name, Value)>);
+struct PluginTable(Vec<(Name, Value)>);
 
 impl Section {
     pub fn resolve(self, policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
@@ -159,13 +159,13 @@ impl<'de> Visitor<'de> for Section {
 }
 
 // By hand too, for the message that a misspelt key under `[plugins]` gets.
-impl<'de> Deserialize<'de> for Settings {
+impl<'de> Deserialize<'de> for PluginTable {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Settings {
+impl<'de> Visitor<'de> for PluginTable {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -38,9 +38,12 @@ impl PluginCall {
         bundled::duty(&self.name)
     }
 
-    pub(super) fn scope_in(&self, reply: &ReplyStart) -> Scope {
-        let is_constraint = self.duty() == Duty::Constraint;
-        self.scope.unwrap_or(if is_constraint { reply.constraint_scope() } else { Scope::All })
+    pub(super) fn scope_in(&self, reply: &ReplyStart, has_models_tags: bool) -> Scope {
+        self.scope.unwrap_or(match self.duty() {
+            Duty::Constraint => reply.constraint_scope(),
+            Duty::Budget if has_models_tags => Scope::BeforeAnswer,
+            _ => Scope::All,
+        })
     }
 
     /// For a budget, its params with the model's own tags, unless the client or the operator has set any.

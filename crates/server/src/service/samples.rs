@@ -60,14 +60,14 @@ pub async fn joined(mut updates: Updates) -> Result<Vec<Update>, ApiError> {
 /// Those of one prompt.
 pub(super) struct Samples {
     /// Before the job, whose model must outlive them.
-    running: VecDeque<Sample>,
+    running: VecDeque<LiveSample>,
     job: Arc<Job>,
     prompt: Arc<Prompted>,
     first_index: usize,
     has_begun: bool,
 }
 
-struct Sample {
+struct LiveSample {
     number: usize,
     generation: Generation,
     parser: Parser,
@@ -82,7 +82,7 @@ impl Samples {
         prompt: Prompted,
         generations: Vec<Generation>,
     ) -> Updates {
-        let sample = |(number, generation)| Sample {
+        let sample = |(number, generation)| LiveSample {
             number,
             generation,
             parser: prompt.reply.parser(),

@@ -95,7 +95,11 @@ impl Job {
         metrics.plugin_runs.get_or_create(&labels).inc();
         // Shown as 0 before the first, so that an alert on its rate sees that one.
         drop(metrics.plugin_failures.get_or_create(&labels));
-        let stage = if is_policy { stage } else { reply.limit(stage, call.scope_in(reply)) };
+        let stage = if is_policy {
+            stage
+        } else {
+            reply.limit(stage, call.scope_in(reply, params.is_some()))
+        };
         Ok(NamedStage { name, stage })
     }
 }

@@ -10,14 +10,14 @@ use crate::error::ApiError;
 use crate::limits::JSON_NUMBERS;
 use crate::service::{Caller, Lease};
 
-pub struct Batch {
+pub struct Inputs {
     pub model: Lease,
     inputs: Vec<Vec<Token>>,
     dimensions: usize,
     caller: Caller,
 }
 
-impl Batch {
+impl Inputs {
     /// Of the texts or token ids in `field`. With `cut`, a text loses what the window has no room for.
     pub fn read(
         incoming: &Incoming,

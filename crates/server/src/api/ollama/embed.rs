@@ -3,9 +3,9 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Clock, keep_alive, load, shown_name};
+use super::{Timing, keep_alive, load, shown_name};
 use crate::api::compat::Incoming;
-use crate::api::compat::embedding::Batch;
+use crate::api::compat::embedding::Inputs;
 use crate::error::ApiError;
 use crate::http::{Outcome, large_json};
 use crate::service::blocking;
@@ -48,14 +48,17 @@ pub(super) async fn embed_one(incoming: Incoming) -> Outcome {
 }
 
 /// An empty input only loads the model.
-async fn read(incoming: Incoming, field: &'static str) -> Result<(Option<Batch>, Clock), ApiError> {
+async fn read(
+    incoming: Incoming,
+    field: &'static str,
+) -> Result<(Option<Inputs>, Timing), ApiError> {
     blocking(move || {
         let is_empty =
             incoming.fields.raw(field).is_none_or(|input| input == "" || *input == json!([]));
         let (cut, (model, clock)) = (incoming.fields.is_on("truncate")?, load(&incoming)?);
         let dimensions = incoming.fields.get("dimensions")?.filter(|&count| count > 0);
         let batch = (!is_empty)
-            .then(|| Batch::read(&incoming, model.clone(), field, dimensions, cut))
+            .then(|| Inputs::read(&incoming, model.clone(), field, dimensions, cut))
             .transpose()?;
         keep_alive(&incoming, &model)?;
         Ok((batch, clock))

@@ -66,15 +66,15 @@ fn reasons(listing: &Listing, card: &Card) -> bool {
 
 /// When a request began, and how long its model took to load.
 #[derive(Clone, Copy)]
-struct Clock {
+struct Timing {
     began: Instant,
     loading: Duration,
 }
 
 /// This blocks.
-fn load(incoming: &Incoming) -> Result<(Lease, Clock), ApiError> {
+fn load(incoming: &Incoming) -> Result<(Lease, Timing), ApiError> {
     let began = Instant::now();
-    Ok((incoming.model()?, Clock { began, loading: began.elapsed() }))
+    Ok((incoming.model()?, Timing { began, loading: began.elapsed() }))
 }
 
 /// Keeps the model for as long as the request says, once that is known to be in order.

@@ -7,7 +7,7 @@ use logitbox_chat::ReplyText;
 use logitbox_engine::{FinishReason, Summary, Token, Tokenizer};
 use serde::Serialize;
 
-use super::{Clock, timestamp};
+use super::{Timing, timestamp};
 use crate::api::compat::output::{Emissions, Logprobs, finish_reason};
 use crate::api::delivery::{Events, Format};
 use crate::service::Update;
@@ -22,7 +22,7 @@ pub(super) enum Kind {
 pub(super) struct Replies {
     model: String,
     kind: Kind,
-    clock: Clock,
+    clock: Timing,
     tokenizer: Arc<Tokenizer>,
     /// The output so far, for the `context`.
     tokens: Vec<Token>,
@@ -108,7 +108,7 @@ pub(super) fn without_output(model: String, kind: Kind, reason: &'static str) ->
 }
 
 impl Replies {
-    pub fn new(model: String, kind: Kind, clock: Clock, tokenizer: &Arc<Tokenizer>) -> Self {
+    pub fn new(model: String, kind: Kind, clock: Timing, tokenizer: &Arc<Tokenizer>) -> Self {
         let (tokenizer, tokens, text) = (Arc::clone(tokenizer), Vec::new(), String::new());
         Self { model, kind, clock, tokenizer, tokens, text }
     }

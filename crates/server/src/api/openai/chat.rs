@@ -16,7 +16,7 @@ use crate::api::compat::output::{Emissions, Logprobs, finish_reason};
 use crate::error::ApiError;
 use crate::service::{Job, Update};
 
-pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<Chat>), ApiError> {
+pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<ChatChoices>), ApiError> {
     let fields = &incoming.fields;
     let continues = fields.is_on("continue_final_message")?;
     if fields.get("add_generation_prompt")? == Some(false) && !continues {
@@ -26,7 +26,7 @@ pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<Chat>), ApiE
     let model = incoming.model()?;
     let mut settings = Options::read(&CONVENTIONS, fields, &model)?.settings;
     settings.logprobs = switched_logprobs(fields)?;
-    let chat = Chat {
+    let chat = ChatChoices {
         vocabulary: settings.logprobs.map(|_| Arc::clone(model.vocabulary())),
         is_split: match fields.get::<String>("reasoning_format")?.as_deref() {
             None | Some("auto" | "deepseek") => true,
@@ -43,7 +43,7 @@ pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<Chat>), ApiE
     Envelope::new(incoming, &job, chat).map(|envelope| (job, envelope))
 }
 
-pub(super) struct Chat {
+pub(super) struct ChatChoices {
     /// With logprobs.
     vocabulary: Option<Arc<Vocabulary>>,
     /// Otherwise the reasoning stays in the content, with its tags.
@@ -54,7 +54,7 @@ pub(super) struct Chat {
 struct Choice {
     index: usize,
     #[serde(flatten)]
-    turn: Turn,
+    said: Said,
     logprobs: Option<ContentLogprobs>,
     finish_reason: Option<&'static str>,
     #[serde(flatten)]
@@ -63,7 +63,7 @@ struct Choice {
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Turn {
+enum Said {
     Message {
         role: &'static str,
         #[serde(flatten)]
@@ -86,7 +86,7 @@ struct ContentLogprobs {
     refusal: (),
 }
 
-impl Choices for Chat {
+impl Choices for ChatChoices {
     const ID_PREFIX: &str = "chatcmpl";
     const WHOLE: &str = "chat.completion";
     const CHUNK: &str = "chat.completion.chunk";
@@ -102,9 +102,9 @@ impl Choices for Chat {
         let text = Text { content: answer, reasoning_content: reasoning };
         Choice {
             index: update.index,
-            turn: match is_streamed {
-                true => Turn::Delta(text),
-                false => Turn::Message { role: "assistant", text, refusal: () },
+            said: match is_streamed {
+                true => Said::Delta(text),
+                false => Said::Message { role: "assistant", text, refusal: () },
             },
             logprobs: self.vocabulary.as_ref().map(|vocabulary| ContentLogprobs {
                 content: Logprobs::of_text(&update.piece.logprobs, vocabulary),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::compat::Incoming;
-use crate::api::compat::embedding::Batch;
+use crate::api::compat::embedding::Inputs;
 use crate::http::{Outcome, large_json};
 use crate::service::blocking;
 
@@ -42,7 +42,7 @@ pub(super) async fn embed(incoming: Incoming) -> Outcome {
     let encoding = incoming.fields.get("encoding_format")?.unwrap_or(Encoding::Float);
     let (name, dimensions) = (incoming.model_name()?, incoming.fields.get("dimensions")?);
     let batch =
-        blocking(move || Batch::read(&incoming, incoming.model()?, "input", dimensions, false))
+        blocking(move || Inputs::read(&incoming, incoming.model()?, "input", dimensions, false))
             .await?;
     let entry = |(index, vector): (usize, Vec<f32>)| Entry {
         object: "embedding",

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Refusal, Terms};
 
 pub(super) struct State<T> {
-    pub places: Vec<Place<T>>,
+    pub places: Vec<Tenancy<T>>,
     most_loaded: usize,
     /// Tickets with the model that each waits for, the oldest first.
     pub waiting: Vec<(u64, usize)>,
@@ -14,7 +14,7 @@ pub(super) struct State<T> {
     pub is_closed: bool,
 }
 
-pub(super) struct Place<T> {
+pub(super) struct Tenancy<T> {
     pub terms: Terms,
     /// Set while it takes up room but can't be used.
     pub motion: Option<Motion>,
@@ -45,7 +45,7 @@ pub(super) enum Step<T> {
 
 impl<T> State<T> {
     pub fn new(terms: impl Iterator<Item = Terms>, most_loaded: usize) -> Self {
-        let places = terms.map(Place::new).collect();
+        let places = terms.map(Tenancy::new).collect();
         Self { places, most_loaded, waiting: Vec::new(), next_ticket: 0, is_closed: false }
     }
 
@@ -112,7 +112,7 @@ impl<T> State<T> {
     }
 }
 
-impl<T> Place<T> {
+impl<T> Tenancy<T> {
     fn new(terms: Terms) -> Self {
         Self {
             keep_alive: terms.keep_alive,

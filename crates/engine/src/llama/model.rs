@@ -16,7 +16,7 @@ use crate::{ModelOptions, Token, Vocabulary};
 const ALL_LAYERS: i32 = -1;
 
 /// A model's weights and vocabulary, which never change once loaded.
-pub(crate) struct Weights {
+pub(crate) struct ModelHandle {
     wrapper: LlamaModel,
     /// The same model, for what the wrapper doesn't offer.
     pub(super) raw: NonNull<sys::llama_model>,
@@ -24,11 +24,11 @@ pub(crate) struct Weights {
 }
 
 // SAFETY: `raw` points to the model in `wrapper`, which is `Send`.
-unsafe impl Send for Weights {}
+unsafe impl Send for ModelHandle {}
 // SAFETY: likewise, and llama.cpp only reads a loaded model.
-unsafe impl Sync for Weights {}
+unsafe impl Sync for ModelHandle {}
 
-impl Weights {
+impl ModelHandle {
     pub fn load(path: &Path, options: &ModelOptions) -> Result<Self, String> {
         super::initialise();
         let path = CString::new(path.as_os_str().as_encoded_bytes());

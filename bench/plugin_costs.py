@@ -26,7 +26,9 @@ SAMPLERS: dict[str, Json] = {
 }
 
 
-def share_of_a_token(setup: Setup, server: Logitbox, work: str, job: Job, bound: float | None = None) -> Row:
+def share_of_a_token(
+    setup: Setup, server: Logitbox, work: str, job: Job, bound: float | None = None
+) -> Row:
     runs = [server.run(job) for _ in range(setup.rounds + 1)][1:]
     plugin = [run.last_event["timings"]["plugins_ms"] / run.tokens * 1e3 for run in runs]
     token = [run.generating() / (run.tokens - 1) * 1e6 for run in runs]

@@ -97,6 +97,9 @@ class Template:
         if whole.startswith(prompt) and REASONING in whole:
             return whole[len(prompt) : whole.rindex(ANSWER) + len(ANSWER)], REASONING
         # It renders no reasoning, so its tags are all there is to go by.
+        if "<|channel|>final" in self.source:
+            final = "<|end|><|start|>assistant<|channel|>final<|message|>"
+            return f"<|channel|>analysis<|message|>{REASONING}{final}{ANSWER}", REASONING
         for opening, closing in [
             ("<|channel>thought\n", "\n<channel|>"),
             ("[THINK]", "[/THINK]"),

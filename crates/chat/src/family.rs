@@ -31,6 +31,8 @@ pub(crate) struct Family {
     /// What the model writes before its reasoning, and between that and its answer.
     pub open: &'static str,
     pub close: &'static str,
+    /// What it writes before an answer that it begins at once.
+    pub answer_header: &'static str,
     pub moves: &'static [Move],
 }
 
@@ -39,7 +41,8 @@ const BEFORE_ANSWER: &[Phase] = &[Start, ReasoningGap, Reasoning, AnswerGap];
 const IN_TEXT: &[Phase] = &[Start, ReasoningGap, Reasoning, AnswerGap, Answer];
 
 /// A model that doesn't reason.
-pub(crate) static PLAIN: Family = Family { signs: &[], open: "", close: "", moves: &[] };
+pub(crate) static PLAIN: Family =
+    Family { signs: &[], open: "", close: "", answer_header: "", moves: &[] };
 
 /// Qwen, SmolLM3, DeepSeek, GLM and most others. An answer may speak of these tags.
 pub(crate) static THINK: Family = Family {
@@ -47,6 +50,7 @@ pub(crate) static THINK: Family = Family {
     open: "<think>",
     close: "</think>",
     moves: &[(BEFORE_REASONING, "<think>", ReasoningGap), (BEFORE_ANSWER, "</think>", AnswerGap)],
+    ..PLAIN
 };
 
 /// Some templates only ever write the opening tag.
@@ -69,6 +73,7 @@ static MISTRAL: Family = Family {
     open: "[THINK]",
     close: "[/THINK]",
     moves: &[(IN_TEXT, "[THINK]", ReasoningGap), (BEFORE_ANSWER, "[/THINK]", AnswerGap)],
+    ..PLAIN
 };
 
 static GEMMA_4: Family = Family {
@@ -82,6 +87,7 @@ static GEMMA_4: Family = Family {
         (&[ReasoningHeader], "<channel|>", AnswerGap),
         (BEFORE_ANSWER, "<channel|>", AnswerGap),
     ],
+    ..PLAIN
 };
 
 /// gpt-oss, whose reply is a row of messages, each with a header that names its channel.
@@ -89,6 +95,7 @@ static HARMONY: Family = Family {
     signs: &["<|channel|>", "<|message|>"],
     open: "<|channel|>analysis<|message|>",
     close: "<|end|><|start|>assistant<|channel|>final<|message|>",
+    answer_header: "<|channel|>final<|message|>",
     moves: &[
         (IN_TEXT, "<|channel|>", Header),
         (IN_TEXT, "<|start|>", Header),

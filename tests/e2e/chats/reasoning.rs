@@ -121,6 +121,36 @@ fn what_only_looks_like_a_tag_stays_text() {
 }
 
 #[test]
+fn a_limit_that_cuts_a_tag_in_two_shows_none_of_it() {
+    let chats = Chats::start();
+    for written in ["<think>a</think><resp", "<think>a</thi"] {
+        let (plugins, count) = ([chats.writing(written)], chats.spell(written).len());
+        let reply = chats.ask("granite", json!({"plugins": plugins, "max_tokens": count}));
+        assert_eq!((&reply["text"], parts(&reply)), (&json!(written), ["a", ""]));
+    }
+}
+
+#[test]
+fn a_reply_that_the_client_began_goes_on_in_its_part() {
+    let chats = Chats::start();
+    for model in ["qwen", "mistral", "harmony", "gemma4", "granite"] {
+        let whole = reply_of(model, "1 2", "3 4");
+        for (cut, expected) in [("2", ["2", "3 4"]), ("4", ["", "4"])] {
+            let (prefill, rest) = whole.split_at(whole.find(cut).unwrap());
+            let fields =
+                json!({"thinking": true, "prefill": prefill, "plugins": [chats.writing(rest)]});
+            assert_eq!(parts(&chats.ask(model, fields)), expected, "{model}");
+        }
+    }
+    let begun = chats.prompt("harmony", json!({"messages": turns(&["user:a"]), "prefill": "Sure"}));
+    assert!(begun.ends_with("assistant<|channel|>final<|message|>Sure"), "{begun}");
+
+    let messages = turns(&["user:a", "assistant:<think>a</think><response>b"]);
+    let request = json!({"model": "granite", "messages": messages, "stream": false, "plugins": [chats.writing("c</response>")]});
+    assert_eq!(chats.server.post_to("/api/chat", &request).ok()["message"]["content"], "c");
+}
+
+#[test]
 fn the_text_stays_as_it_was_written() {
     let chats = Chats::start();
     let plugins = [chats.writing("<think>a</think>b.c")];

@@ -113,9 +113,15 @@ impl Chat {
         let begun = messages.pop_if(|last| conversation.continues && last.role == Role::Assistant);
         let mut rendered = match begun {
             Some(begun) if !self.ends_in_reasoning(&begun) && !begun.is_empty() => {
+                let mut place = self.syntax.start();
+                self.syntax.read_text(&mut place, begun.content.as_bytes(), &mut drop);
+                let is_wrapped = matches!(place.phase, Phase::WrappedGap | Phase::Wrapped);
                 messages.push(begun);
                 let text = renderer.render_unfinished(messages).map_err(PromptError::Body)?;
-                PromptText::new(text, Place::new(Phase::Answer))
+                PromptText::new(
+                    text,
+                    Place::new(if is_wrapped { place.phase } else { Phase::Answer }),
+                )
             }
             begun => {
                 let text = match &conversation.history[..] {

@@ -41,7 +41,8 @@ pub struct Chat {
 #[derive(Debug, Clone, PartialEq)]
 pub struct PromptSource {
     pub body: Body,
-    /// Text to append; after messages, the start of the assistant's turn. It yields no control token.
+    /// Text to append; after messages, the start of the assistant's turn. It yields no control token,
+    /// but there for the tags around reasoning.
     pub prefill: String,
     /// Begin a text or a chat with the model's BOS token, if it uses one.
     pub add_special: bool,
@@ -95,6 +96,34 @@ struct PromptText {
 impl PromptText {
     fn new(text: String, place: Place) -> Self {
         Self { text, place, syntax: None, may_open: true, budget: None }
+    }
+
+    /// The tags around reasoning keep their meaning in `start`, even where they are control tokens.
+    /// `write` adds the rest.
+    fn begin_reply(&mut self, mut start: &str, family: &Family, write: impl Fn(&mut Self, &str)) {
+        if self.place.phase == Phase::Start {
+            let opens = start.starts_with(family.open);
+            let (tag, next) = match opens {
+                true => (family.open, Phase::ReasoningGap),
+                false => (family.answer_header, Phase::AnswerGap),
+            };
+            if !tag.is_empty() {
+                self.write_tag(tag, next);
+                start = start.strip_prefix(tag).unwrap_or(start);
+            }
+        }
+        let parts = start.split_once(family.close).filter(|_| self.place.is_reasoning());
+        if let Some((reasoning, answer)) = parts {
+            write(self, reasoning);
+            self.write_tag(family.close, Phase::AnswerGap);
+            start = answer;
+        }
+        write(self, start);
+    }
+
+    fn write_tag(&mut self, tag: &str, next: Phase) {
+        self.text += tag;
+        self.place = Place::new(next);
     }
 }
 
@@ -153,16 +182,22 @@ impl Chat {
             }
             syntax
         });
-        syntax.read_text(&mut rendered.place, prefill.as_bytes(), &mut drop);
-        rendered.place.settle(&mut drop);
-        rendered.text +=
-            &self.markup.break_up(prefill, Writer::Prefill, Escaping { seam, everywhere: false });
+        let is_chat = matches!(source.body, Body::Conversation(_));
+        let escaping = Escaping { seam, everywhere: false };
+        let write = |rendered: &mut PromptText, text: &str| {
+            syntax.read_text(&mut rendered.place, text.as_bytes(), &mut drop);
+            rendered.place.settle(&mut drop);
+            rendered.text += &self.markup.break_up(text, Writer::Prefill, escaping);
+        };
+        match is_chat && !prefill.is_empty() {
+            true => rendered.begin_reply(prefill, syntax.family, write),
+            false => write(&mut rendered, prefill),
+        }
 
         let mut tokens = given.to_vec();
         for part in rendered.text.split(seam) {
             tokenizer.encode(part, true, !tokens.is_empty(), most, &mut tokens)?;
         }
-        let is_chat = matches!(source.body, Body::Conversation(_));
         if is_chat {
             sequel::drop_second_end(&mut tokens, given.len(), tokenizer.vocabulary());
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logitbox_engine::Piece;
+use logitbox_engine::{FinishReason, Piece};
 
 use super::syntax::{Mark, Place, Syntax};
 use crate::family::Phase;
@@ -64,7 +64,13 @@ impl Parser {
     }
 
     /// What was still held, once the reply has ended.
-    pub fn finish(&mut self) -> ReplyText {
+    pub fn finish(&mut self, reason: FinishReason) -> ReplyText {
+        // Where a tag is due, the limit has most likely cut that tag in two.
+        if reason == FinishReason::Length
+            && !matches!(self.place.phase, Phase::Start | Phase::Answer)
+        {
+            self.place.pending.clear();
+        }
         self.place.settle(&mut |mark| self.sorted.add(mark));
         if self.place.phase == Phase::Start {
             self.sorted.answer.unsent.append(&mut self.sorted.blanks);
@@ -75,7 +81,7 @@ impl Parser {
     /// For a whole reply that is given as text.
     pub(crate) fn split(mut self, text: &str) -> ReplyText {
         self.read(text);
-        self.finish()
+        self.finish(FinishReason::EndToken)
     }
 
     fn read(&mut self, text: &str) {

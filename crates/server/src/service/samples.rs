@@ -111,7 +111,9 @@ impl Samples {
         let sample = &mut self.running[place];
         let (parts, piece, summary) = match event {
             Event::Piece(piece) => (sample.parser.push(&piece), piece, None),
-            Event::Finished(summary) => (sample.parser.finish(), Piece::default(), Some(summary)),
+            Event::Finished(summary) => {
+                (sample.parser.finish(summary.reason), Piece::default(), Some(summary))
+            }
             Event::Failed(error) => return Err(self.job.failed(error.into())),
         };
         let (index, seed) = (self.first_index + sample.number, self.job.seed(sample.number));

@@ -63,6 +63,7 @@ def send(connection: http.client.HTTPConnection, path: str, body: str) -> http.c
 class Server(ABC):
     route: str
     text_field: str
+    health = "/health"
 
     def __init__(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -99,7 +100,7 @@ class Server(ABC):
     def is_ready(self) -> bool:
         try:
             connection = self.connect()
-            connection.request("GET", "/health")
+            connection.request("GET", self.health)
             return connection.getresponse().status == 200
         except ConnectionError:
             return False
@@ -144,13 +145,16 @@ class Logitbox(Server):
     route = "/v1/generate"
     text_field = "text"
 
-    def __init__(self, model: Path, threads: int | None, settings: str = "") -> None:
+    def __init__(
+        self, model: Path, threads: int | None, settings: str = "", context: int | None = CONTEXT
+    ) -> None:
         super().__init__()
+        window = "" if context is None else f"context = {context}"
         self.config = Path(self.folder.name, "config.toml")
         fixed_threads = "" if threads is None else f"threads = {threads}"
         self.config.write_text(
             f"[server]\nlisten = '127.0.0.1:{self.port}'\n{fixed_threads}\n"
-            f"[[models]]\nname = 'bench'\nsource = '{model}'\ncontext = {CONTEXT}\n"
+            f"[[models]]\nname = 'bench'\nsource = '{model}'\n{window}\n"
             f"parallel = {SLOTS}\n{settings}\n"
             f"[plugins.rescale]\npath = '{GUESTS.resolve()}/rescale.wasm'\n"
             f"[plugins.rogue]\npath = '{GUESTS.resolve()}/rogue.wasm'\nstep_ms = 5000\n"

@@ -45,6 +45,41 @@ fn run_takes_params_inline_and_from_a_file() {
 }
 
 #[test]
+fn run_takes_a_system_message_and_what_is_on_standard_input() {
+    let server = Server::start();
+    let (flags, folder) =
+        (["--json", "--seed", "3", "--max-tokens", "4"], tempfile::tempdir().unwrap());
+    let (note, system) =
+        (folder.path().join("note.txt"), json!({"role": "system", "content": "Be brief."}));
+    std::fs::write(&note, "\u{feff}Café\r\nopens.").unwrap();
+    let run_on_note = |arguments: &[&str]| {
+        let mut command = run(&flags);
+        command
+            .args(["--system", "Be brief."])
+            .args(arguments)
+            .stdin(std::fs::File::open(&note).unwrap());
+        command
+    };
+    for (prompt, content) in [
+        (&["Sum up:"][..], "Sum up:\n\nCafé\nopens."),
+        (&["-"], "Café\nopens."),
+        (&[], "Café\nopens."),
+    ] {
+        let printed: Value = succeeds(&mut run_on_note(prompt)).parse().unwrap();
+        let messages = json!([system, {"role": "user", "content": content}]);
+        let served = server.generate(&json!({"messages": messages, "seed": 3, "max_tokens": 4}));
+        assert_eq!(
+            (&printed["tokens"], &printed["usage"]["prompt_tokens"]),
+            (&served["tokens"], &served["usage"]["prompt_tokens"])
+        );
+    }
+    std::fs::write(&note, b"Caf\xe9").unwrap();
+    fails(&mut run_on_note(&["a"]), &["standard input", "UTF-8"]);
+    fails(&mut run(&[]), &["give a PROMPT"]);
+    fails(&mut run_by("sh", &["-c", "yes | \"$@\"", "sh"], &run(&["a"])), &["limit of 64 MB"]);
+}
+
+#[test]
 fn run_explains_a_mistake() {
     fails(&mut run(&["--plugin", "jsno", "a"]), &["jsno", "available: adaptive-p, ban-phrases"]);
     fails(&mut run(&["--plugin", "json={", "a"]), &["not JSON"]);

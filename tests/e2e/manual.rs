@@ -90,6 +90,20 @@ fn the_openai_example_bans_its_phrase() {
 }
 
 #[test]
+fn the_readmes_preset_reaches_a_client_that_only_names_a_model() {
+    let (folder, example) = (tempfile::tempdir().unwrap(), &blocks("README.md", "toml")[0]);
+    let file = folder.path().join("config.toml");
+    model_file();
+    std::fs::write(&file, example.replace("-360M-", "-135M-")).unwrap();
+    let mut serve = logitbox();
+    serve.args(["serve", "--model", MODEL, "--allow-plugin"]).arg(built_plugin("scripted"));
+    let server = Server::spawn(serve.arg("--config").arg(file));
+    let request = json!({"model": "plain-words", "prompt": "a", "max_tokens": 2, "temperature": 0,
+        "plugins": [scripted(&[" to", " delve| dig"])]});
+    assert_eq!(server.ask("completions", &request).ok()["choices"][0]["text"], " to dig");
+}
+
+#[test]
 fn the_operators_examples_make_a_config_that_passes_its_check() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("config.toml");

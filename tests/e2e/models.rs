@@ -1,66 +1,12 @@
 //! Fetching and importing, against a hub on loopback.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::PathBuf;
+use std::process::Stdio;
 
-use tempfile::TempDir;
-
-use crate::support::hub::{Fault, LocalHub};
+use crate::support::hub::Fault;
+use crate::support::machine::{Machine, files_under, gguf_repository};
 use crate::support::tiny_model::{self, Kind};
 use crate::support::*;
-
-/// An empty data folder, and a hub of its own.
-struct Machine {
-    home: TempDir,
-    hub: LocalHub,
-}
-
-impl Machine {
-    fn new(files: checkpoint::Files) -> Self {
-        Self { home: tempfile::tempdir().unwrap(), hub: LocalHub::start(files) }
-    }
-
-    fn on<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("LOGITBOX_HOME", self.home.path()).env("HF_ENDPOINT", &self.hub.endpoint);
-        command.env("NO_PROXY", "127.0.0.1").env_remove("HF_HUB_OFFLINE").env_remove("HF_TOKEN")
-    }
-
-    fn pull(&self, model: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = logitbox();
-        self.on(&mut command).arg("pull").arg(model);
-        command
-    }
-
-    /// With files limited to 50 or 100 KB, by the shell's unit. `trap` is what SIGXFSZ then does.
-    fn pull_with_little_room(&self, model: &str, trap: &str) -> Command {
-        let mut command = Command::new("sh");
-        let script =
-            format!("trap '{trap}' XFSZ; ulimit -c 0; ulimit -f 100; exec \"$0\" pull \"$1\"");
-        self.on(&mut command).args(["-c", &script, env!("CARGO_BIN_EXE_logitbox"), model]);
-        command
-    }
-
-    #[track_caller]
-    fn assert_nothing_looks_complete(&self) {
-        let files = files_under(self.home.path());
-        let is_scratch = |path: &&PathBuf| {
-            [".partial/", ".lock"].iter().any(|s| path.to_str().unwrap().contains(s))
-        };
-        assert_eq!(files.iter().find(|path| !is_scratch(path)), None);
-    }
-}
-
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    match std::fs::read_dir(path) {
-        Ok(entries) => entries.flat_map(|entry| files_under(&entry.unwrap().path())).collect(),
-        Err(_) => vec![path.to_owned()],
-    }
-}
-
-fn gguf_repository(names: &[&str]) -> checkpoint::Files {
-    let model = std::fs::read(tiny_model::write(Kind::Plain)).unwrap();
-    names.iter().map(|name| (name.to_string(), model.clone())).collect()
-}
 
 #[test]
 fn a_hub_id_and_a_folder_give_one_file_which_then_needs_no_hub() {
@@ -114,7 +60,6 @@ fn a_gguf_repository_is_chosen_from_by_its_tag() {
     assert!(succeeds(&mut machine.pull("test/model:q4_k_m")).trim().ends_with("m-Q4_K_M.gguf"));
     assert!(succeeds(&mut machine.pull("test/model:F16")).trim().ends_with("m.f16.gguf"));
     assert_eq!(machine.hub.downloads().len(), 2);
-    fails(&mut machine.pull("test/model"), &["m-Q4_K_M", "m-BF16"]);
     fails(&mut machine.pull("test/model:Q8_0"), &["m-Q4_K_M"]);
     fails(&mut machine.pull("test/other"), &["test/other", "404"]);
     fails(machine.pull("test/model:BF16").env("HF_HUB_OFFLINE", "1"), &["HF_HUB_OFFLINE"]);
@@ -123,7 +68,8 @@ fn a_gguf_repository_is_chosen_from_by_its_tag() {
 
 #[test]
 fn another_architecture_points_to_gguf_before_any_weights_are_fetched() {
-    for config in [json!({"model_type": "qwen2"}), json!({"rope_scaling": {"rope_type": "yarn"}})] {
+    for config in [json!({"model_type": "gemma3"}), json!({"rope_scaling": {"rope_type": "yarn"}})]
+    {
         let machine = Machine::new(checkpoint::files(config));
         fails(&mut machine.pull("test/model"), &["cannot import", "GGUF"]);
         assert_eq!(machine.hub.downloads(), []);

@@ -59,9 +59,42 @@ fn a_bad_file_changes_nothing_and_says_why() {
             " Paris"
         );
     }
-    assert!(server.reload("context = 100").contains("need a restart"));
+    assert!(server.reload("[server]\nmax_loaded = 2").contains("need a restart"));
     server.assert_still_works();
     assert_eq!(server.metric(r#"reloads_total{outcome="refused"}"#), 7.0);
+}
+
+#[test]
+fn models_come_and_go_and_one_that_is_unchanged_stays_loaded() {
+    let file = tiny_model::write(tiny_model::Kind::Plain);
+    let table = |source: &str| format!("[[models]]\nname = 'b'\nsource = '{source}'\n");
+    let (second, server) =
+        (table(file.path().to_str().unwrap()), Server::with_model(file.path(), ""));
+    let ask = |model| server.post(&json!({"model": model, "prompt": "a", "max_tokens": 1}));
+    let window = || server.get("/v1/models/b")["meta"]["n_ctx"].take();
+    assert!(server.reload(&table("missing.gguf")).contains("refused"));
+    ask("b").error(404, "unknown_model", &[]);
+
+    server.reload(&second);
+    ask("b").ok();
+    let mut running = server.open(&with(
+        endless(),
+        json!({"model": "b", "stream": true, "max_tokens": 20, "logit_bias": {"260": 100}}),
+    ));
+    running.read_exact(&mut [0]).unwrap();
+    server.reload(&format!("{second}context = 100"));
+    assert_eq!(window(), 100);
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(running));
+    assert!(lines.any(|line| line.unwrap().contains(r#""generated_tokens":20"#)));
+    server.log_with("freed", 1);
+
+    ask("b").ok();
+    server.reload("");
+    server.log_with("freed", 2);
+    ask("b").error(404, "unknown_model", &["available: test"]);
+    ask("test").ok();
+    assert_eq!(server.log().matches(r#"loaded model="test""#).count(), 1);
+    assert!(!server.send("GET", "/metrics", None, b"").body.contains(r#"loaded{model="b"}"#));
 }
 
 #[test]

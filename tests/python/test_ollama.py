@@ -62,6 +62,7 @@ def test_it_embeds_and_describes(api):
     assert [model.model for model in api.list().models] == ["test:latest"]
     assert api.ps().models[0].context_length == 256
     assert api.show("test").modelinfo["llama.block_count"] == 30
+    assert api.show("test").modelinfo["llama.context_length"] == 256
     assert api.pull("test").status == "success"
 
 

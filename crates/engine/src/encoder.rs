@@ -1,4 +1,4 @@
-//! The loop of the thread that owns an encoder. It embeds one whole text in each pass, so an
+//! The loop of the thread that owns an encoder. A pass has whole texts of one request, so an
 //! embedding never depends on other requests.
 
 use std::sync::mpsc::Receiver;
@@ -11,17 +11,20 @@ use crate::limits::REST_AFTER;
 use crate::llama::EncoderContext;
 use crate::queue::{Queue, Waiting};
 use crate::sequence::Origin;
-use crate::{Error, Reading, Timings, Token, Usage};
+use crate::{Error, Passage, Reading, Timings, Usage};
 
-pub(crate) struct EmbeddingTask {
-    pub tokens: Vec<Token>,
+type Vectors = Vec<Vec<f32>>;
+
+/// One pass.
+pub(crate) struct EncoderTask {
+    pub passages: Vec<Passage>,
     pub origin: Origin,
     pub admission: Places,
     pub queued: Instant,
-    pub answer: oneshot::Sender<Result<Reading<Vec<f32>>, Error>>,
+    pub answer: oneshot::Sender<Result<Reading<Vectors>, Error>>,
 }
 
-impl Waiting for EmbeddingTask {
+impl Waiting for EncoderTask {
     fn origin(&self) -> &Origin {
         &self.origin
     }
@@ -32,7 +35,7 @@ impl Waiting for EmbeddingTask {
 }
 
 /// Runs until the sender of arrivals is dropped.
-pub(crate) fn run(mut context: EncoderContext, arrivals: Receiver<EmbeddingTask>) {
+pub(crate) fn run(mut context: EncoderContext, arrivals: Receiver<EncoderTask>) {
     let mut queue = Queue::default();
     loop {
         arrivals.try_iter().for_each(|task| queue.push(task));
@@ -41,13 +44,14 @@ pub(crate) fn run(mut context: EncoderContext, arrivals: Receiver<EmbeddingTask>
             context.rest();
             arrivals.recv().ok()
         });
-        let Some(EmbeddingTask { tokens, admission, queued, answer, .. }) = next else {
+        let Some(EncoderTask { passages, admission, queued, answer, .. }) = next else {
             return;
         };
         let began = Instant::now();
-        let reading = embed(&mut context, &tokens).map(|value| Reading {
+        let prompt_tokens = passages.iter().map(|passage| passage.tokens.len()).sum();
+        let reading = encode(&mut context, &passages).map(|value| Reading {
             value,
-            usage: Usage { prompt_tokens: tokens.len(), forward_passes: 1, ..Usage::default() },
+            usage: Usage { prompt_tokens, forward_passes: 1, ..Usage::default() },
             timings: Timings {
                 queue: began - queued,
                 prompt: began.elapsed(),
@@ -61,11 +65,11 @@ pub(crate) fn run(mut context: EncoderContext, arrivals: Receiver<EmbeddingTask>
     }
 }
 
-fn embed(context: &mut EncoderContext, tokens: &[Token]) -> Result<Vec<f32>, Error> {
+fn encode(context: &mut EncoderContext, passages: &[Passage]) -> Result<Vectors, Error> {
     let failed = |reason| Error::Internal(format!("the model failed: {reason}"));
-    let embedding = context.embed(tokens).map_err(failed)?;
-    match embedding.iter().all(|value| value.is_finite()) {
-        true => Ok(embedding),
+    let vectors = context.encode(passages).map_err(failed)?;
+    match vectors.iter().flatten().all(|value| value.is_finite()) {
+        true => Ok(vectors),
         false => Err(Error::Internal("the model's output isn't finite".into())),
     }
 }

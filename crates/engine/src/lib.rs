@@ -31,10 +31,10 @@ mod text;
 mod transcript;
 
 pub use admission::Load;
-pub use engine::{Engine, Generation, ModelOptions, Siblings};
+pub use engine::{Engine, Generation, ModelOptions, Passage, Siblings};
 pub use error::{Argument, Error, LoadError, TextError};
 pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};
-pub use llama::cpu_features;
+pub use llama::{cpu_features, initialise};
 pub use reading::{LayerStates, Pending, Positions, Query, Reading, ScoredToken};
 pub use request::{NamedStage, Request};
 pub use sampling::distribution::Distribution;

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 use crate::error::AtPath;
+use crate::import::FileType;
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -22,7 +23,7 @@ pub struct Card {
     pub parameters: u64,
     pub bytes: u64,
     pub modified: SystemTime,
-    /// The encoding that most of the weights have, such as `Q8_0`.
+    /// Its type, such as `Q4_K_M`, or else the encoding that most of the weights have.
     pub quantisation: String,
     pub vocabulary_size: usize,
     pub bos_token: Option<String>,
@@ -45,11 +46,15 @@ impl Card {
         };
         let weights = header.weights_by_encoding();
         let commonest = weights.iter().max_by_key(|(_, count)| **count);
+        let named = metadata.get("general.file_type").and_then(Value::as_u64);
+        let named = named.and_then(FileType::of_number).map(|known| known.name.to_owned());
         Ok(Self {
             parameters: weights.values().sum(),
             bytes: file.len(),
             modified: file.modified().at(path)?,
-            quantisation: commonest.map(|(name, _)| name.to_uppercase()).unwrap_or_default(),
+            quantisation: named
+                .or(commonest.map(|(name, _)| name.to_uppercase()))
+                .unwrap_or_default(),
             vocabulary_size: tokens.len(),
             bos_token: spelling("tokenizer.ggml.bos_token_id"),
             eos_token: spelling("tokenizer.ggml.eos_token_id"),
@@ -78,6 +83,20 @@ impl Card {
     pub fn is_for_embeddings(&self) -> bool {
         self.setting("pooling_type").is_some_and(|pooling| pooling != 0)
             || self.setting("attention.causal").is_some_and(|causal| causal == false)
+    }
+
+    /// Whether it scores a query and a document together.
+    pub fn is_reranker(&self) -> bool {
+        self.setting("pooling_type").is_some_and(|pooling| *pooling == sys::LLAMA_POOLING_TYPE_RANK)
+    }
+
+    /// As people write it, such as `134.52M`.
+    pub fn parameter_size(&self) -> String {
+        match self.parameters as f64 {
+            count @ 1e9.. => format!("{:.1}B", count / 1e9),
+            count @ 1e6.. => format!("{:.2}M", count / 1e6),
+            count => format!("{:.0}K", count / 1e3),
+        }
     }
 
     fn text(&self, key: &str) -> Option<&str> {

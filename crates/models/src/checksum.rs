@@ -15,6 +15,12 @@ pub(crate) fn record(file: &Path) -> Result<(), Error> {
     record.write_all(sum.as_bytes()).and_then(|()| record.sync_all()).at(&path)
 }
 
+/// Whether it is a record, or a file that has one.
+pub(crate) fn covers(path: &Path) -> bool {
+    path.extension().is_some_and(|found| found == EXTENSION)
+        || path.with_added_extension(EXTENSION).exists()
+}
+
 /// A file without a record passes: that is how to keep one that was changed on purpose.
 pub(crate) fn verify(file: &Path) -> Result<(), Error> {
     let path = file.with_added_extension(EXTENSION);

@@ -4,8 +4,12 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("{0:?} is no file or folder, and no Hugging Face id such as owner/name")]
+    #[error("{0:?} is no file, folder or stored model, and no Hugging Face id such as owner/name")]
     UnknownSource(String),
+    #[error("{0:?} is not in the store; `logitbox list` shows what is")]
+    NotStored(String),
+    #[error("cannot import to {0}, only to {types}", types = crate::import::FileType::names())]
+    UnknownFileType(String),
     #[error("{}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
     #[error("cannot fetch {repository}: {reason}")]
@@ -20,6 +24,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn hub(repository: &str, reason: impl Into<String>) -> Self {
+        Self::Hub { repository: repository.to_owned(), reason: reason.into() }
+    }
+
     pub(crate) fn malformed(path: &Path, reason: impl ToString) -> Self {
         Self::Malformed { path: path.to_owned(), reason: reason.to_string() }
     }

@@ -3,6 +3,7 @@
 
 use std::ffi::CString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::ptr;
 
 use llama_cpp_sys_2 as sys;
@@ -13,6 +14,9 @@ const ALIGNMENT: usize = 32;
 /// The room for a tensor's name and its NUL.
 const NAME_BYTES: usize = 64;
 
+/// What llama.cpp's quantiser may hold of a tensor at once.
+const QUANTISER_BUFFER_BYTES: usize = 32 << 20;
+
 /// A metadata value.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -21,6 +25,7 @@ pub enum Value {
     U32(u32),
     F32(f32),
     Text(String),
+    Bytes(Vec<u8>),
     I32s(Vec<i32>),
     F32s(Vec<f32>),
     Texts(Vec<String>),
@@ -37,6 +42,7 @@ impl From<&str> for Value {
 pub enum Encoding {
     F32,
     F16,
+    BF16,
     Q8_0,
 }
 
@@ -54,6 +60,7 @@ impl Encoding {
         match self {
             Self::F32 => sys::GGML_TYPE_F32,
             Self::F16 => sys::GGML_TYPE_F16,
+            Self::BF16 => sys::GGML_TYPE_BF16,
             Self::Q8_0 => sys::GGML_TYPE_Q8_0,
         }
     }
@@ -82,20 +89,49 @@ pub fn write_header(
 
 /// Encodes and writes a tensor's values, row after row.
 pub fn write_tensor(out: &mut impl Write, tensor: &Tensor, values: &[f32]) -> io::Result<()> {
+    write_rows(out, tensor, 0, values)
+}
+
+/// Like `write_tensor`, for the whole rows from `first` on. The others must follow in order.
+pub(crate) fn write_rows(
+    out: &mut impl Write,
+    tensor: &Tensor,
+    first: usize,
+    values: &[f32],
+) -> io::Result<()> {
     check_shape(tensor)?;
-    if values.len() != tensor.rows * tensor.columns {
+    let rows = values.len() / tensor.columns;
+    if !values.len().is_multiple_of(tensor.columns) || first + rows > tensor.rows {
         return Err(invalid(format!("{} has the wrong size", tensor.name)));
     }
-    let kind = tensor.encoding.ggml_type();
-    let (rows, columns) = (tensor.rows as i64, tensor.columns as i64);
+    let (kind, columns) = (tensor.encoding.ggml_type(), tensor.columns as i64);
     // SAFETY: the row is a whole number of blocks.
-    let size = unsafe { sys::ggml_row_size(kind, columns) } * tensor.rows;
-    let mut bytes = vec![0u8; size.next_multiple_of(ALIGNMENT)];
+    let row_size = unsafe { sys::ggml_row_size(kind, columns) };
+    let whole = row_size * tensor.rows;
+    let is_last = first + rows == tensor.rows;
+    let padding = if is_last { whole.next_multiple_of(ALIGNMENT) - whole } else { 0 };
+    let mut bytes = vec![0u8; row_size * rows + padding];
     let (source, target) = (values.as_ptr(), bytes.as_mut_ptr().cast());
     // SAFETY: the source has rows × columns values, and the target has room for their encoding.
     // None of these encodings needs an importance matrix.
-    unsafe { sys::ggml_quantize_chunk(kind, source, target, 0, rows, columns, ptr::null()) };
+    unsafe { sys::ggml_quantize_chunk(kind, source, target, 0, rows as i64, columns, ptr::null()) };
     out.write_all(&bytes)
+}
+
+/// Writes `source` again in llama.cpp's own mix of encodings for this type. It logs why it fails.
+pub(crate) fn quantise(source: &Path, target: &Path, file_type: u32) -> io::Result<()> {
+    let c_path = |path: &Path| CString::new(path.as_os_str().as_encoded_bytes());
+    let (source, target) = (c_path(source)?, c_path(target)?);
+    // SAFETY: returns a plain struct.
+    let mut params = unsafe { sys::llama_model_quantize_default_params() };
+    params.ftype = file_type as _;
+    params.nthread = std::thread::available_parallelism()?.get() as i32;
+    params.max_buf_size = QUANTISER_BUFFER_BYTES;
+    // SAFETY: all three outlive the call.
+    match unsafe { sys::llama_model_quantize(source.as_ptr(), target.as_ptr(), &params) } {
+        0 => Ok(()),
+        _ => Err(io::Error::other("llama.cpp could not write it; is the disk full?")),
+    }
 }
 
 fn check_shape(tensor: &Tensor) -> io::Result<()> {
@@ -146,6 +182,10 @@ impl Header {
                 Value::F32(value) => sys::gguf_set_val_f32(gguf, key, *value),
                 Value::Text(text) => {
                     sys::gguf_set_val_str(gguf, key, CString::new(&**text)?.as_ptr())
+                }
+                Value::Bytes(list) => {
+                    let kind = sys::GGUF_TYPE_UINT8;
+                    sys::gguf_set_arr_data(gguf, key, kind, list.as_ptr().cast(), list.len());
                 }
                 Value::I32s(list) => {
                     let kind = sys::GGUF_TYPE_INT32;

@@ -3,6 +3,7 @@
 mod card;
 mod checksum;
 mod error;
+mod files;
 pub mod gguf;
 mod hub;
 mod import;
@@ -12,7 +13,7 @@ mod store;
 
 pub use card::Card;
 pub use error::Error;
-pub use hub::Hub;
-pub use progress::{Reporter, Unreported};
-pub use source::Source;
-pub use store::Store;
+use hub::Hub;
+pub use progress::Reporter;
+pub use source::{HubId, Source};
+pub use store::{Store, StoredModel};

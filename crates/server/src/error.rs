@@ -87,6 +87,16 @@ impl ApiError {
         }
     }
 
+    /// Names the part of the request that is at fault, unless the error does so already.
+    pub fn about(self, param: &str) -> Self {
+        match self.param {
+            Some(_) => self,
+            None => {
+                Self { message: format!("{param}: {}", self.message), ..self }.with_param(param)
+            }
+        }
+    }
+
     pub fn with_plugin(mut self, plugin: &str) -> Self {
         self.plugin = Some(plugin.to_owned());
         self

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
-use logitbox_models::{Hub, Source, Store};
+use logitbox_models::{Source, Store};
 use logitbox_sandbox::Sandbox;
 
 use crate::terminal::ProgressBars;
@@ -26,8 +26,14 @@ pub fn checked_model_file(source: &Source) -> Result<PathBuf> {
     Ok(store()?.resolve_checked(source, &ProgressBars::default())?)
 }
 
-fn store() -> Result<Store> {
-    Ok(Store::new(home()?.join("models"), Hub::from_env()))
+pub fn store() -> Result<Store> {
+    // Otherwise its quantiser would print a line for each tensor.
+    logitbox_engine::initialise();
+    Ok(Store::new(home()?.join("models")))
+}
+
+pub fn chat_history() -> Result<PathBuf> {
+    Ok(home()?.join("chat-history"))
 }
 
 /// The process has one, so that its bound on memory holds across reloads.

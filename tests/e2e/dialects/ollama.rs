@@ -109,7 +109,9 @@ fn thinking_comes_apart_from_the_answer() {
 
 #[test]
 fn the_ollama_command_runs_lists_and_stops_a_model() {
-    let (server, home) = (Server::start(), tempfile::tempdir().unwrap());
+    let preset = "[[presets]]\nname = 'lyon'\nmodel = 'test'\n\
+                  plugins = [{name = 'grammar', params = {choice = ['Lyon']}}]";
+    let (server, home) = (Server::configured(preset), tempfile::tempdir().unwrap());
     let ollama = |arguments: &[&str]| {
         let mut command = peer::program("OLLAMA");
         succeeds(
@@ -119,7 +121,8 @@ fn the_ollama_command_runs_lists_and_stops_a_model() {
     let answer =
         ollama(&["run", "test", "--format", r#"{"enum": ["Paris"]}"#, "The capital of France?"]);
     assert_eq!(answer.trim(), "\"Paris\"");
-    assert!(ollama(&["list"]).contains("test:latest"));
+    assert_eq!(ollama(&["run", "lyon", "The capital of France?"]).trim(), "Lyon");
+    assert!(["test:latest", "lyon:latest"].iter().all(|name| ollama(&["list"]).contains(name)));
     assert!(ollama(&["show", "test"]).contains("134.52M"));
     let loaded = ollama(&["ps"]);
     assert!(

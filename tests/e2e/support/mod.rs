@@ -2,6 +2,7 @@ pub mod bytewise;
 pub mod checkpoint;
 mod config;
 pub mod hub;
+pub mod machine;
 pub mod peer;
 pub mod sandbox;
 pub mod server;
@@ -20,6 +21,7 @@ pub use serde_json::{Value, json};
 pub use server::Server;
 
 pub const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub const END: Token = 2;
 pub const FRANCE: &str = "The capital of France is";
 
@@ -49,9 +51,13 @@ pub fn run_by(program: &str, arguments: &[&str], command: &Command) -> Command {
 
 /// The real model's GGUF file, fetched from the hub and imported on first use.
 pub fn model_file() -> &'static Path {
-    static FILE: LazyLock<PathBuf> =
-        LazyLock::new(|| succeeds(logitbox().args(["pull", MODEL])).trim().into());
+    static FILE: LazyLock<PathBuf> = LazyLock::new(|| pulled(MODEL));
     &FILE
+}
+
+/// The GGUF file of a model, from the tests' store.
+pub fn pulled(model: impl AsRef<std::ffi::OsStr>) -> PathBuf {
+    succeeds(logitbox().arg("pull").arg(model)).trim().into()
 }
 
 /// The real model in this process, for its tokenizer.

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use embedding::Embedder;
+pub use embedding::Passage;
 pub use generation::{Generation, Siblings};
 pub use options::ModelOptions;
 pub(crate) use options::usable_cores;
 use worker::Worker;
 
 use crate::admission::Admissions;
-use crate::encoder::{self, EmbeddingTask};
+use crate::encoder::{self, EncoderTask};
 use crate::limits::MAX_PARALLEL;
 use crate::llama::{EncoderContext, LlamaBackend, ModelHandle};
 use crate::scheduler::{Arrival, Backend, Scheduler};
@@ -38,7 +39,7 @@ pub struct Engine {
 
 enum Runner {
     Decoder(SchedulerHandle),
-    Encoder(Worker<EmbeddingTask>),
+    Encoder(Worker<EncoderTask>),
 }
 
 struct SchedulerHandle {
@@ -130,7 +131,7 @@ impl Engine {
         self.admissions.limit_owner(owner, most);
     }
 
-    /// Refuses a model that only makes embeddings.
+    /// Refuses an encoder.
     pub fn check_generates(&self) -> Result<(), Error> {
         self.scheduler().map(drop)
     }
@@ -140,7 +141,7 @@ impl Engine {
             Runner::Decoder(scheduler) => Ok(scheduler),
             Runner::Encoder(_) => Err(Error::invalid(
                 Argument::Model,
-                "it makes embeddings and doesn't generate text",
+                "it makes embeddings or scores, and doesn't generate text",
             )),
         }
     }

@@ -2,11 +2,12 @@ use std::num::NonZeroUsize;
 
 const DEFAULT_WINDOW: usize = 4096;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ModelOptions {
-    /// Tokens per sequence. `None` is 4096, or what the model was trained on if that is less.
+    /// Tokens per sequence. `None` is `usual_context`, or what the model was trained on if that is less.
     pub context: Option<NonZeroUsize>,
+    pub usual_context: usize,
     /// Sequences at once.
     pub parallel: usize,
     /// Sequences that may wait for a slot.
@@ -26,6 +27,7 @@ impl Default for ModelOptions {
     fn default() -> Self {
         Self {
             context: None,
+            usual_context: DEFAULT_WINDOW,
             parallel: 4,
             queue: 64,
             threads: None,
@@ -39,7 +41,7 @@ impl Default for ModelOptions {
 impl ModelOptions {
     /// Tokens per sequence, for a model that was `trained` on this many.
     pub fn window(&self, trained: usize) -> usize {
-        self.context.map_or(DEFAULT_WINDOW.min(trained), NonZeroUsize::get)
+        self.context.map_or(self.usual_context.min(trained), NonZeroUsize::get)
     }
 
     /// The threads of a pass that has the cores to itself.

@@ -39,7 +39,7 @@ impl LlamaBackend {
         let cells = cells.map_err(|_| "context × parallel is too large")?;
         let kernels =
             Kernels::new(options.exact).filter(|_| options.own_kernels && !model.uses_gpu);
-        let observer = Box::new(Observer { kernels, states: Default::default() });
+        let observer = Box::new(Observer::new(kernels));
         let context = LlamaContext::new(model, options, BATCH_TOKENS, |params| {
             params.n_ctx = cells;
             params.n_seq_max = slots as u32;
@@ -93,6 +93,7 @@ impl Backend for LlamaBackend {
         }
         self.has_pending_copy = false;
         self.observer.states.replace(layers.iter().map(|&layer| (layer, Vec::new())).collect());
+        self.observer.tokens.set(batch.len());
         // SAFETY: `accepts` checked the batch.
         let decoded = unsafe { self.context.decode(batch) };
         self.states = self.observer.states.take();

@@ -1,4 +1,4 @@
-//! A model that sees a whole text at once, and only makes embeddings.
+//! A model that sees a whole text at once, and only makes embeddings or scores.
 
 use std::sync::Arc;
 
@@ -6,10 +6,17 @@ use llama_cpp_sys_2 as sys;
 
 use super::ModelHandle;
 use super::context::LlamaContext;
+use super::kernels::Kernels;
+use super::observer::Observer;
+use crate::limits::{ENCODER_PASS_TEXTS, ENCODER_PASS_TOKENS};
 use crate::scheduler::BatchEntry;
-use crate::{ModelOptions, Token};
+use crate::{ModelOptions, Passage};
 
-pub(crate) struct EncoderContext(LlamaContext);
+pub(crate) struct EncoderContext {
+    context: LlamaContext,
+    /// Boxed, because the context points to it.
+    observer: Box<Observer>,
+}
 
 impl EncoderContext {
     pub fn new(
@@ -17,39 +24,49 @@ impl EncoderContext {
         window: usize,
         options: &ModelOptions,
     ) -> Result<Self, String> {
-        let pooling = model.pooling();
-        if pooling == sys::LLAMA_POOLING_TYPE_RANK {
-            return Err("it is a reranker, which neither generates text nor embeds it".into());
-        }
-        let context = LlamaContext::new(model, options, window, |params| {
-            (params.n_ctx, params.n_seq_max) = (window as u32, 1);
-            (params.embeddings, params.pooling_type) = (true, pooling);
-        });
-        context.map(Self)
+        let (pooling, capacity) = (model.pooling(), window.max(ENCODER_PASS_TOKENS));
+        // No pass mixes requests, so nothing need be given up for exactness.
+        let kernels = Kernels::new(false).filter(|_| options.own_kernels && !model.uses_gpu);
+        let observer = Box::new(Observer::new(kernels));
+        let context = LlamaContext::new(model, options, capacity, |params| {
+            (params.n_ctx, params.n_seq_max) = (capacity as u32, ENCODER_PASS_TEXTS as u32);
+            (params.embeddings, params.pooling_type, params.kv_unified) = (true, pooling, true);
+            observer.attach(params);
+        })?;
+        Ok(Self { context, observer })
     }
 
-    /// Pooled by llama.cpp.
-    pub fn embed(&mut self, tokens: &[Token]) -> Result<Vec<f32>, String> {
-        let Self(context) = self;
-        let entry =
-            |(position, &token)| BatchEntry { slot: 0, position, token, wants_logits: true };
-        let batch: Vec<_> = tokens.iter().enumerate().map(entry).collect();
+    /// Each is pooled by llama.cpp.
+    pub fn encode(&mut self, passages: &[Passage]) -> Result<Vec<Vec<f32>>, String> {
+        if passages.len() > ENCODER_PASS_TEXTS {
+            return Err("the batch is out of range".into());
+        }
+        let (mut batch, mut second_parts) = (Vec::new(), Vec::new());
+        for (slot, Passage { tokens, second_part }) in passages.iter().enumerate() {
+            let entry =
+                |(position, &token)| BatchEntry { slot, position, token, wants_logits: true };
+            batch.extend(tokens.iter().enumerate().map(entry));
+            second_parts.extend(batch.len() - second_part..batch.len());
+        }
+        self.observer.second_parts.replace(second_parts);
+        let context = &mut self.context;
         context.leave_cores(0);
-        // SAFETY: the batch is one sequence from its start, and a null memory is ignored. A pooled
-        // embedding has the model's output width, and stays until the next pass.
+        // SAFETY: each passage is one sequence from its start, and a null memory is ignored.
         unsafe {
             sys::llama_memory_clear(context.memory(), false);
             context.decode(&batch)?;
-            let pooled = sys::llama_get_embeddings_seq(context.raw.as_ptr(), 0);
-            if pooled.is_null() {
-                return Err("it gave no embedding".into());
-            }
-            Ok(std::slice::from_raw_parts(pooled, context.model.embedding_width()).to_vec())
         }
+        let width = if context.model.is_reranker() { 1 } else { context.model.embedding_width() };
+        // SAFETY: a pooled output has that many values, and stays until the next pass.
+        let pooled = |slot| unsafe {
+            let values = sys::llama_get_embeddings_seq(context.raw.as_ptr(), slot as i32);
+            (!values.is_null()).then(|| std::slice::from_raw_parts(values, width).to_vec())
+        };
+        (0..passages.len()).map(pooled).collect::<Option<_>>().ok_or("it gave no output".into())
     }
 
     /// No pass is due for now.
     pub fn rest(&mut self) {
-        self.0.rest();
+        self.context.rest();
     }
 }

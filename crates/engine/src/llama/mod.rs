@@ -10,6 +10,7 @@ mod log;
 mod model;
 mod neighbours;
 mod observer;
+mod token_types;
 
 use std::ffi::CStr;
 use std::sync::Once;
@@ -19,7 +20,8 @@ pub(crate) use encoder_context::EncoderContext;
 use llama_cpp_sys_2 as sys;
 pub(crate) use model::ModelHandle;
 
-fn initialise() {
+/// Starts llama.cpp, and sends its log to `tracing`. Loading a model does this too.
+pub fn initialise() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         log::route_to_tracing();

@@ -11,6 +11,7 @@ use llama_cpp_sys_2 as sys;
 use super::log::with_reason;
 use crate::sequence::Pooling;
 use crate::text::vocabulary::Kind;
+use crate::text::word_piece::WordPiece;
 use crate::{ModelOptions, Token, Vocabulary};
 
 const ALL_LAYERS: i32 = -1;
@@ -127,6 +128,10 @@ impl ModelHandle {
         own.filter(|own| known.contains(own)).unwrap_or(sys::LLAMA_POOLING_TYPE_MEAN)
     }
 
+    pub fn is_reranker(&self) -> bool {
+        self.pooling() == sys::LLAMA_POOLING_TYPE_RANK
+    }
+
     /// How the outputs of a model that generates become an embedding, if they can.
     pub fn output_pooling(&self) -> Option<Pooling> {
         match self.pooling() {
@@ -178,6 +183,22 @@ impl ModelHandle {
         matches!(self.tokenizer_kind(), sys::LLAMA_VOCAB_TYPE_BPE | sys::LLAMA_VOCAB_TYPE_SPM)
     }
 
+    /// The settings of its tokenizer, if that is BERT's.
+    pub fn word_piece(&self) -> Option<WordPiece> {
+        let is_on = |name: &str, usual| {
+            let value = self.metadata(&format!("tokenizer.ggml.normalizer.{name}"));
+            value.map_or(usual, |value| value == "true")
+        };
+        let lowercases = is_on("lowercase", true);
+        let unknown = self.metadata("tokenizer.ggml.unknown_token_id")?.parse().ok()?;
+        let is_berts = self.tokenizer_kind() == sys::LLAMA_VOCAB_TYPE_WPM;
+        (is_berts && (unknown as usize) < self.vocabulary_size()).then(|| WordPiece {
+            lowercases,
+            strips_accents: is_on("strip_accents", lowercases),
+            unknown,
+        })
+    }
+
     /// The wrapper panics on all but two of these.
     fn tokenizer_kind(&self) -> sys::llama_vocab_type {
         // SAFETY: the model is loaded, and owns its vocabulary.
@@ -190,6 +211,17 @@ impl ModelHandle {
         let mut before: Vec<_> = tokens.into_iter().filter_map(known).collect();
         let after = before.split_off(before.len().min(self.added_bos().iter().len()));
         (before, after)
+    }
+
+    /// RoBERTa's kind has one between two texts, beside the token that ends the first. BERT has none.
+    pub fn pair_separator(&self) -> Option<Token> {
+        // SAFETY: the model is loaded, and owns its vocabulary.
+        let (is_wanted, token) = unsafe {
+            let vocab = sys::llama_model_get_vocab(self.raw.as_ptr());
+            (sys::llama_vocab_get_add_sep(vocab), sys::llama_vocab_sep(vocab))
+        };
+        let is_berts = self.tokenizer_kind() == sys::LLAMA_VOCAB_TYPE_WPM;
+        known(LlamaToken(token)).filter(|_| is_wanted && !is_berts)
     }
 
     /// The token that the model wants before a text, if any.

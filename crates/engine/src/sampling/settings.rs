@@ -103,6 +103,16 @@ impl Sampling {
     }
 
     fn check_ranges(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
+        self.room_for_biases(vocabulary)?;
+        for &(token, _) in &self.logit_bias {
+            vocabulary.check_as(Argument::Biases, &[token])?;
+        }
+        vocabulary.check_as(Argument::Biases, &self.banned)?;
+        self.check_numbers()
+    }
+
+    /// Those checks that need no model.
+    pub fn check_numbers(&self) -> Result<(), Error> {
         let check = |argument, value: f32, valid: bool, expected: &str| {
             if value.is_finite() && valid {
                 return Ok(());
@@ -110,12 +120,9 @@ impl Sampling {
             Err(Error::invalid(argument, format!("{value} is not {expected}")))
         };
         let finite = "a finite number";
-        self.room_for_biases(vocabulary)?;
-        for &(token, bias) in &self.logit_bias {
-            vocabulary.check_as(Argument::Biases, &[token])?;
+        for &(_, bias) in &self.logit_bias {
             check(Argument::Biases, bias, true, finite)?;
         }
-        vocabulary.check_as(Argument::Biases, &self.banned)?;
         check(Argument::FrequencyPenalty, self.frequency_penalty, true, finite)?;
         check(Argument::PresencePenalty, self.presence_penalty, true, finite)?;
         let repeat = self.repeat_penalty;

@@ -132,8 +132,12 @@ impl Answer {
                 let (layer, output) = (states.layer, backend.states(states.layer));
                 // Most layers also have an output for the batch's tokens that want none.
                 let skipped = output.len().checked_sub(rows.len() * states.width);
-                let missing =
-                    || Error::invalid(Argument::Layers, format!("this model hides layer {layer}"));
+                let missing = || {
+                    Error::invalid(
+                        Argument::Layers,
+                        format!("in this model, layer {layer} has no single state per token"),
+                    )
+                };
                 states.values.extend(&output[skipped.ok_or_else(missing)?..]);
                 Ok(())
             }),

@@ -4,3 +4,4 @@ pub(crate) mod decoder;
 pub(crate) mod stop;
 pub(crate) mod tokenizer;
 pub(crate) mod vocabulary;
+pub(crate) mod word_piece;

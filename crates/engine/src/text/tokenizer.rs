@@ -6,6 +6,7 @@ use aho_corasick::AhoCorasick;
 use sha2::{Digest, Sha256};
 
 use super::vocabulary::Kind;
+use super::word_piece::WordPiece;
 use crate::llama::ModelHandle;
 use crate::{TextError, Token, Vocabulary};
 
@@ -26,6 +27,7 @@ pub struct Tokenizer {
     vocabulary: Arc<Vocabulary>,
     /// Their spellings, which a chunk must not end in.
     tags: AhoCorasick,
+    word_piece: Option<WordPiece>,
     has_byte_token: [bool; 256],
     keeps_text: bool,
     /// Whether a space is put before every text, as SentencePiece does.
@@ -72,6 +74,7 @@ impl Tokenizer {
             tags: AhoCorasick::new(tags).map_err(|error| error.to_string())?,
             vocabulary: Arc::new(vocabulary),
             keeps_text: model.as_ref().is_none_or(|model| model.keeps_text()),
+            word_piece: model.as_ref().and_then(|model| model.word_piece()),
             model,
             has_byte_token,
             adds_space: false,
@@ -248,6 +251,10 @@ impl Tokenizer {
         let Some(model) = &self.model else {
             return self.vocabulary.spell_greedily(text.as_bytes()).unwrap_or_default();
         };
+        // Only llama.cpp finds the tags in a text.
+        if let Some(word_piece) = self.word_piece.as_ref().filter(|_| !self.tags.is_match(text)) {
+            return word_piece.tokenize(text, &self.vocabulary);
+        }
         let tokenize = || model.tokenize(text, parse_control);
         // Not `maybe_grow`, which goes by the thread's stack. A plugin calls from another.
         match STACK_BASE + text.len() * STACK_PER_BYTE {

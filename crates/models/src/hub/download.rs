@@ -1,20 +1,25 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
+use url::Url;
 
-use super::{Hub, RemoteFile, RepositoryFiles, failure};
+use super::request::Failure;
+use super::{Hub, RemoteFile, RepositoryFiles};
 use crate::error::AtPath;
 use crate::{Error, Reporter};
 
-/// Connections for one file. Each goes on where the last broke off.
-const ATTEMPTS: usize = 3;
+/// Broken connections in a row that brought nothing. Each goes on where the last broke off.
+const FRUITLESS_ATTEMPTS: usize = 5;
+
+const PAUSE: Duration = Duration::from_secs(1);
 
 impl Hub {
     /// Downloads `files` into `folder`, and checks each one's size and hash.
-    pub(crate) fn download(
+    pub fn download(
         &self,
         listing: &RepositoryFiles,
         files: &[&RemoteFile],
@@ -22,69 +27,68 @@ impl Hub {
         progress: &dyn Reporter,
     ) -> Result<(), Error> {
         for remote in files {
-            let path = folder.join(remote.name());
-            let mut attempts = 1..=ATTEMPTS;
-            while let Err(error) = self.complete(listing, remote, &path, progress) {
-                let again = matches!(error, Error::Hub { .. }) && attempts.next() < Some(ATTEMPTS);
-                if !again {
-                    return Err(error);
+            let (name, path) = (remote.local_name(), folder.join(remote.local_name()));
+            let fail = |reason: &str| Error::hub(&listing.repository, format!("{name}: {reason}"));
+            let place = listing.repository.split('/').chain(["resolve", &listing.revision]);
+            let url = self.url(place.chain(remote.path.split('/')));
+            fs::create_dir_all(path.parent().unwrap_or(folder)).at(folder)?;
+            let mut file = OpenOptions::new().create(true).append(true).open(&path).at(&path)?;
+            let (mut fruitless, mut furthest) = (0, 0);
+            while let Err(failure) = self.complete(&url, remote, &mut file, progress).at(&path)? {
+                let length = file.metadata().at(&path)?.len();
+                fruitless = if length > furthest { 0 } else { fruitless + 1 };
+                furthest = furthest.max(length);
+                if !failure.is_broken_connection || fruitless == FRUITLESS_ATTEMPTS {
+                    return Err(fail(&failure.reason));
                 }
-                tracing::warn!("{error}; trying again");
+                tracing::warn!("{}; trying again", fail(&failure.reason));
+                std::thread::sleep(PAUSE);
+            }
+            file.sync_all().at(&path)?;
+            if !has_listed_hash(remote, &path).at(&path)? {
+                fs::remove_file(&path).at(&path)?;
+                return Err(fail("its hash is not the one that the hub lists"));
             }
         }
         Ok(())
     }
 
-    /// Adds what `path` lacks, then checks all of it.
+    /// Adds what `file` lacks. The outer error is the disk's, and the inner one the hub's.
     fn complete(
         &self,
-        listing: &RepositoryFiles,
+        url: &Url,
         remote: &RemoteFile,
-        path: &Path,
+        file: &mut File,
         progress: &dyn Reporter,
-    ) -> Result<(), Error> {
-        progress.begin(&format!("Downloading {}", remote.name()), remote.size);
-        let fail = |reason| failure(&listing.repository, format!("{}: {reason}", remote.name()));
-        let mut options = OpenOptions::new();
-        let mut file = options.create(true).append(true).open(path).at(path)?;
-        let mut length = file.metadata().at(path)?.len();
-        if length < remote.size {
-            let url = self.url(listing, remote).map_err(fail)?;
-            let response = self.get(&url, length).map_err(fail)?;
-            if response.status() != ureq::http::StatusCode::PARTIAL_CONTENT {
-                length = 0;
-                file.set_len(0).at(path)?;
-            }
-            progress.advance(length);
-            let mut body = response.into_body().into_reader().take(remote.size - length);
-            let mut buffer = vec![0; 1 << 18];
-            while length < remote.size {
-                let count = body.read(&mut buffer).map_err(|e| fail(e.to_string()))?;
-                if count == 0 {
-                    return Err(fail(format!("it ended at {length} of {} bytes", remote.size)));
-                }
-                file.write_all(&buffer[..count]).at(path)?;
-                length += count as u64;
-                progress.advance(count as u64);
-            }
+    ) -> io::Result<Result<(), Failure>> {
+        let mut length = file.metadata()?.len();
+        if length >= remote.size {
+            return Ok(Ok(()));
         }
-        file.sync_all().at(path)?;
-        if !has_listed_hash(remote, path).at(path)? {
-            fs::remove_file(path).at(path)?;
-            return Err(fail("its hash is not the one that the hub lists".into()));
+        progress.begin(&format!("Downloading {}", remote.local_name()), remote.size);
+        let response = match self.get(url, length) {
+            Ok(response) => response,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        if response.status() != ureq::http::StatusCode::PARTIAL_CONTENT {
+            length = 0;
+            file.set_len(0)?;
         }
-        Ok(())
-    }
-
-    fn url(&self, listing: &RepositoryFiles, remote: &RemoteFile) -> Result<String, String> {
-        let mut url = url::Url::parse(&self.endpoint).map_err(|error| error.to_string())?;
-        url.path_segments_mut()
-            .map_err(|()| "the endpoint is not an HTTP address")?
-            .pop_if_empty()
-            .extend(listing.repository.split('/'))
-            .extend(["resolve", &listing.revision])
-            .extend(remote.path.split('/'));
-        Ok(url.into())
+        progress.advance(length);
+        let mut body = response.into_body().into_reader().take(remote.size - length);
+        let mut buffer = vec![0; 1 << 18];
+        while length < remote.size {
+            let ended = || format!("it ended at {length} of {} bytes", remote.size);
+            let count = match body.read(&mut buffer) {
+                Ok(0) => return Ok(Err(Failure::broken(ended()))),
+                Ok(count) => count,
+                Err(error) => return Ok(Err(Failure::broken(error))),
+            };
+            file.write_all(&buffer[..count])?;
+            length += count as u64;
+            progress.advance(count as u64);
+        }
+        Ok(Ok(()))
     }
 }
 

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::failure;
 use crate::{Error, import};
+
+/// What an id without a tag takes from a repository of several files, in this order.
+const USUAL_TAGS: [&str; 2] = ["Q4_K_M", "Q8_0"];
 
 pub(crate) struct RepositoryFiles {
     pub repository: String,
@@ -39,58 +41,97 @@ pub(crate) enum Weights<'a> {
 }
 
 impl RemoteFile {
-    /// Without its folders, so that a hub can't choose where it is written.
-    pub fn name(&self) -> &str {
-        self.path.rsplit(['/', '\\', ':']).next().unwrap_or_default()
+    /// Where it is written. A hub can't choose a folder for it, other than those that an import reads.
+    pub fn local_name(&self) -> &str {
+        if self.is_metadata() { &self.path } else { last_part(&self.path) }
     }
+
+    fn is_metadata(&self) -> bool {
+        import::METADATA_FILES.contains(&self.path.as_str())
+    }
+}
+
+/// A GGUF file's path without its extension, and without a suffix such as `-00001-of-00003`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Gguf<'a> {
+    stem: &'a str,
+    parts: u32,
 }
 
 impl RepositoryFiles {
-    pub fn new(repository: &str, revision: String, files: Vec<RemoteFile>) -> Self {
-        Self { repository: repository.to_owned(), revision, files }
+    pub fn new(repository: &str, revision: &str, files: Vec<RemoteFile>) -> Self {
+        Self { repository: repository.to_owned(), revision: revision.to_owned(), files }
     }
 
-    pub fn weights(&self, quantisation: Option<&str>) -> Result<Weights<'_>, Error> {
-        let top_level = || self.files.iter().filter(|file| file.path == file.name());
-        let tensors: Vec<_> = top_level().filter(|f| import::is_weights(&f.path)).collect();
-        if quantisation.is_none() && !tensors.is_empty() {
-            let metadata = top_level().filter(|f| import::METADATA_FILES.contains(&f.name()));
-            let metadata = metadata.collect();
-            return Ok(Weights::Safetensors { metadata, tensors });
-        }
-
-        let mut models: BTreeMap<&str, Vec<&RemoteFile>> = BTreeMap::new();
+    /// Without a tag, safetensors come first. With one, a GGUF file that has it does.
+    pub fn weights(&self, tag: Option<&str>) -> Result<Weights<'_>, Error> {
+        let mut ggufs: BTreeMap<Gguf, Vec<&RemoteFile>> = BTreeMap::new();
         for file in &self.files {
-            // A projector belongs to a vision model, and is no model itself.
-            let stem = gguf_stem(&file.path).filter(|_| !file.name().contains("mmproj"));
-            if let Some(stem) = stem {
-                models.entry(stem).or_default().push(file);
+            if let Some(gguf) = Gguf::of_model(&file.path) {
+                ggufs.entry(gguf).or_default().push(file);
             }
         }
-        let choices: Vec<_> = models.keys().copied().collect();
-        models.retain(|stem, _| quantisation.is_none_or(|tag| has_tag(stem, tag)));
-        let reason = match models.pop_first() {
-            Some((_, files)) if models.is_empty() => return Ok(Weights::Gguf(files)),
-            _ if choices.is_empty() && quantisation.is_some() => "it has no GGUF file".into(),
-            _ if choices.is_empty() => "it has neither safetensors weights nor a GGUF file".into(),
+        let all = Vec::from_iter(ggufs.keys().copied());
+        let tagged = |tag| originals(all.iter().copied().filter(|gguf| has_tag(gguf.stem, tag)));
+        let found = match tag {
+            Some(tag) => tagged(tag),
+            None => {
+                let usual = USUAL_TAGS.into_iter().map(tagged).find(|found| !found.is_empty());
+                usual.unwrap_or_else(|| originals(all.iter().copied()))
+            }
+        };
+
+        let is_tensors = |file: &&RemoteFile| {
+            file.path == last_part(&file.path) && import::is_weights(&file.path)
+        };
+        let tensors = Vec::from_iter(self.files.iter().filter(is_tensors));
+        if !tensors.is_empty() && (tag.is_none() || found.is_empty()) {
+            let metadata = self.files.iter().filter(|file| file.is_metadata()).collect();
+            return Ok(Weights::Safetensors { metadata, tensors });
+        }
+        let reason = match found[..] {
+            [only] => return Ok(Weights::Gguf(ggufs.remove(&only).unwrap_or_default())),
+            _ if all.is_empty() => "it has neither safetensors weights nor a GGUF file".into(),
             _ => format!(
                 "name one of its GGUF files by its ending, as in {}:Q4_K_M. It has {}",
                 self.repository,
-                choices.join(", ")
+                Vec::from_iter(all.iter().map(|gguf| gguf.stem)).join(", ")
             ),
         };
-        Err(failure(&self.repository, reason))
+        Err(Error::hub(&self.repository, reason))
     }
 }
 
-/// The path of a GGUF file without its extension, and without a suffix such as `-00001-of-00003`.
-fn gguf_stem(path: &str) -> Option<&str> {
-    let stem = path.strip_suffix(".gguf")?;
-    let is_count = |text: &str| text.len() == 5 && text.bytes().all(|b| b.is_ascii_digit());
-    match stem.rsplitn(4, '-').collect::<Vec<_>>()[..] {
-        [total, "of", part, whole] if is_count(total) && is_count(part) => Some(whole),
-        _ => Some(stem),
+impl<'a> Gguf<'a> {
+    /// Not a vision model's projector, or a head that drafts tokens for the model.
+    fn of_model(path: &'a str) -> Option<Self> {
+        let name = last_part(path).to_lowercase();
+        let is_helper = name.contains("mmproj")
+            || ["mtp-", "eagle3-", "dflash-"].iter().any(|prefix| name.starts_with(prefix));
+        let stem = path.strip_suffix(".gguf").filter(|_| !is_helper)?;
+        let count = |text: &str| text.parse().ok().filter(|_| text.len() == 5);
+        let split = match stem.rsplitn(4, '-').collect::<Vec<_>>()[..] {
+            [parts, "of", part, stem] => count(part).and(count(parts)).map(|n| (stem, n)),
+            _ => None,
+        };
+        let (stem, parts) = split.unwrap_or((stem, 1));
+        Some(Self { stem, parts })
     }
+
+    /// Whether it is `other` again: in more parts, in a subfolder, or in Unsloth's own mix of types.
+    fn is_variant_of(self, other: Self) -> bool {
+        let plain = |gguf: Self| last_part(gguf.stem).replace("-UD-", "-");
+        let rank = |Self { stem, parts }| (stem.contains("-UD-"), parts, stem.matches('/').count());
+        plain(self) == plain(other) && rank(self) > rank(other)
+    }
+}
+
+fn originals<'a>(ggufs: impl Iterator<Item = Gguf<'a>> + Clone) -> Vec<Gguf<'a>> {
+    ggufs.clone().filter(|gguf| !ggufs.clone().any(|other| gguf.is_variant_of(other))).collect()
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit(['/', '\\', ':']).next().unwrap_or_default()
 }
 
 /// `F16` must not select `BF16`.

@@ -1,17 +1,18 @@
-//! Reads tensors from a folder's safetensors files, one at a time.
+//! Reads tensors from a folder's safetensors files, a part at a time.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::Error;
 use crate::error::AtPath;
-use crate::store::files_with_extension;
+use crate::gguf::Encoding;
+use crate::{Error, files};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -34,8 +35,8 @@ struct Stored {
 
 impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let mut paths = files_with_extension(folder, "safetensors")?;
-        paths.retain(|path| is_weights(&path.file_name().unwrap_or_default().to_string_lossy()));
+        let mut paths = files::with_extension(folder, "safetensors")?;
+        paths.retain(|path| is_weights(&files::name(path)));
         if paths.is_empty() {
             return Err(Error::malformed(folder, "it has no model.safetensors"));
         }
@@ -62,18 +63,29 @@ impl Checkpoint {
     }
 
     /// Panics unless `shape` knows the name.
-    pub fn read(&self, name: &str) -> Result<Vec<f32>, Error> {
-        let Stored { path, data_start, info } = &self.tensors[name];
-        let (start, end) = info.data_offsets;
-        let mut bytes = vec![0; end - start];
+    pub fn encoding(&self, name: &str) -> Result<Encoding, Error> {
+        match self.tensors[name].info.dtype {
+            Dtype::F32 => Ok(Encoding::F32),
+            Dtype::F16 => Ok(Encoding::F16),
+            Dtype::BF16 => Ok(Encoding::BF16),
+            other => Err(Error::Unsupported(format!("{name} is stored as {other}"))),
+        }
+    }
+
+    /// These of its values, which must exist.
+    pub fn read(&self, name: &str, wanted: Range<usize>) -> Result<Vec<f32>, Error> {
+        let (Stored { path, data_start, info }, encoding) =
+            (&self.tensors[name], self.encoding(name)?);
+        let size = if encoding == Encoding::F32 { 4 } else { 2 };
+        let mut bytes = vec![0; wanted.len() * size];
         let mut file = File::open(path).at(path)?;
-        file.seek(SeekFrom::Start(data_start + start as u64)).at(path)?;
+        let start = data_start + (info.data_offsets.0 + wanted.start * size) as u64;
+        file.seek(SeekFrom::Start(start)).at(path)?;
         file.read_exact(&mut bytes).at(path)?;
-        let values = match info.dtype {
-            Dtype::F32 => decode(&bytes, f32::from_le_bytes),
-            Dtype::F16 => decode(&bytes, |pair| f16::from_le_bytes(pair).to_f32()),
-            Dtype::BF16 => decode(&bytes, |pair| bf16::from_le_bytes(pair).to_f32()),
-            other => return Err(Error::Unsupported(format!("{name} is stored as {other}"))),
+        let values = match encoding {
+            Encoding::F32 => decode(&bytes, f32::from_le_bytes),
+            Encoding::F16 => decode(&bytes, |pair| f16::from_le_bytes(pair).to_f32()),
+            _ => decode(&bytes, |pair| bf16::from_le_bytes(pair).to_f32()),
         };
         if !values.iter().all(|value| value.is_finite()) {
             return Err(Error::malformed(path, format!("{name} holds NaN or infinity")));

@@ -1,9 +1,10 @@
-//! Converts a Llama-architecture safetensors folder to a Q8_0 GGUF file.
+//! Converts a safetensors folder to a GGUF file.
 
+mod architecture;
 mod checkpoint;
-mod config;
-mod layout;
-mod pre_tokenizer;
+mod file_type;
+mod plan;
+mod sentences;
 mod tokenizer;
 
 use std::fs::{self, File};
@@ -11,49 +12,87 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use architecture::Architecture;
 use checkpoint::Checkpoint;
 pub(crate) use checkpoint::is_weights;
-use config::Config;
-use layout::Planned;
+pub(crate) use file_type::FileType;
+use plan::{Plan, Planned};
+use sentences::Sentences;
 
 use crate::error::AtPath;
-use crate::gguf::{self, Encoding, Value};
+use crate::gguf::{self, Value};
 use crate::{Error, Reporter};
 
 /// All that the import reads beside the weights.
-pub(crate) const METADATA_FILES: [&str; 5] = [
+pub(crate) const METADATA_FILES: [&str; 8] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "chat_template.jinja",
+    "modules.json",
+    "sentence_bert_config.json",
+    sentences::POOLING_FILE,
 ];
 
 type Metadata = Vec<(String, Value)>;
 
+/// Keys of the metadata, without the prefix that they share.
+type Settings = Vec<(&'static str, Value)>;
+
 /// Refuses a model that can't be imported, before its weights are there.
-pub(crate) fn check_supported(folder: &Path) -> Result<(), Error> {
-    tokenizer::metadata(folder, &Config::read(folder)?).map(drop)
+pub(crate) fn check_supported(folder: &Path, tag: Option<&str>) -> Result<(), Error> {
+    tag.map(FileType::of_tag).transpose()?;
+    describe(folder).map(drop)
 }
 
 /// Writes `target`, and removes it again if that fails.
-pub(crate) fn import(folder: &Path, target: &Path, progress: &dyn Reporter) -> Result<(), Error> {
-    let config = Config::read(folder)?;
-    let mut metadata = config.metadata();
-    metadata.extend(tokenizer::metadata(folder, &config)?);
+pub(crate) fn import(
+    folder: &Path,
+    tag: Option<&str>,
+    target: &Path,
+    progress: &dyn Reporter,
+) -> Result<(), Error> {
+    let (architecture, mut metadata) = describe(folder)?;
+    let file_type = FileType::of_tag(tag.unwrap_or(architecture.usual_type()))?;
+    metadata.push(("general.file_type".into(), Value::U32(file_type.number)));
     let checkpoint = Checkpoint::open(folder)?;
-    let plan = layout::plan(&config, &checkpoint)?;
-    let all_q8_0 = plan.iter().all(|p| p.tensor.encoding != Encoding::F16);
-    let file_type = match all_q8_0 {
-        true => llama_cpp_sys_2::LLAMA_FTYPE_MOSTLY_Q8_0,
-        false => llama_cpp_sys_2::LLAMA_FTYPE_MOSTLY_F16,
-    };
-    metadata.push(("general.file_type".into(), Value::U32(file_type as _)));
+    let mut plan = Plan::new(&checkpoint, file_type.encoding);
+    architecture.plan(&mut plan)?;
+    let plan = plan.finish(architecture.name())?;
 
-    write(target, &metadata, &plan, &checkpoint, progress).inspect_err(|_| {
-        // It is of no use, and on a full disk it is in the way.
-        let _ = fs::remove_file(target);
-    })
+    // The quantiser reads a GGUF file, so one with the checkpoint's own encodings comes first.
+    let exact = target.with_extension("exact");
+    let first = if file_type.encoding.is_some() { target } else { &exact };
+    // About a byte per value, which is close enough for a bar.
+    let size = plan.iter().map(|planned| (planned.tensor.rows * planned.tensor.columns) as u64);
+    progress.begin(&format!("Importing to {}", file_type.name), size.sum());
+    let written = write(first, &metadata, &plan, &checkpoint, progress).and_then(|()| {
+        if file_type.encoding.is_none() {
+            progress.begin_unmeasured(&format!("Quantising to {}", file_type.name));
+            gguf::quantise(&exact, target, file_type.number).at(target)?;
+        }
+        File::open(target).and_then(|file| file.sync_all()).at(target)
+    });
+    // They are of no use, and on a full disk they are in the way.
+    let _ = fs::remove_file(&exact);
+    written.inspect_err(|_| _ = fs::remove_file(target))
+}
+
+fn describe(folder: &Path) -> Result<(Box<dyn Architecture>, Metadata), Error> {
+    let (config, sentences) = (architecture::ConfigFile::read(folder)?, Sentences::read(folder)?);
+    let architecture = architecture::recognise(&config, sentences)?;
+    let mut metadata = vec![
+        ("general.architecture".into(), architecture.name().into()),
+        ("general.quantization_version".into(), Value::U32(2)),
+    ];
+    metadata.extend(prefixed(architecture.name(), architecture.settings()));
+    metadata.extend(tokenizer::metadata(folder, &config.json, &*architecture, sentences)?);
+    Ok((architecture, metadata))
+}
+
+fn prefixed(prefix: &str, settings: Settings) -> impl Iterator<Item = (String, Value)> {
+    settings.into_iter().map(move |(key, value)| (format!("{prefix}.{key}"), value))
 }
 
 fn write(
@@ -64,17 +103,16 @@ fn write(
     progress: &dyn Reporter,
 ) -> Result<(), Error> {
     let tensors: Vec<_> = plan.iter().map(|planned| planned.tensor.clone()).collect();
-    // About a byte per value, which is close enough for a bar.
-    let size = |tensor: &gguf::Tensor| (tensor.rows * tensor.columns) as u64;
-    progress.begin("Importing to Q8_0", tensors.iter().map(size).sum());
     let mut file = File::create(target).at(target)?;
     gguf::write_header(&mut file, metadata, &tensors).at(target)?;
     for planned in plan {
-        let values = planned.values(checkpoint)?;
-        gguf::write_tensor(&mut file, &planned.tensor, &values).at(target)?;
-        progress.advance(size(&planned.tensor));
+        for rows in planned.slabs() {
+            let values = planned.values(checkpoint, rows.clone())?;
+            gguf::write_rows(&mut file, &planned.tensor, rows.start, &values).at(target)?;
+            progress.advance(values.len() as u64);
+        }
     }
-    file.sync_all().at(target)
+    Ok(())
 }
 
 fn read_text(path: &Path) -> Result<String, Error> {

@@ -1,33 +1,11 @@
-//! Plugins as every dialect has them: named in a request, emitting in a reply, and listed.
+//! Plugins as every dialect has them: emitting in a reply, and listed.
 
-use logitbox_chat::Scope;
 use logitbox_engine::Emitted;
 use logitbox_sandbox::Plugin;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use utoipa::ToSchema;
-
-use crate::service::PluginCall;
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with the plugin's `name`")]
-pub struct PluginEntry {
-    pub name: String,
-    /// Names the stage, for a plugin that is listed twice.
-    pub id: Option<String>,
-    #[schema(value_type = Option<Object>)]
-    pub params: Option<Value>,
-    /// `reasoning`, `answer` or `all`. Default `answer` for `json` and `grammar`, and `all` for others.
-    #[schema(value_type = Option<String>)]
-    pub scope: Option<Scope>,
-}
-
-impl From<PluginEntry> for PluginCall {
-    fn from(PluginEntry { name, id, params, scope }: PluginEntry) -> Self {
-        Self { name, id, params: params.unwrap_or_else(|| json!({})), scope, option: None }
-    }
-}
 
 /// A value that a plugin emitted.
 #[derive(Serialize, ToSchema)]

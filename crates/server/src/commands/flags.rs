@@ -8,24 +8,42 @@ use serde_json::Value;
 
 use crate::api::native::generate::GenerateRequest;
 use crate::api::native::prompt::ChatMessage;
-use crate::api::plugins::PluginEntry;
 use crate::api::tokens::TextOrIds;
 use crate::catalog::Catalog;
-use crate::config::{self, Config, DEFAULT_MODEL};
+use crate::config::{Config, DEFAULT_MODEL, PluginEntry};
 use crate::error::Code;
-use crate::service::{Caller, Listing, Rules, Service, unknown};
+use crate::service::{Caller, Service, unknown};
 
 #[derive(clap::Args)]
-pub struct ModelFlags {
-    /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
+pub struct LoadFlags {
+    /// A GGUF file, a safetensors folder, a stored model, or a Hugging Face id (owner/name[:Q4_K_M]).
     #[arg(long, value_name = "M", default_value = DEFAULT_MODEL)]
     model: String,
     /// A Jinja file to use in place of the model's own chat template.
     #[arg(long, value_name = "FILE")]
     chat_template: Option<PathBuf>,
+    /// Tokens of prompt and output together [default: 4096, or all that the model takes if less].
+    #[arg(long, value_name = "N")]
+    context: Option<NonZeroUsize>,
     /// Threads for the model [default: one per free core].
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+}
+
+impl LoadFlags {
+    pub fn load_with(&self, catalog: Catalog) -> Result<Caller> {
+        let mut config = Config::default().with_only(std::slice::from_ref(&self.model))?;
+        config.override_models(self.context, Some(1));
+        config.server.threads = self.threads;
+        config.models[0].read_template(self.chat_template.as_deref())?;
+        Ok(Service::new(&config, catalog)?.start()?.caller())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ModelFlags {
+    #[command(flatten)]
+    source: LoadFlags,
     /// Print the API's response.
     #[arg(long)]
     pub json: bool,
@@ -33,38 +51,34 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn load(&self) -> Result<Caller> {
-        self.load_with(Catalog::load([])?)
+        self.source.load_with(Catalog::load([])?)
     }
+}
 
-    fn load_with(&self, catalog: Catalog) -> Result<Caller> {
-        let mut model = config::ModelConfig::from_source(&self.model);
-        let mut options = model.options(self.threads);
-        options.parallel = 1;
-        model.stand_alone();
-        model.read_template(self.chat_template.as_deref())?;
-        let rules = Rules::new(&Config::default(), catalog)?;
-        Ok(Service::new(vec![Listing::new(model, options)], 1, rules)?.start()?.caller())
-    }
+pub fn user_message(content: String) -> ChatMessage {
+    ChatMessage { role: "user".into(), content, reasoning: None }
 }
 
 /// A request's `prompt` and `messages`.
 pub fn prompt_fields(text: String, chat: bool) -> (Option<TextOrIds>, Option<Vec<ChatMessage>>) {
     match chat {
-        true => {
-            (None, Some(vec![ChatMessage { role: "user".into(), content: text, reasoning: None }]))
-        }
+        true => (None, Some(vec![user_message(text)])),
         false => (Some(TextOrIds::Text(text)), None),
     }
 }
 
 #[derive(clap::Args)]
-pub struct GenerateFlags {
+pub struct SamplingFlags {
     /// A plugin and its params, as JSON or as @FILE. Plugins run in the order given.
     #[arg(long, value_name = "NAME|FILE.wasm[=JSON]", value_parser = parse_plugin)]
-    plugin: Vec<PluginFlag>,
-    /// Continue PROMPT as it is, and don't send it as a chat message.
-    #[arg(long)]
-    pub raw: bool,
+    pub plugin: Vec<PluginFlag>,
+    /// A system message.
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Whether the model reasons before it answers [default: as its template has it].
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true")]
+    pub think: Option<bool>,
     /// Fixes the output [default: random].
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -83,12 +97,42 @@ pub struct GenerateFlags {
     /// The stages' names, in the order that they run.
     #[arg(long, value_name = "STAGE,…", value_delimiter = ',')]
     order: Option<Vec<String>>,
+    /// The most to generate [default: 256 for run, 1 for inspect, no limit for chat].
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+}
+
+impl SamplingFlags {
+    /// Without a prompt or plugins.
+    pub fn request(&self) -> GenerateRequest {
+        GenerateRequest {
+            thinking: self.think,
+            seed: self.seed,
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            min_p: self.min_p,
+            order: self.order.clone(),
+            max_tokens: self.max_tokens,
+            ..GenerateRequest::default()
+        }
+    }
+
+    pub fn system_message(&self) -> Option<ChatMessage> {
+        Some(ChatMessage { role: "system".into(), ..user_message(self.system.clone()?) })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct GenerateFlags {
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    /// Continue PROMPT as it is, and don't send it as a chat message.
+    #[arg(long, conflicts_with_all = ["system", "think"])]
+    pub raw: bool,
     /// Token ids to take in place of the first draws.
     #[arg(long, value_name = "ID,…", value_delimiter = ',')]
     forced: Option<Vec<u32>>,
-    /// The most to generate [default: 256 for run, 1 for inspect].
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<usize>,
     #[command(flatten)]
     pub model: ModelFlags,
 }
@@ -96,26 +140,19 @@ pub struct GenerateFlags {
 impl GenerateFlags {
     /// The request without a prompt or plugins.
     pub fn settings(&self) -> GenerateRequest {
-        GenerateRequest {
-            seed: self.seed,
-            temperature: self.temperature,
-            top_k: self.top_k,
-            top_p: self.top_p,
-            min_p: self.min_p,
-            order: self.order.clone(),
-            forced: self.forced.clone().map(Into::into),
-            max_tokens: self.max_tokens,
-            ..GenerateRequest::default()
-        }
+        GenerateRequest { forced: self.forced.clone().map(Into::into), ..self.sampling.request() }
     }
 
     /// Loads the model and the plugins.
     pub fn load(self, prompt: String) -> Result<(Caller, GenerateRequest)> {
         let mut request = self.settings();
-        let (catalog, plugins) = load_plugins(self.plugin)?;
-        request.plugins = Some(plugins);
         (request.prompt, request.messages) = prompt_fields(prompt, !self.raw);
-        Ok((self.model.load_with(catalog)?, request))
+        if let Some(messages) = &mut request.messages {
+            messages.splice(..0, self.sampling.system_message());
+        }
+        let (catalog, plugins) = load_plugins(self.sampling.plugin)?;
+        request.plugins = Some(plugins);
+        Ok((self.model.source.load_with(catalog)?, request))
     }
 }
 

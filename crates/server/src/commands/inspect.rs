@@ -19,7 +19,7 @@ pub struct Inspect {
     limit: NonZeroUsize,
     /// In place of PROMPT and a model: inspect one step on these.
     #[arg(long, value_name = "X,Y,…", value_delimiter = ',', allow_hyphen_values = true)]
-    #[arg(conflicts_with_all = ["prompt", "plugin", "raw", "model"])]
+    #[arg(conflicts_with_all = ["prompt", "plugin", "raw", "model", "system", "context"])]
     logits: Option<Vec<f32>>,
     #[command(flatten)]
     pub flags: GenerateFlags,

@@ -1,32 +1,56 @@
+mod chat;
 mod flags;
 mod inspect;
 mod key;
 mod logits;
 mod plugin;
+mod reply_printer;
 mod run;
 mod score;
 mod serve;
+mod store;
 
 use std::io::Write;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use logitbox_engine::{Engine, ModelOptions};
 
 use crate::error::{ApiError, ErrorBody};
-use crate::terminal::LogFormat;
-use crate::{config, home, terminal};
+use crate::terminal::{self, LogFormat};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Generate text from one prompt.
     Run(run::Run),
+    /// Talk with a model in the terminal.
+    Chat(chat::Chat),
     /// Serve the HTTP API.
     Serve(serve::Serve),
     /// Fetch or import a model, and print the path of its GGUF file.
     Pull {
-        /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[:Q4_K_M]).
+        /// A GGUF file, a safetensors folder, or a Hugging Face id (owner/name[@REVISION][:Q4_K_M]).
         model: String,
+    },
+    /// Show the models that were fetched or imported.
+    #[command(alias = "ls")]
+    List {
+        /// Print JSON.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Describe a model.
+    Show {
+        /// A stored model, or a GGUF file.
+        model: String,
+        /// Print JSON, with all of the file's metadata.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Delete stored models.
+    Rm {
+        /// As `list` shows it.
+        #[arg(value_name = "MODEL", required = true)]
+        models: Vec<String>,
     },
     /// Show the most probable next tokens after a text, before any sampling.
     Logits(logits::Logits),
@@ -70,7 +94,11 @@ impl Command {
                 (_, Err(error)) => anyhow::bail!(format!("{error:#}").replace('\n', "\\n")),
                 (_, Ok(())) => Ok(()),
             },
-            Self::Pull { model } => pull(&model),
+            Self::Chat(command) => command.run(),
+            Self::Pull { model } => store::pull(&model),
+            Self::List { json } => store::list(json),
+            Self::Show { model, json } => store::show(&model, json),
+            Self::Rm { models } => store::remove(&models),
             Self::Plugin(command) => command.run(),
             Self::Key(command) => command.run(),
             Self::Completions { shell } => {
@@ -95,13 +123,4 @@ fn report(json: bool, result: Result<()>) -> Result<()> {
         terminal::print_json(&ErrorBody { error: error.clone() })?;
     }
     result
-}
-
-fn pull(model: &str) -> Result<()> {
-    let path = home::checked_model_file(&config::ModelConfig::from_source(model).source()?)?;
-    // Success should mean that the model will run, and loading it is the only proof.
-    let mut options = ModelOptions::default();
-    (options.context, options.parallel, options.exact) = (1.try_into().ok(), 1, false);
-    Engine::load(&path, &options)?;
-    Ok(writeln!(std::io::stdout(), "{}", path.display())?)
 }

@@ -1,70 +1,55 @@
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Read, stdin};
 
-use anyhow::Result;
-use futures_util::TryStreamExt;
-use logitbox_chat::ReplyText;
-use logitbox_engine::FinishReason;
+use anyhow::{Context, Result, ensure};
 
 use super::flags::GenerateFlags;
 use super::in_runtime;
-use crate::api::plugins::PluginEvent;
-use crate::service::{Update, Updates, joined};
-use crate::terminal::{print_json, printable};
+use super::reply_printer::ReplyPrinter;
+use crate::service::joined;
+use crate::terminal::print_json;
+
+/// Far more than any window holds, so that an endless pipe is refused.
+const MAX_INPUT_MB: u64 = 64;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Run {
     #[command(flatten)]
     pub flags: GenerateFlags,
-    prompt: String,
+    /// A pipe or a file on standard input follows it. `-` is standard input alone.
+    prompt: Option<String>,
 }
 
 impl Run {
     pub fn run(self) -> Result<()> {
         let (json, raw) = (self.flags.model.json, self.flags.raw);
-        let (caller, request) = self.flags.load(self.prompt)?;
+        let (caller, request) = self.flags.load(with_input(self.prompt)?)?;
         let (job, outputs) = request.job(&caller)?;
         in_runtime(async {
             match json {
                 true => print_json(&outputs.response(joined(job.run()?).await?)),
-                false => print_stream(job.run()?, raw).await,
+                false => ReplyPrinter::new(raw).print(job.run()?).await,
             }
         })
     }
 }
 
-/// The answer goes to standard output, and the reasoning to standard error.
-async fn print_stream(mut updates: Updates, raw: bool) -> Result<()> {
-    let (mut out, mut line_is_open, mut is_reasoning) = (std::io::stdout(), false, false);
-    let ending = loop {
-        let Update { piece, mut parts, summary, .. } = match updates.try_next().await {
-            Ok(Some(update)) => update,
-            ended => break ended.map(|_| None),
-        };
-        if raw {
-            parts = ReplyText { answer: piece.text, ..ReplyText::default() };
+fn with_input(argument: Option<String>) -> Result<String> {
+    let reads = !stdin().is_terminal() || argument.as_deref() == Some("-");
+    let input = if reads { read_input().context("standard input")? } else { String::new() };
+    Ok(match argument.filter(|argument| argument != "-") {
+        Some(prompt) if input.is_empty() => prompt,
+        Some(prompt) if !prompt.is_empty() => format!("{prompt}\n\n{input}"),
+        _ => {
+            ensure!(!input.is_empty(), "give a PROMPT, or some text on standard input");
+            input
         }
-        is_reasoning |= !parts.reasoning.is_empty();
-        eprint!("{}", printable(&parts.reasoning));
-        if (!parts.answer.is_empty() || summary.is_some()) && std::mem::take(&mut is_reasoning) {
-            eprintln!();
-        }
-        let text = if out.is_terminal() { printable(&parts.answer) } else { parts.answer };
-        out.write_all(text.as_bytes())?;
-        out.flush()?;
-        line_is_open = text.chars().last().map_or(line_is_open, |last| last != '\n');
-        for event in piece.emitted {
-            eprintln!("{}", printable(&serde_json::to_string(&PluginEvent::from(event))?));
-        }
-        if let Some(summary) = summary {
-            break Ok(Some(summary.reason));
-        }
-    };
-    if line_is_open {
-        writeln!(out)?;
-    }
-    if ending? == Some(FinishReason::Length) {
-        eprintln!("[cut short by --max-tokens or the context window]");
-    }
-    Ok(())
+    })
+}
+
+fn read_input() -> Result<String> {
+    let mut limited = stdin().take((MAX_INPUT_MB << 20) + 1);
+    let text = std::io::read_to_string(&mut limited);
+    ensure!(limited.limit() > 0, "it is over the limit of {MAX_INPUT_MB} MB");
+    Ok(text?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

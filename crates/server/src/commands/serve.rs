@@ -10,10 +10,11 @@ use anyhow::{Context, Result, ensure};
 use tokio::net::TcpSocket;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::api::native::generate::GenerateRequest;
 use crate::catalog::Catalog;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::metrics::label;
-use crate::service::{Listing, Rules, Service};
+use crate::service::Service;
 use crate::terminal::LogFormat;
 use crate::{api, heap, http};
 
@@ -28,9 +29,19 @@ pub struct Serve {
     /// The config file. Flags override it. SIGHUP reads it again.
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Serve this model only: a configured name, a GGUF file, a safetensors folder or a Hugging Face id.
+    /// Serve only the models named so: a configured or stored one, a GGUF file, a safetensors folder
+    /// or a Hugging Face id. The first is the default.
     #[arg(long, value_name = "M")]
-    model: Option<String>,
+    model: Vec<String>,
+    /// Tokens per sequence, prompt and output together [default: 4096].
+    #[arg(long, value_name = "N")]
+    context: Option<NonZeroUsize>,
+    /// Sequences at once, for each model [default: 4].
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// A web page or app that may use the server, such as https://app.example.
+    #[arg(long, alias = "origins", value_name = "ORIGIN", value_delimiter = ',')]
+    origin: Option<Vec<String>>,
     /// Where to listen [default: 127.0.0.1:8470].
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -62,25 +73,15 @@ struct Startup {
     listen: String,
     threads: Option<NonZeroUsize>,
     max_loaded: NonZeroUsize,
-    models: Vec<config::ModelConfig>,
 }
 
 impl Startup {
-    fn of(Config { server, models, .. }: &Config) -> Self {
-        let mut models = models.clone();
-        models.iter_mut().for_each(|model| model.queue = None);
+    fn of(Config { server, .. }: &Config) -> Self {
         Self {
             listen: server.listen.clone(),
             threads: server.threads,
             max_loaded: server.max_loaded,
-            models,
         }
-    }
-
-    fn service(&self, rules: Rules) -> Result<Service> {
-        let listing =
-            |model: &config::ModelConfig| Listing::new(model.clone(), model.options(self.threads));
-        Service::new(self.models.iter().map(listing).collect(), self.max_loaded.get(), rules)
     }
 }
 
@@ -91,19 +92,18 @@ impl Serve {
         let inside_runtime = runtime.enter();
         // From the start, or one during a long load would end the process.
         let hangups = signal(SignalKind::hangup())?;
-        let config = self.read_config()?;
+        let (config, address) = self.read_config(None)?;
         let startup = Startup::of(&config);
         let cannot_listen = || format!("cannot listen on {}", startup.listen);
-        let address = resolve(&startup.listen).with_context(cannot_listen)?;
-        let rules = self.load_rules(&config, address)?;
+        let service = Service::new(&config, self.load_plugins(&config)?)?;
         if self.check {
-            startup.service(rules)?.check()?;
+            service.check()?;
             println!("The config, its plugins and its models are in order.");
             return Ok(());
         }
         let socket = reserve(address).with_context(cannot_listen)?;
         tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
-        let service = startup.service(rules)?.start()?;
+        let service = service.start()?;
 
         let mut terminations = signal(SignalKind::terminate())?;
         let listener = socket.listen(BACKLOG).with_context(cannot_listen)?;
@@ -126,23 +126,23 @@ impl Serve {
     ) {
         while hangups.recv().await.is_some() {
             let reloaded = tokio::task::block_in_place(|| {
-                let config = self.read_config()?;
+                let (config, _) = self.read_config(Some(address))?;
                 // A tunnel arrives on loopback too, and an empty file is a valid config.
                 let drops_keys = config.keys.is_empty() && !service.rules().keys.is_empty();
                 ensure!(
                     !drops_keys || config.server.allow_keyless,
                     "removing the last key needs `allow_keyless`"
                 );
-                service.reload(self.load_rules(&config, address)?)?;
+                service.reload(&config, self.load_plugins(&config)?)?;
                 anyhow::Ok(Startup::of(&config))
             });
             let outcome = if reloaded.is_ok() { "applied" } else { "refused" };
             service.metrics.reloads.get_or_create(&label("outcome", outcome)).inc();
             match reloaded {
                 Ok(now) if now == startup => tracing::info!("reloaded"),
-                Ok(_) => tracing::warn!(
-                    "reloaded, but listen, threads, max_loaded and [[models]] need a restart"
-                ),
+                Ok(_) => {
+                    tracing::warn!("reloaded, but listen, threads and max_loaded need a restart")
+                }
                 Err(error) => {
                     tracing::error!(
                         reason = format!("{error:#}"),
@@ -153,37 +153,42 @@ impl Serve {
         }
     }
 
-    /// The file, with the flags applied.
-    fn read_config(&self) -> Result<Config> {
+    /// The file, with the flags applied. A running server keeps its `address`.
+    fn read_config(&self, address: Option<SocketAddr>) -> Result<(Config, SocketAddr)> {
         let mut config = Config::load(self.config.as_deref())?;
-        if let Some(model) = &self.model {
-            config.select_model(model);
+        if !self.model.is_empty() {
+            config = config.with_only(&self.model)?;
         }
         ensure!(
             self.chat_template.is_none() || config.models.len() == 1,
             "--chat-template is for one model; with several, set `chat_template` under [[models]]"
         );
-        config
-            .models
-            .iter_mut()
-            .try_for_each(|model| model.read_template(self.chat_template.as_deref()))?;
+        for model in &mut config.models {
+            model.read_template(self.chat_template.as_deref())?;
+        }
+        for preset in &config.presets {
+            let checked = GenerateRequest::check_options(preset);
+            checked.with_context(|| format!("the preset {:?}", preset.name))?;
+        }
         let server = &mut config.server;
         server.listen = self.listen.clone().unwrap_or(server.listen.clone());
         server.threads = self.threads.or(server.threads);
         server.allow_keyless |= self.allow_keyless;
-        Ok(config)
-    }
+        server.origins = self.origin.clone().unwrap_or(server.origins.clone());
+        http::check_lists(server)?;
 
-    fn load_rules(&self, config: &Config, address: SocketAddr) -> Result<Rules> {
+        let address = address.map_or_else(|| resolve(&server.listen), Ok);
+        let address = address.with_context(|| format!("cannot listen on {}", server.listen))?;
+        let is_loopback = address.ip().to_canonical().is_loopback();
         ensure!(
-            address.ip().to_canonical().is_loopback()
-                || !config.keys.is_empty()
-                || config.server.allow_keyless,
+            is_loopback || !config.keys.is_empty() || server.allow_keyless,
             "without keys, anyone who can reach {address} could use the server. Add one with \
              `logitbox key new`, or accept that with --allow-keyless or `allow_keyless = true` under [server]"
         );
-        http::check_lists(&config.server)?;
-        Rules::new(config, self.load_plugins(config)?)
+        // A server for other people offers only what its operator has chosen.
+        config.for_stored.take_if(|_| !is_loopback || !config.keys.is_empty());
+        config.override_models(self.context, self.parallel);
+        Ok((config, address))
     }
 
     fn load_plugins(&self, config: &Config) -> Result<Catalog> {

@@ -3,6 +3,7 @@
 mod keep_alive;
 mod model;
 mod plugins;
+mod preset;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Deserializer};
 pub use keep_alive::KeepAlive;
 pub use model::ModelConfig;
 pub use plugins::{PluginConfig, Plugins, Policy};
+pub use preset::{PluginEntry, Preset};
 
 use crate::limits::Limits;
 
@@ -30,6 +32,9 @@ pub struct Config {
     pub server: Server,
     /// The first is the default.
     pub models: Vec<ModelConfig>,
+    /// The settings of every stored model, where nobody has chosen models.
+    pub for_stored: Option<ModelConfig>,
+    pub presets: Vec<Preset>,
     pub limits: Limits,
     pub plugins: Plugins,
     pub keys: Vec<Key>,
@@ -41,6 +46,7 @@ pub struct Config {
 struct File {
     server: Server,
     models: Vec<ModelConfig>,
+    presets: Vec<Preset>,
     limits: Limits,
     plugins: plugins::Section,
     policy: Vec<Policy>,
@@ -111,41 +117,73 @@ impl Config {
         for model in &mut file.models {
             model.base = base.to_owned();
         }
+        let for_stored = file.models.is_empty().then(ModelConfig::default);
         if file.models.is_empty() {
             file.models.push(ModelConfig::from_source(DEFAULT_MODEL));
         }
-        if let Some(name) = duplicate(file.models.iter().flat_map(ModelConfig::names)) {
-            bail!("two models are named {name:?}");
-        }
-        if let [only] = &mut file.models[..] {
-            only.stand_alone();
-        }
-        let preloaded = file.models.iter().filter(|model| model.preloads()).count();
-        let most = file.server.max_loaded.get();
-        ensure!(preloaded <= most, "{preloaded} models have `preload`, but max_loaded is {most}");
         if let Some(name) = duplicate(file.keys.iter().map(|key| &key.name)) {
             bail!("two keys are named {name:?}");
         }
         let hashes = file.keys.iter().map(|key| &key.sha256);
         ensure!(duplicate(hashes).is_none(), "two keys have the same sha256");
-        Ok(Self {
+        let config = Self {
             plugins: file.plugins.resolve(file.policy, text, base)?,
             limits: file.limits,
             server: file.server,
             models: file.models,
+            for_stored,
+            presets: file.presets,
             keys: file.keys,
-        })
+        };
+        config.with_models_checked()
     }
 
-    /// Keeps one model only: the configured one with this name or source, or else a new one.
-    pub fn select_model(&mut self, wanted: &str) {
-        let new = ModelConfig::from_source(wanted);
-        let source = new.source().ok();
-        let has_source = |model: &ModelConfig| source.is_some() && model.source().ok() == source;
-        let by_name = self.models.iter().position(|model| model.answers_to(wanted));
-        let found = by_name.or_else(|| self.models.iter().position(has_source));
-        self.models = vec![found.map_or(new, |index| self.models.swap_remove(index))];
-        self.models[0].stand_alone();
+    fn with_models_checked(mut self) -> Result<Self> {
+        let names = self.models.iter().flat_map(ModelConfig::names);
+        if let Some(name) = duplicate(names.chain(self.presets.iter().map(|preset| &preset.name))) {
+            bail!("two models or presets are named {name:?}");
+        }
+        if let [only] = &mut self.models[..] {
+            only.stand_alone();
+        }
+        let preloaded = self.models.iter().filter(|model| model.preloads()).count();
+        let most = self.server.max_loaded.get();
+        ensure!(preloaded <= most, "{preloaded} models have `preload`, but max_loaded is {most}");
+        Ok(self)
+    }
+
+    /// Keeps these models only, with their presets. Each is the configured one with this name or
+    /// source, or else a new one.
+    pub fn with_only(mut self, wanted: &[String]) -> Result<Self> {
+        // The default is there only because the file has no model.
+        let configured = if self.for_stored.take().is_some() { &[] } else { &self.models[..] };
+        let select = |wanted: &String| {
+            let new = ModelConfig::from_source(wanted);
+            let source = new.source().ok();
+            let has_source = |m: &&ModelConfig| source.is_some() && m.source().ok() == source;
+            let by_name = configured.iter().find(|model| model.answers_to(wanted));
+            by_name.or_else(|| configured.iter().find(has_source)).cloned().unwrap_or(new)
+        };
+        let models = Vec::from_iter(wanted.iter().map(select));
+        self.presets.retain(|Preset { name, model, .. }| {
+            let is_served = models.iter().any(|served| served.answers_to(model));
+            if !is_served {
+                tracing::warn!("the preset {name:?} is left out, because no --model is {model:?}");
+            }
+            is_served
+        });
+        Self { models, ..self }.with_models_checked()
+    }
+
+    /// Among several models, `context` doesn't hold for one that was trained on less.
+    pub fn override_models(&mut self, context: Option<NonZeroUsize>, parallel: Option<usize>) {
+        let is_lone = self.models.len() == 1 && self.for_stored.is_none();
+        for model in self.models.iter_mut().chain(&mut self.for_stored) {
+            model.parallel = parallel.or(model.parallel);
+            if context.is_some() {
+                (model.context, model.usual_context) = (context.filter(|_| is_lone), context);
+            }
+        }
     }
 }
 

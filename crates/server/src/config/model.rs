@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use logitbox_engine::ModelOptions;
-use logitbox_models::Source;
+use logitbox_models::{HubId, Source, StoredModel};
 use serde::Deserialize;
 
 use super::KeepAlive;
+use crate::home;
 
 /// Ollama's default.
 const KEEP_ALIVE: Duration = Duration::from_secs(300);
@@ -23,9 +24,12 @@ pub struct ModelConfig {
     source: String,
     preload: Option<bool>,
     keep_alive: Option<KeepAlive>,
-    context: Option<NonZeroUsize>,
-    parallel: Option<usize>,
-    pub queue: Option<usize>,
+    pub(super) context: Option<NonZeroUsize>,
+    /// Where `context` is absent.
+    #[serde(skip)]
+    pub(super) usual_context: Option<NonZeroUsize>,
+    pub(super) parallel: Option<usize>,
+    queue: Option<usize>,
     exact: Option<bool>,
     own_kernels: Option<bool>,
     gpu_layers: Option<u32>,
@@ -37,19 +41,42 @@ pub struct ModelConfig {
     /// What a path in `source` is relative to.
     #[serde(skip)]
     pub(super) base: PathBuf,
+    /// In place of `source`, for a model that is offered because it is in the store.
+    #[serde(skip)]
+    stored: Option<StoredModel>,
 }
 
 impl ModelConfig {
     /// With default settings. A path is named by its last part, which tells clients of no folder.
     pub fn from_source(source: &str) -> Self {
-        let path = Path::new(source);
-        let last_part = path.file_name().filter(|_| path.exists());
+        let is_path =
+            matches!(Source::parse(source, "".as_ref()), Ok(Source::Gguf(_) | Source::Folder(..)));
+        let last_part = Path::new(source).file_name().filter(|_| is_path);
         let name = last_part.map_or(source.into(), |part| part.to_string_lossy());
         Self {
             name: name.trim_end_matches(".gguf").to_owned(),
             source: source.to_owned(),
             ..Self::default()
         }
+    }
+
+    /// With these settings.
+    pub fn of_stored(&self, model: StoredModel) -> Self {
+        Self { name: model.name.clone(), stored: Some(model), ..self.clone() }
+    }
+
+    pub fn is_from_store(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    /// Whether a model that was loaded for one can serve the other.
+    pub fn loads_as(&self, other: &Self) -> bool {
+        let essence = |config: &Self| {
+            let Self { name, source, base, stored, template, .. } = config.clone();
+            let options = Self { queue: None, ..config.clone() }.options(None, 0);
+            (name, source, base, stored, template, options)
+        };
+        essence(self) == essence(other)
     }
 
     /// From `file`, or else from the one that the config names.
@@ -68,7 +95,7 @@ impl ModelConfig {
     }
 
     /// A server with one model has nothing to wait for, and no other use for its memory.
-    pub fn stand_alone(&mut self) {
+    pub(super) fn stand_alone(&mut self) {
         self.preload.get_or_insert(true);
     }
 
@@ -86,7 +113,8 @@ impl ModelConfig {
     }
 
     pub fn answers_to(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
+        let id = HubId::parse(name);
+        self.names().any(|own| own == name || id.is_some() && HubId::parse(own) == id)
     }
 
     /// Where `source` points if it is a path.
@@ -94,17 +122,24 @@ impl ModelConfig {
         self.base.join(&self.source)
     }
 
+    /// A folder that was imported can also be named as the store lists it.
     pub fn source(&self) -> Result<Source> {
-        Ok(Source::parse(&self.source, &self.base)?)
+        if let Some(stored) = &self.stored {
+            return Ok(stored.source());
+        }
+        let by_name = || Some(home::store().ok()?.find(&self.source).ok()?.source());
+        Ok(Source::parse(&self.source, &self.base).or_else(|error| by_name().ok_or(error))?)
     }
 
-    pub fn options(&self, threads: Option<NonZeroUsize>) -> ModelOptions {
+    /// `queue` holds unless it has its own.
+    pub fn options(&self, threads: Option<NonZeroUsize>, queue: usize) -> ModelOptions {
         let mut options = ModelOptions::default();
         options.threads = threads;
         options.context = self.context;
+        options.usual_context = self.usual_context.map_or(options.usual_context, NonZeroUsize::get);
         options.gpu_layers = self.gpu_layers;
         options.parallel = self.parallel.unwrap_or(options.parallel);
-        options.queue = self.queue.unwrap_or(options.queue);
+        options.queue = self.queue.unwrap_or(queue);
         options.exact = self.exact.unwrap_or(options.exact);
         options.own_kernels = self.own_kernels.unwrap_or(options.own_kernels);
         options

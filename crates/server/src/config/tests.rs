@@ -90,9 +90,8 @@ fn a_model_named_by_a_flag_keeps_its_settings() {
     for (flag, name, parallel) in [("b", "b", 2), ("x/b", "b", 2), ("x/c", "x/c", 4)] {
         let models =
             "models = [{name = 'a', source = 'x/a'}, {name = 'b', source = 'x/b', parallel = 2}]";
-        let mut config = parse(models).unwrap();
-        config.select_model(flag);
+        let config = parse(models).unwrap().with_only(&[flag.into()]).unwrap();
         let [model] = &config.models[..] else { panic!("{config:?}") };
-        assert_eq!((&*model.name, model.options(None).parallel), (name, parallel));
+        assert_eq!((&*model.name, model.options(None, 0).parallel), (name, parallel));
     }
 }

@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
+use logitbox_models::Card;
 use logitbox_sandbox::{Account, Plugin};
 
-use super::{Lease, PluginCall, Rules, Service, unknown};
+use super::{Lease, Offered, PluginCall, Refusal, Rules, Service, unavailable, unknown};
 use crate::config::Key;
 use crate::error::{ApiError, Code};
 
@@ -22,9 +23,43 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// The models, the default first, and then the presets whose plugins it may run.
+    pub fn offered(&self) -> Vec<Offered> {
+        let mut offered = self.rules.offer.all();
+        offered.retain(|Offered { preset, .. }| {
+            preset.iter().flat_map(|preset| &preset.plugins).all(|entry| self.may_run(&entry.name))
+        });
+        offered
+    }
+
+    /// What the model's file says, without loading it. This can block.
+    pub fn describe(&self, name: Option<&str>) -> Result<(Offered, Arc<Card>), ApiError> {
+        let offered = self.rules.offer.choose(name)?;
+        let found = offered.listing.find();
+        let card = found.map_err(|error| unavailable(&offered.listing, &format!("{error:#}")))?.1;
+        Ok((offered, card))
+    }
+
     /// Blocks until the model is loaded. `None` is the default one.
     pub fn model(&self, name: Option<&str>) -> Result<Lease, ApiError> {
-        self.service.model(self, name)
+        let Offered { listing, preset } = self.rules.offer.choose(name)?;
+        if listing.time_left().is_none() {
+            // So that a missing or broken file doesn't push a working model out.
+            self.describe(name)?;
+        }
+        let held = listing.lease(|| self.is_present()).map_err(|refusal| match refusal {
+            Refusal::Failed(reason) => unavailable(&listing, &reason),
+            Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
+            Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
+            Refusal::NoRoom => {
+                ApiError::new(Code::Busy, "as many models as may be loaded are still in use")
+            }
+        })?;
+        held.engine().set_queue(listing.options.queue);
+        if let Some(key) = &self.key {
+            held.engine().limit_owner(&key.name, self.most_sequences());
+        }
+        Ok(Lease { held, preset })
     }
 
     /// For its plugins' memory. Without a key, each request has its own.

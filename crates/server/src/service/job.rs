@@ -84,6 +84,7 @@ impl Job {
         is_streamed: bool,
     ) -> Result<Self, ApiError> {
         model.engine().check_generates()?;
+        settings.order_presets_plugins();
         for prompt in &prompts {
             model.check_length(&prompt.tokens, settings.purpose())?;
             settings.limit_reasoning(prompt.reply.budget());

@@ -1,34 +1,99 @@
-//! A configured model, loaded or not.
+//! A model that the server offers, loaded or not.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use logitbox_engine::ModelOptions;
+use logitbox_engine::{Load, ModelOptions};
 use logitbox_models::Card;
 use parking_lot::Mutex;
 
-use crate::{config, home};
+use super::pool::{Lease, Refusal, Terms};
+use super::{LoadedModel, ModelPool};
+use crate::config::ModelConfig;
+use crate::home;
 
 pub struct Listing {
-    pub config: config::ModelConfig,
+    pub config: ModelConfig,
     pub options: ModelOptions,
+    residence: Arc<Residence>,
+}
+
+/// A model's place in the pool. It outlasts a reload that leaves the model as it is, and the model
+/// is unloaded once no listing has it.
+struct Residence {
+    pool: Arc<ModelPool>,
+    index: usize,
     /// Its file as it was last found.
     found: Mutex<Option<(PathBuf, Arc<Card>)>>,
 }
 
+impl Drop for Residence {
+    fn drop(&mut self) {
+        self.pool.set_terms(self.index, Terms { keep_alive: Duration::ZERO, most_waiting: 0 });
+    }
+}
+
+fn terms(config: &ModelConfig, options: &ModelOptions) -> Terms {
+    let most_waiting = options.parallel.saturating_add(options.queue).max(1);
+    Terms { keep_alive: config.keep_alive(), most_waiting }
+}
+
 impl Listing {
-    pub fn new(config: config::ModelConfig, options: ModelOptions) -> Self {
-        Self { config, options, found: Mutex::default() }
+    /// It shares its place with an `earlier` one that loads the same.
+    pub(super) fn new(
+        config: ModelConfig,
+        options: ModelOptions,
+        pool: &Arc<ModelPool>,
+        earlier: &[Arc<Self>],
+    ) -> Self {
+        let residence = match earlier.iter().find(|earlier| earlier.config.loads_as(&config)) {
+            Some(earlier) => Arc::clone(&earlier.residence),
+            None => {
+                let index = pool.add(terms(&config, &options));
+                Arc::new(Residence { pool: Arc::clone(pool), index, found: Mutex::default() })
+            }
+        };
+        Self { config, options, residence }
     }
 
     pub fn name(&self) -> &str {
         &self.config.name
     }
 
-    /// `None` until `find` has succeeded.
+    /// It fetches nothing, so it is `None` for a configured model until `find` has succeeded.
     pub fn card(&self) -> Option<Arc<Card>> {
-        self.found().map(|(_, card)| card)
+        let found = if self.config.is_from_store() { self.find().ok() } else { self.found() };
+        found.map(|(_, card)| card)
+    }
+
+    /// Puts its idle time and its queue in force.
+    pub(super) fn apply_terms(&self) {
+        self.residence.pool.set_terms(self.residence.index, terms(&self.config, &self.options));
+    }
+
+    /// Blocks until the model is loaded, unless it is no longer wanted.
+    pub(super) fn lease(
+        &self,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Lease<LoadedModel>, Refusal> {
+        let load = || LoadedModel::load(self).map_err(|error| format!("{error:#}"));
+        self.residence.pool.lease(self.residence.index, is_wanted, load)
+    }
+
+    /// Unloads the model now, or once it is no longer in use. This blocks.
+    pub fn dismiss(&self) {
+        self.residence.pool.dismiss(self.residence.index);
+    }
+
+    /// For a loaded model, how long it stays if no request comes.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.residence.pool.time_left(self.residence.index)
+    }
+
+    pub(super) fn current_load(&self) -> Option<Load> {
+        self.residence.pool.peek(self.residence.index, |model| model.engine().current_load())
     }
 
     /// The operator's chat template, or else the model's own.
@@ -51,7 +116,7 @@ impl Listing {
         }
         let path = home::model_file(&self.config.source()?)?;
         let found = (path.clone(), Arc::new(Card::read(&path)?));
-        *self.found.lock() = Some(found.clone());
+        *self.residence.found.lock() = Some(found.clone());
         Ok(found)
     }
 
@@ -69,6 +134,6 @@ impl Listing {
     }
 
     fn found(&self) -> Option<(PathBuf, Arc<Card>)> {
-        self.found.lock().clone()
+        self.residence.found.lock().clone()
     }
 }

@@ -3,8 +3,10 @@
 mod caller;
 mod generation;
 mod job;
+mod lease;
 mod listing;
 mod loaded_model;
+mod offer;
 mod plugin_call;
 mod pool;
 mod prompt;
@@ -14,110 +16,101 @@ mod stages;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
-use anyhow::{Result, anyhow};
-use logitbox_models::Card;
+use anyhow::{Result, anyhow, ensure};
 use logitbox_sandbox::Account;
 use parking_lot::{Mutex, RwLock};
 
 pub use caller::Caller;
 pub use job::{Echo, Job, Settings, UNLIMITED};
+pub use lease::Lease;
 pub use listing::Listing;
 pub use loaded_model::LoadedModel;
+use offer::Offer;
+pub use offer::Offered;
 pub use plugin_call::PluginCall;
-use pool::{Pool, Refusal, Terms};
+use pool::{Pool, Refusal};
 pub use prompt::{Prompted, Purpose};
 pub use rules::Rules;
 pub use samples::{Update, Updates, joined};
 
+use crate::catalog::Catalog;
+use crate::config::Config;
 use crate::error::{ApiError, Code, quoted};
 use crate::metrics::{Metrics, label};
 
-/// Keeps a model loaded. A request takes one only, because a second could wait for the first.
-pub type Lease = pool::Lease<LoadedModel>;
+type ModelPool = Pool<LoadedModel>;
 
 pub struct Service {
-    listings: Vec<Listing>,
-    pool: Pool<LoadedModel>,
     rules: RwLock<Arc<Rules>>,
     /// By a key's name, which outlasts a reload.
     accounts: Mutex<HashMap<String, Account>>,
     pub metrics: Arc<Metrics>,
+    /// Held while the models' gauges are replaced and read.
+    scrape: Mutex<()>,
+    /// Whether a client has asked for a tokenizer without naming a model, and so has the default's.
+    pub has_lent_default_tokenizer: AtomicBool,
 }
 
 impl Service {
-    pub fn new(listings: Vec<Listing>, most_loaded: usize, rules: Rules) -> Result<Self> {
-        let terms =
-            |listing: &Listing| Terms { keep_alive: listing.config.keep_alive(), most_waiting: 1 };
-        let pool = Pool::new(listings.iter().map(terms), most_loaded)?;
-        let service = Self {
-            listings,
-            pool,
+    /// `catalog` has the config's plugins.
+    pub fn new(config: &Config, catalog: Catalog) -> Result<Self> {
+        let rules = Rules::new(config, catalog, Offer::new(config)?)?;
+        rules.apply_limits();
+        Ok(Self {
             rules: Arc::new(rules).into(),
             accounts: Mutex::default(),
             metrics: Arc::default(),
-        };
-        service.apply_limits(&service.rules());
-        Ok(service)
+            scrape: Mutex::default(),
+            has_lent_default_tokenizer: false.into(),
+        })
     }
 
-    /// Fetches each model, and loads those that are to be ready. A model that fails fails only its
-    /// own requests, unless there is no other.
+    /// Fetches each configured model, and loads those that are to be ready. A model that fails
+    /// fails only its own requests, unless there is no other.
     pub fn start(self) -> Result<Arc<Self>> {
-        for (index, listing) in self.listings.iter().enumerate() {
-            let loaded = listing.config.preloads().then(|| self.load(index)).transpose();
-            match loaded.and_then(|model| listing.find().map(|_| model)) {
-                Ok(Some(model)) => model.check_plugins(&self.rules(), false)?,
-                Ok(None) => {}
-                Err(error) if self.listings.len() == 1 => return Err(error),
+        let rules = self.rules();
+        for listing in rules.offer.configured() {
+            match get_ready(listing) {
+                Ok(model) => model.iter().try_for_each(|m| m.check_plugins(&rules, false))?,
+                Err(error) if rules.offer.models().len() == 1 => return Err(error),
                 Err(error) => log_unavailable(listing, &format!("{error:#}")),
             }
         }
+        check_system_messages(&rules)?;
         Ok(Arc::new(self))
     }
 
-    /// Loads one model after the other, and tries the plugins on each.
+    /// Loads one configured model after the other, and tries the plugins on each.
     pub fn check(&self) -> Result<()> {
-        (0..self.listings.len()).try_for_each(|index| {
-            self.load(index)?.check_plugins(&self.rules(), true)?;
-            self.pool.dismiss(index);
-            Ok(())
-        })
+        let rules = self.rules();
+        for listing in rules.offer.configured() {
+            load(listing)?.check_plugins(&rules, true)?;
+            listing.dismiss();
+        }
+        check_system_messages(&rules)
     }
 
-    fn load(&self, index: usize) -> Result<Lease> {
-        self.lease(index, || true).map_err(|refusal| match refusal {
-            Refusal::Failed(reason) => anyhow!(reason),
-            other => anyhow!("{other:?}"),
-        })
-    }
-
-    fn lease(&self, index: usize, is_wanted: impl Fn() -> bool) -> Result<Lease, Refusal> {
-        let load =
-            || LoadedModel::load(&self.listings[index]).map_err(|error| format!("{error:#}"));
-        let model = self.pool.lease(index, is_wanted, load)?;
-        model.engine().set_queue(self.rules().queue(model.name()));
-        Ok(model)
-    }
-
-    /// Puts `rules` in force for new requests, once their plugins are ready for every loaded model.
-    pub fn reload(&self, rules: Rules) -> Result<()> {
-        let rules = Arc::new(rules);
-        for model in (0..self.listings.len()).filter_map(|index| self.lease(index, || false).ok()) {
+    /// Puts a new config in force for new requests, once the models that it adds are there and its
+    /// plugins are ready for every loaded model.
+    pub fn reload(&self, config: &Config, catalog: Catalog) -> Result<()> {
+        let earlier = self.rules();
+        let rules = Rules::new(config, catalog, earlier.offer.successor(config)?)?;
+        for listing in rules.offer.configured() {
+            if !earlier.offer.configured().iter().any(|old| old.config.loads_as(&listing.config)) {
+                get_ready(listing)?;
+            }
+        }
+        for model in rules.offer.models().iter().filter_map(|listing| listing.lease(|| false).ok())
+        {
             model.check_plugins(&rules, false)?;
         }
-        self.apply_limits(&rules);
-        *self.rules.write() = rules;
+        check_system_messages(&rules)?;
+        rules.apply_limits();
+        *self.rules.write() = Arc::new(rules);
         Ok(())
-    }
-
-    fn apply_limits(&self, rules: &Rules) {
-        rules.catalog.sandbox.limit_memory((rules.limits.plugin_memory_mb.get() as usize) << 20);
-        for (index, listing) in self.listings.iter().enumerate() {
-            let queue = rules.queue(listing.name());
-            self.pool.set_most_waiting(index, listing.options.parallel.saturating_add(queue));
-        }
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -136,71 +129,42 @@ impl Service {
     }
 
     pub fn metrics_text(&self) -> String {
-        let metrics = &self.metrics;
-        for (index, listing) in self.listings.iter().enumerate() {
-            let model = label("model", listing.name());
-            let load = self.pool.peek(index, |model| model.engine().current_load());
+        let (metrics, rules, _alone) = (&self.metrics, self.rules(), self.scrape.lock());
+        [&metrics.loaded, &metrics.running, &metrics.waiting].iter().for_each(|all| all.clear());
+        for listing in rules.offer.models() {
+            let (model, load) = (label("model", listing.name()), listing.current_load());
             metrics.loaded.get_or_create(&model).set(load.is_some().into());
             metrics.running.get_or_create(&model).set(load.unwrap_or_default().running as i64);
             metrics.waiting.get_or_create(&model).set(load.unwrap_or_default().waiting as i64);
         }
-        metrics.plugin_memory.set(self.rules().catalog.sandbox.memory_taken() as i64);
+        metrics.plugin_memory.set(rules.catalog.sandbox.memory_taken() as i64);
         metrics.text()
     }
+}
 
-    /// The first is the default. A loaded one comes with how long it stays if no request comes.
-    pub fn listings(&self) -> impl Iterator<Item = (&Listing, Option<Duration>)> {
-        self.listings.iter().zip((0..).map(|index| self.pool.time_left(index)))
-    }
+/// Fetches the model, and loads it if it is to be ready.
+fn get_ready(listing: &Listing) -> Result<Option<pool::Lease<LoadedModel>>> {
+    let model = listing.config.preloads().then(|| load(listing)).transpose()?;
+    listing.find().map(|_| model)
+}
 
-    pub fn listing(&self, name: Option<&str>) -> Result<&Listing, ApiError> {
-        Ok(&self.listings[self.index_of(name)?])
-    }
+fn load(listing: &Listing) -> Result<pool::Lease<LoadedModel>> {
+    listing.lease(|| true).map_err(|refusal| match refusal {
+        Refusal::Failed(reason) => anyhow!(reason),
+        other => anyhow!("cannot load {:?}: {other:?}", listing.name()),
+    })
+}
 
-    /// What the model's file says, without loading it. This can block.
-    pub fn describe(&self, name: Option<&str>) -> Result<(&Listing, Arc<Card>), ApiError> {
-        let listing = self.listing(name)?;
-        let found = listing.find().map_err(|error| unavailable(listing, &format!("{error:#}")))?;
-        Ok((listing, found.1))
+fn check_system_messages(rules: &Rules) -> Result<()> {
+    for offered @ Offered { listing, preset } in &rules.offer.all() {
+        let has_system = preset.as_ref().is_some_and(|preset| preset.system.is_some());
+        ensure!(
+            !has_system || listing.card().is_none_or(|card| listing.template(&card).is_some()),
+            "the preset {:?} has a system message, but its model has no chat template",
+            offered.name()
+        );
     }
-
-    fn model(&self, caller: &Caller, name: Option<&str>) -> Result<Lease, ApiError> {
-        let index = self.index_of(name)?;
-        let listing = &self.listings[index];
-        if self.pool.time_left(index).is_none() {
-            // So that a missing or broken file doesn't push a working model out.
-            self.describe(name)?;
-        }
-        let model = self.lease(index, || caller.is_present()).map_err(|refusal| match refusal {
-            Refusal::Failed(reason) => unavailable(listing, &reason),
-            Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
-            Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
-            Refusal::NoRoom => {
-                ApiError::new(Code::Busy, "as many models as may be loaded are still in use")
-            }
-        })?;
-        if let Some(key) = &caller.key {
-            model.engine().limit_owner(&key.name, caller.most_sequences());
-        }
-        Ok(model)
-    }
-
-    /// Unloads the model now, or once it is no longer in use. This blocks.
-    pub fn dismiss(&self, name: Option<&str>) -> Result<(), ApiError> {
-        self.index_of(name).map(|index| self.pool.dismiss(index))
-    }
-
-    /// Ollama's clients add `:latest` to a name without a tag.
-    fn index_of(&self, name: Option<&str>) -> Result<usize, ApiError> {
-        let Some(name) = name else {
-            return Ok(0);
-        };
-        let find = |name| self.listings.iter().position(|listing| listing.config.answers_to(name));
-        find(name).or_else(|| find(name.strip_suffix(":latest")?)).ok_or_else(|| {
-            let names = self.listings.iter().map(|listing| &listing.config.name);
-            unknown(Code::UnknownModel, "model", name, names).with_param("model")
-        })
-    }
+    Ok(())
 }
 
 /// Runs work that takes a while off the async threads.

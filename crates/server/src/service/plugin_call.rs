@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Rules, Settings};
 use crate::catalog::bundled::{self, Duty};
+use crate::config::{PluginEntry, Preset};
 
 #[derive(Default)]
 pub struct PluginCall {
@@ -16,13 +17,28 @@ pub struct PluginCall {
     pub scope: Option<Scope>,
     /// The client's field, if an option stands for it. It is then the bundled one that is meant.
     pub option: Option<String>,
+    pub is_from_preset: bool,
+}
+
+impl From<PluginEntry> for PluginCall {
+    fn from(PluginEntry { name, id, params, scope }: PluginEntry) -> Self {
+        Self { name, id, params: params.unwrap_or_else(|| json!({})), scope, ..Self::default() }
+    }
 }
 
 impl PluginCall {
-    /// As listed, but a ban follows the constraints beside it, since it must see what they allow
-    /// to find a way round a phrase. Both kinds only ban tokens, so nothing else changes.
-    pub fn in_running_order(listed: Vec<impl Into<Self>>) -> Vec<Self> {
-        let mut calls = Vec::from_iter(listed.into_iter().map(Into::into));
+    /// The preset's and then the request's own. But a ban follows the constraints beside it, since it
+    /// must see what they allow to find a way round a phrase. Both kinds only ban tokens, so nothing
+    /// else changes.
+    pub fn listed(preset: Option<&Preset>, own: Vec<PluginEntry>) -> Vec<Self> {
+        let mut calls = Vec::from_iter(own.into_iter().map(Self::from));
+        for (place, entry) in preset.iter().flat_map(|preset| &preset.plugins).enumerate() {
+            let mut call = Self { is_from_preset: true, ..entry.clone().into() };
+            if calls.iter().any(|other| other.stage_name() == call.stage_name()) {
+                call.id = Some(format!("preset:{}#{}", call.stage_name(), place + 1));
+            }
+            calls.insert(place, call);
+        }
         let only_bans = |call: &Self| matches!(call.duty(), Duty::Constraint | Duty::Ban);
         for run in calls.chunk_by_mut(|one, next| only_bans(one) && only_bans(next)) {
             run.sort_by_key(|call| call.duty() == Duty::Ban);
@@ -62,6 +78,21 @@ impl PluginCall {
 }
 
 impl Settings {
+    /// A request's own order needn't know of a preset's plugins. They then run before its first cut.
+    pub(super) fn order_presets_plugins(&mut self) {
+        let Some(order) = &mut self.sampling.order else {
+            return;
+        };
+        for call in self.plugins.iter().filter(|call| call.is_from_preset) {
+            if !order.iter().any(|name| name == call.stage_name()) {
+                let is_late =
+                    |name: &String| ["temperature", "top_k", "top_p", "min_p"].contains(&&**name);
+                let place = order.iter().position(is_late).unwrap_or(order.len());
+                order.insert(place, call.stage_name().to_owned());
+            }
+        }
+    }
+
     /// To this many tokens, unless the client has a budget of its own.
     pub(super) fn limit_reasoning(&mut self, tokens: Option<usize>) {
         if tokens.is_some() && self.plugins.iter().all(|call| call.duty() != Duty::Budget) {

@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use state::{Motion, State, Step};
+use state::{Motion, State, Step, Tenancy};
 
 /// How long a request waits for a model in use to give up its room.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -61,12 +61,19 @@ struct Shared<T> {
 type Guard<'a, T> = MutexGuard<'a, State<T>>;
 
 impl<T: Send + Sync + 'static> Pool<T> {
-    pub fn new(terms: impl Iterator<Item = Terms>, most_loaded: usize) -> std::io::Result<Self> {
-        let state = State::new(terms, most_loaded);
+    pub fn new(most_loaded: usize) -> std::io::Result<Self> {
+        let state = State::new(most_loaded);
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
         let for_reaper = Arc::clone(&shared);
         let reaper = std::thread::Builder::new().name("idle-models".into());
         Ok(Self { shared, reaper: Some(reaper.spawn(move || for_reaper.reap())?) })
+    }
+
+    /// Returns the new model's index, which no other will ever have.
+    pub fn add(&self, terms: Terms) -> usize {
+        let places = &mut self.shared.state.lock().places;
+        places.push(Tenancy::new(terms));
+        places.len() - 1
     }
 
     /// Blocks until the model is loaded, by this call's `load` or by another's.
@@ -107,8 +114,14 @@ impl<T: Send + Sync + 'static> Pool<T> {
         }
     }
 
-    pub fn set_most_waiting(&self, index: usize, most: usize) {
-        self.shared.state.lock().places[index].terms.most_waiting = most;
+    /// This doesn't block: a model that has now had its time is unloaded on another thread.
+    pub fn set_terms(&self, index: usize, terms: Terms) {
+        let place = &mut self.shared.state.lock().places[index];
+        if terms.keep_alive != place.terms.keep_alive || terms.keep_alive.is_zero() {
+            place.keep_alive = terms.keep_alive;
+        }
+        place.terms = terms;
+        self.shared.changed.notify_all();
     }
 
     /// Takes a quick look at a loaded model, which doesn't count as a use.
@@ -192,9 +205,12 @@ impl<T> Shared<T> {
 }
 
 impl<T> Lease<T> {
-    /// Replaces the model's idle time until it next loads.
+    /// Replaces the model's idle time until it next loads. A model that no new request can have keeps none.
     pub fn keep_alive(&self, time: Duration) {
-        self.usage.shared.state.lock().places[self.usage.index].keep_alive = time;
+        let place = &mut self.usage.shared.state.lock().places[self.usage.index];
+        if place.terms.most_waiting > 0 {
+            place.keep_alive = time;
+        }
     }
 }
 

@@ -1,9 +1,9 @@
 //! From what a client wrote to the tokens of a prompt.
 
-use logitbox_chat::{Prompt, PromptError, PromptSource, ReplyStart};
+use logitbox_chat::{Body, Prompt, PromptError, PromptSource, ReplyStart};
 use logitbox_engine::{Token, TokenLogprobs};
 
-use super::LoadedModel;
+use super::Lease;
 use crate::error::ApiError;
 
 /// What a text's tokens are for, which decides how long it may be.
@@ -24,7 +24,7 @@ pub struct Prompted {
     pub scores: Vec<TokenLogprobs>,
 }
 
-impl LoadedModel {
+impl Lease {
     /// An error in it blames `field`.
     pub fn prompt(
         &self,
@@ -33,8 +33,12 @@ impl LoadedModel {
         field: &str,
     ) -> Result<Prompted, ApiError> {
         let most = if purpose == Purpose::Show { usize::MAX } else { self.engine().most_counted() };
+        let mut source = source.into();
+        if let (Body::Conversation(conversation), Some(preset)) = (&mut source.body, &self.preset) {
+            preset.complete(conversation);
+        }
         let Prompt { tokens, reply } =
-            self.chat.prompt(&source.into(), most).map_err(|error| match error {
+            self.chat.prompt(&source, most).map_err(|error| match error {
                 PromptError::Body(why) => ApiError::invalid(field, why),
                 PromptError::Variables(why) => ApiError::invalid("chat_template_kwargs", why),
             })?;

@@ -1,14 +1,14 @@
 //! All that a reload replaces. A request keeps the version that it began with.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use logitbox_engine::limits::MAX_STAGES;
 
-use super::PluginCall;
+use super::{Offer, PluginCall};
 use crate::catalog::Catalog;
-use crate::config::{Config, Key};
+use crate::config::{Config, Key, Preset};
 use crate::limits::Limits;
 
 pub struct Rules {
@@ -20,14 +20,14 @@ pub struct Rules {
     pub limits: Limits,
     pub origins: Vec<String>,
     pub hosts: Vec<String>,
-    /// By model, where one has its own.
-    queues: HashMap<String, usize>,
+    pub offer: Offer,
 }
 
 impl Rules {
-    /// `catalog` has the config's plugins.
-    pub fn new(config: &Config, catalog: Catalog) -> Result<Self> {
-        let own_queues = config.models.iter().filter_map(|m| Some((m.name.clone(), m.queue?)));
+    pub(super) fn new(config: &Config, mut catalog: Catalog, offer: Offer) -> Result<Self> {
+        for plugin in config.presets.iter().flat_map(|preset| &preset.plugins) {
+            catalog.deferred.remove(&plugin.name);
+        }
         let rules = Self {
             reserved: config.plugins.reserved.keys().cloned().collect(),
             policy: policy(config, &catalog)?,
@@ -35,7 +35,7 @@ impl Rules {
             limits: config.limits.clone(),
             origins: config.server.origins.clone(),
             hosts: config.server.hosts.clone(),
-            queues: own_queues.collect(),
+            offer,
             catalog,
         };
         for key in &rules.keys {
@@ -47,16 +47,30 @@ impl Rules {
                 );
             }
         }
+        for preset in &config.presets {
+            rules.check_plugins(preset).with_context(|| format!("the preset {:?}", preset.name))?;
+        }
         Ok(rules)
+    }
+
+    fn check_plugins(&self, preset: &Preset) -> Result<()> {
+        ensure!(preset.plugins.len() <= MAX_STAGES, "it has more than {MAX_STAGES} plugins");
+        for PluginCall { name, params, .. } in PluginCall::listed(Some(preset), Vec::new()) {
+            ensure!(self.allows(&name), "`{name}` is not an allowed plugin");
+            let checked = self.catalog.plugins[&name].check_params(&params);
+            checked.with_context(|| format!("the `params` of `{name}` are refused"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn apply_limits(&self) {
+        self.catalog.sandbox.limit_memory((self.limits.plugin_memory_mb.get() as usize) << 20);
+        self.offer.models().iter().for_each(|listing| listing.apply_terms());
     }
 
     /// Whether clients may name the plugin.
     pub fn allows(&self, plugin: &str) -> bool {
         self.catalog.plugins.contains_key(plugin) && !self.reserved.contains(plugin)
-    }
-
-    pub fn queue(&self, model: &str) -> usize {
-        self.queues.get(model).copied().unwrap_or(self.limits.queue)
     }
 }
 

@@ -1,5 +1,6 @@
 use std::cell::RefCell;
 use std::io::{IsTerminal, stderr};
+use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -27,6 +28,16 @@ impl logitbox_models::Reporter for ProgressBars {
         let bar = ProgressBar::new(total_bytes).with_style(style);
         let bar = bar.with_message(task).with_finish(ProgressFinish::AndClear);
         self.current.replace(Some(bar));
+    }
+
+    fn begin_unmeasured(&self, task: &str) {
+        self.current.take();
+        if !stderr().is_terminal() {
+            return tracing::info!(target: "logitbox_models", "{task}");
+        }
+        let spinner = ProgressBar::new_spinner().with_message(printable(task));
+        spinner.enable_steady_tick(Duration::from_millis(200));
+        self.current.replace(Some(spinner.with_finish(ProgressFinish::AndClear)));
     }
 
     fn advance(&self, bytes: u64) {

@@ -1,10 +1,12 @@
 //! Masked attention over an F16 cache, one query and head at a time.
 //!
-//! Keys are taken in the cache's order and masked ones add nothing, so a result depends on neither the
-//! other queries nor the length of the cache.
+//! Keys are taken in the cache's order from the first that a query sees, and masked ones add nothing.
+//! So a result depends on neither the other queries nor the length of the cache, and in an encoder's
+//! pass not on where its text begins.
 
 use std::arch::x86_64::*;
 use std::cell::RefCell;
+use std::ops::Range;
 
 use llama_cpp_sys_2 as sys;
 
@@ -12,9 +14,6 @@ use super::tensor::{Node, View, Worker};
 use crate::sampling::distribution::{highest, weight};
 
 const LANES: usize = 8;
-
-/// Registers that sum values at once.
-const VALUE_REGISTERS: usize = 8;
 
 /// Negative infinity as an `f16`.
 const MASKED: u16 = 0xFC00;
@@ -27,7 +26,7 @@ pub(super) fn takes(node: &Node) -> bool {
     let Some([queries, keys, values, mask]) = node.inputs() else {
         return false;
     };
-    let lengths = [keys.sizes[0], values.sizes[0], keys.sizes[1]];
+    let lengths = [keys.sizes[0], values.sizes[0]];
     (node.param(1), node.param(2)) == (0, 0)
         && queries.has_rows_of(sys::GGML_TYPE_F32)
         && [keys, values, mask].iter().all(|view| view.has_rows_of(sys::GGML_TYPE_F16))
@@ -46,20 +45,31 @@ pub(super) unsafe fn attend(node: &Node, worker: Worker) {
     // Tokens innermost: they share a head's keys, and each worker gets early and late ones alike.
     for job in worker.share(slots * heads * tokens) {
         let (slot, head, token) = (job / tokens / heads, job / tokens % heads, job % tokens);
-        let cache = [0, head / (heads / keys.sizes[2]), slot];
         // SAFETY: all indices are within the sizes, and no other worker has this output row.
         unsafe {
             let mask_row = mask.row([token, head % mask.sizes[2], slot % mask.sizes[3]]);
-            let mask = std::slice::from_raw_parts::<u16>(mask_row, mask.sizes[0]).as_chunks().0;
-            let seen =
-                mask.iter().rposition(|block| *block != [MASKED; LANES]).map_or(0, |i| i + 1);
-            let query = queries.row([token, head, slot]);
-            score(query, Rows::new(&keys, cache), &mask[..seen], scale, &mut scores);
+            let mask = std::slice::from_raw_parts::<u16>(mask_row, mask.sizes[0]);
+            let (seen, query) = (unmasked(mask), queries.row([token, head, slot]));
+            let cache = [seen.start, head / (heads / keys.sizes[2]), slot];
+            score(query, Rows::new(&keys, cache), &mask[seen], scale, &mut scores);
             let total = exponentiate(&mut scores);
             mix(&scores, total, Rows::new(&values, cache), output.row([head, token, slot]));
         }
     }
     SCORES.replace(scores);
+}
+
+/// From the first key that a query sees to the last.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn unmasked(mask: &[u16]) -> Range<usize> {
+    let (is_blank, is_seen) =
+        (|block: &&[u16; 16]| **block == [MASKED; 16], |m: &u16| *m != MASKED);
+    let mask =
+        &mask[..mask.len() - 16 * mask.as_rchunks().1.iter().rev().take_while(is_blank).count()];
+    let skipped = 16 * mask.as_chunks().0.iter().take_while(is_blank).count();
+    let end = mask.iter().rposition(is_seen).map_or(0, |last| last + 1);
+    mask[skipped..].iter().position(is_seen).map_or(0, |first| skipped + first)..end
 }
 
 /// One head's keys or values.
@@ -96,24 +106,22 @@ impl Rows {
 
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn score(
-    query: *const f32,
-    keys: Rows,
-    mask: &[[u16; LANES]],
-    scale: f32,
-    scores: &mut Vec<f32>,
-) {
-    scores.resize(mask.len() * LANES, 0.0);
-    let blocks = mask.iter().zip(scores.as_chunks_mut::<LANES>().0);
+unsafe fn score(query: *const f32, keys: Rows, mask: &[u16], scale: f32, scores: &mut Vec<f32>) {
+    scores.resize(mask.len().next_multiple_of(LANES), 0.0);
+    // A last block that isn't full repeats its last key, masked.
+    let ((whole, rest), last) = (mask.as_chunks::<LANES>(), mask.len().saturating_sub(1));
+    let filled: [_; LANES] = std::array::from_fn(|lane| *rest.get(lane).unwrap_or(&MASKED));
+    let blocks = whole.iter().chain([&filled]).zip(scores.as_chunks_mut::<LANES>().0);
     for (first, (mask, scores)) in (0..).step_by(LANES).zip(blocks) {
+        let rows: [_; LANES] = std::array::from_fn(|lane| last.min(first + lane));
         let mut sums = [_mm256_setzero_ps(); LANES];
         (first..first + LANES).for_each(|key| keys.prefetch_after(key));
         // SAFETY: the query is as long as a key, and there is a key for each entry of the mask.
         unsafe {
             for offset in (0..keys.length).step_by(LANES) {
                 let query = _mm256_loadu_ps(query.add(offset));
-                for (index, sum) in sums.iter_mut().enumerate() {
-                    *sum = _mm256_fmadd_ps(query, keys.load(first + index, offset), *sum);
+                for (&row, sum) in rows.iter().zip(&mut sums) {
+                    *sum = _mm256_fmadd_ps(query, keys.load(row, offset), *sum);
                 }
             }
             let mask = _mm256_cvtph_ps(_mm_loadu_si128(mask.as_ptr().cast()));
@@ -160,9 +168,10 @@ unsafe fn mix(weights: &[f32], total: f32, values: Rows, output: *mut f32) {
     while offset < values.length {
         // SAFETY: each part lies within a row, and the output is as long as one.
         offset += unsafe {
-            match values.length - offset >= VALUE_REGISTERS * LANES {
-                true => mix_part::<VALUE_REGISTERS>(weights, factor, values, offset, output),
-                false => mix_part::<1>(weights, factor, values, offset, output),
+            match (values.length - offset) / LANES {
+                8.. => mix_part::<8>(weights, factor, values, offset, output),
+                4.. => mix_part::<4>(weights, factor, values, offset, output),
+                _ => mix_part::<1>(weights, factor, values, offset, output),
             }
         };
     }

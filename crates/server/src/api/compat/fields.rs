@@ -87,6 +87,17 @@ impl Fields {
         Ok(Self::new(merged))
     }
 
+    /// With each of the `defaults` for which it has no field under any of its `names`.
+    pub fn or(&self, defaults: Value, names: fn(&str) -> &'static [&'static str]) -> Self {
+        let mut given = self.given.clone();
+        for (name, value) in defaults.as_object().into_iter().flatten() {
+            if names(name).iter().chain([&name.as_str()]).all(|name| self.raw(name).is_none()) {
+                given.insert(name.clone(), value.clone());
+            }
+        }
+        Self { given, path: self.path.clone() }
+    }
+
     pub fn objects(&self, name: &str) -> Result<Vec<Self>, ApiError> {
         let (list, path): (Option<Vec<_>>, _) = (self.get(name)?, self.path_of(&[name]));
         let nest = |(index, given)| Self { given, path: format!("{path}[{index}].") };

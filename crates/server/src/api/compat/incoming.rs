@@ -12,11 +12,12 @@ use crate::api::delivery::{Format, deliver};
 use crate::api::dialect::Dialect;
 use crate::error::{ApiError, Code};
 use crate::http::{JsonBytes, Outcome, large_json};
-use crate::service::{Caller, Job, Lease, Listing, blocking};
+use crate::service::{Caller, Job, Lease, Offered, blocking};
 
 pub struct Incoming {
     pub caller: Caller,
     pub fields: Fields,
+    pub names_model_in_url: bool,
     dialect: &'static Dialect,
     _body: JsonBytes,
 }
@@ -45,18 +46,25 @@ impl FromRequest<()> for Incoming {
             (false, true) => tokio::task::block_in_place(|| body.parse())?,
             (false, false) => body.parse()?,
         };
+        let names_model_in_url = in_url.is_some();
         given.extend(in_url.map(|name| ("model".into(), name.into())));
-        Ok(Self { caller: body.caller.clone(), dialect, fields: Fields::new(given), _body: body })
+        let (caller, fields) = (body.caller.clone(), Fields::new(given));
+        Ok(Self { caller, fields, names_model_in_url, dialect, _body: body })
     }
 }
 
 impl Incoming {
     /// `None` is the default model.
     pub fn model_name(&self) -> Result<Option<String>, ApiError> {
-        let takes_any =
-            self.dialect.takes_any_model_name && self.caller.service.listings().count() == 1;
+        let offer = &self.caller.rules.offer;
+        let takes_any = self.dialect.takes_any_model_name && offer.has_lone_model();
         let name: Option<String> = self.fields.get("model")?;
-        Ok(name.filter(|name| !name.is_empty() && !takes_any))
+        Ok(name.filter(|name| !name.is_empty() && (!takes_any || offer.has(name))))
+    }
+
+    /// What the request's name stands for.
+    pub fn chosen(&self) -> Result<Offered, ApiError> {
+        self.caller.rules.offer.choose(self.model_name()?.as_deref())
     }
 
     /// This blocks.
@@ -65,8 +73,8 @@ impl Incoming {
     }
 
     /// This can block, but loads nothing.
-    pub fn describe(&self) -> Result<(&Listing, Arc<Card>), ApiError> {
-        self.caller.service.describe(self.model_name()?.as_deref())
+    pub fn describe(&self) -> Result<(Offered, Arc<Card>), ApiError> {
+        self.caller.describe(self.model_name()?.as_deref())
     }
 
     /// Replies with what `answer` gives, which may block.

@@ -9,7 +9,7 @@ use super::unsupported;
 use crate::api::tokens::Ids;
 use crate::error::{ApiError, quoted};
 use crate::limits::MAX_BATCH;
-use crate::service::{LoadedModel, Prompted, Purpose};
+use crate::service::{Lease, Prompted, Purpose};
 
 /// The entries of a field that holds one prompt or a list. A list with a token id in it is one prompt.
 pub fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], ApiError> {
@@ -27,7 +27,7 @@ pub fn batch<'a>(fields: &'a Fields, name: &str) -> Result<&'a [Value], ApiError
 /// The prompts of a text completion. One that is too long is refused before the next is tokenized.
 pub fn prompts(
     fields: &Fields,
-    model: &LoadedModel,
+    model: &Lease,
     purpose: Purpose,
 ) -> Result<Vec<Prompted>, ApiError> {
     let add_special = fields.any(&["add_bos_token", "add_special_tokens"], true)?;
@@ -45,7 +45,7 @@ pub fn tokens(
     field: &'static str,
     prompt: &Value,
     add_special: bool,
-    model: &LoadedModel,
+    model: &Lease,
     purpose: Purpose,
 ) -> Result<Vec<Token>, ApiError> {
     let parts = match prompt {

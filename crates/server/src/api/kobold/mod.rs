@@ -87,19 +87,17 @@ async fn version(incoming: Incoming) -> Json<Value> {
 }
 
 fn model(incoming: &Incoming) -> Result<Value, ApiError> {
-    Ok(
-        json!({"result": incoming.caller.service.listing(incoming.model_name()?.as_deref())?.name()}),
-    )
+    Ok(json!({"result": incoming.chosen()?.name()}))
 }
 
 fn window(incoming: &Incoming) -> Result<Value, ApiError> {
-    incoming.describe().map(|(listing, card)| json!({"value": listing.window(&card)}))
+    incoming.describe().map(|(chosen, card)| json!({"value": chosen.listing.window(&card)}))
 }
 
 fn count_tokens(incoming: &Incoming) -> Result<Value, ApiError> {
     let prompt = Value::String(incoming.fields.get("prompt")?.unwrap_or_default());
     let add_special = incoming.fields.any(&["special"], true)?;
-    let ids = input::tokens("prompt", &prompt, add_special, &*incoming.model()?, Purpose::Show)?;
+    let ids = input::tokens("prompt", &prompt, add_special, &incoming.model()?, Purpose::Show)?;
     SHOWN_TOKENS.check(&[ids.len()], "send the text in parts")?;
     Ok(json!({"value": ids.len(), "ids": ids}))
 }

@@ -25,7 +25,7 @@ pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Completion), ApiError
     let prompts = input::prompts(fields, &model, options.settings.purpose())?;
     let is_streamed = fields.is_on("stream")?;
     let completion = Completion {
-        model: model.name().to_owned(),
+        model: model.chosen_name().to_owned(),
         tokenizer: Arc::clone(model.engine().tokenizer()),
         settings: settings::of_request(&options, is_streamed),
         returns_tokens: is_streamed || fields.is_on("return_tokens")?,

@@ -1,6 +1,7 @@
 //! llama-server's API, and the tokenizer routes that lm-eval looks for beside it.
 
 mod completion;
+mod retrieval;
 mod settings;
 mod text;
 
@@ -27,7 +28,12 @@ fn routes() -> Router {
         .route("/tokenize", post(|incoming: Incoming| incoming.answer(text::tokenize)))
         .route("/detokenize", post(|incoming: Incoming| incoming.answer(text::detokenize)))
         .route("/tokenizer_info", get(|incoming: Incoming| incoming.answer(text::tokenizer_info)));
-    Router::new()
+    let reranking = ["/rerank", "/reranking", "/v1/rerank", "/v1/reranking"];
+    reranking
+        .into_iter()
+        .fold(Router::new(), |routes, path| routes.route(path, post(retrieval::rerank)))
+        .route("/embedding", post(retrieval::embed))
+        .route("/embeddings", post(retrieval::embed))
         .route("/completion", complete.clone())
         .route("/completions", complete)
         .route("/apply-template", post(|incoming: Incoming| incoming.answer(text::apply_template)))

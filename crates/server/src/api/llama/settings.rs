@@ -24,16 +24,15 @@ pub(super) fn of_request(options: &Options, is_streamed: bool) -> Value {
 }
 
 pub(super) fn props(incoming: &Incoming) -> Result<Value, ApiError> {
-    let (listing, card) = incoming.describe()?;
+    let (chosen, card) = incoming.describe()?;
+    let listing = &chosen.listing;
     let params = shown(&Samplers::defaults(&Conventions::LLAMA_CPP), &options::llama_chain());
-    let is_loaded =
-        |(other, time_left): (&_, Option<_>)| std::ptr::eq(other, listing) && time_left.is_some();
     Ok(json!({
         "default_generation_settings": {"params": params, "n_ctx": listing.window(&card)},
         "total_slots": listing.options.parallel,
-        "model_alias": listing.name(),
+        "model_alias": chosen.name(),
         // The server's folders are no client's business.
-        "model_path": listing.name(),
+        "model_path": chosen.name(),
         "modalities": {"vision": false, "audio": false},
         "endpoint_slots": false,
         "endpoint_props": false,
@@ -42,7 +41,7 @@ pub(super) fn props(incoming: &Incoming) -> Result<Value, ApiError> {
         "bos_token": card.bos_token.as_deref().unwrap_or_default(),
         "eos_token": card.eos_token.as_deref().unwrap_or_default(),
         "build_info": concat!("logitbox-", env!("CARGO_PKG_VERSION")),
-        "is_sleeping": !incoming.caller.service.listings().any(is_loaded),
+        "is_sleeping": listing.time_left().is_none(),
     }))
 }
 

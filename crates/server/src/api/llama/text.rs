@@ -1,5 +1,7 @@
 //! Between text and tokens. lm-eval uses vLLM's names on these routes, so both sets are served.
 
+use std::sync::atomic::Ordering;
+
 use logitbox_chat::{Body, PromptSource};
 use logitbox_engine::Token;
 use serde_json::{Value, json};
@@ -64,16 +66,20 @@ pub(super) fn apply_template(incoming: &Incoming) -> Result<Value, ApiError> {
 }
 
 pub(super) fn tokenizer_info(incoming: &Incoming) -> Result<Value, ApiError> {
-    if incoming.model_name()?.is_none() && incoming.caller.service.listings().count() > 1 {
+    if incoming.model_name()?.is_none() {
         // Or lm-eval would score one model on another's token ids.
-        let why = "there are several, so name one in the URL, as in /models/NAME/v1/completions";
-        return Err(ApiError::invalid("model", why));
+        if !incoming.caller.rules.offer.has_lone_model() {
+            let why =
+                "there are several, so name one in the URL, as in /models/NAME/v1/completions";
+            return Err(ApiError::invalid("model", why));
+        }
+        incoming.caller.service.has_lent_default_tokenizer.store(true, Ordering::Relaxed);
     }
-    let (listing, card) = incoming.describe()?;
+    let (chosen, card) = incoming.describe()?;
     Ok(json!({
         "bos_token": card.bos_token,
         "eos_token": card.eos_token,
         "pad_token": null,
-        "chat_template": listing.template(&card),
+        "chat_template": chosen.listing.template(&card),
     }))
 }

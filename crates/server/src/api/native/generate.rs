@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use logitbox_engine::Sampling;
+use logitbox_engine::{Sampling, Temperature};
 
 use super::prompt::request_with_prompt;
 use super::reply::Outputs;
-use crate::api::plugins::PluginEntry;
 use crate::api::tokens::{Ids, not_an_id};
+use crate::config::{PluginEntry, Preset};
 use crate::error::ApiError;
 use crate::limits::MAX_SAMPLES;
 use crate::service::{Caller, Job, PluginCall, Settings};
@@ -87,6 +87,8 @@ impl GenerateRequest {
         inspect: Option<usize>,
         caller: &Caller,
     ) -> Result<(Job, Outputs), ApiError> {
+        let preset = caller.rules.offer.choose(self.model.as_deref())?.preset;
+        preset.iter().for_each(|preset| self.complete(preset));
         let (fields, forced) = (self.take_prompt(), self.forced.take().unwrap_or(Ids(Vec::new())));
         if self.logprobs.is_some() && forced.len() > 0 {
             // Together they score a text.
@@ -106,7 +108,7 @@ impl GenerateRequest {
         let mut settings = Settings {
             sampling: self.sampling()?,
             reasoning_temperature: self.reasoning_temperature,
-            plugins: PluginCall::in_running_order(self.plugins.unwrap_or_default()),
+            plugins: PluginCall::listed(preset.as_deref(), self.plugins.unwrap_or_default()),
             seed,
             samples,
             max_tokens: self.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
@@ -126,6 +128,37 @@ impl GenerateRequest {
             is_indexed: self.n.is_some(),
         };
         Ok((Job::new(caller, model, settings, vec![prompt], self.stream == Some(true))?, outputs))
+    }
+
+    /// Takes the preset's options where it has none of its own.
+    fn complete(&mut self, preset: &Preset) {
+        macro_rules! complete {
+            ($($name:ident),*) => {$(self.$name = self.$name.take().or(preset.$name.to_owned());)*};
+        }
+        complete!(
+            max_tokens,
+            temperature,
+            reasoning_temperature,
+            top_k,
+            top_p,
+            min_p,
+            logit_bias,
+            repeat_penalty,
+            repeat_last_n,
+            frequency_penalty,
+            presence_penalty,
+            seed,
+            stop
+        );
+    }
+
+    /// Refuses options with which every request would fail.
+    pub fn check_options(preset: &Preset) -> Result<(), ApiError> {
+        let mut request = Self::default();
+        request.complete(preset);
+        let reasoning = request.reasoning_temperature.map(Temperature::new).transpose();
+        reasoning.map_err(|error| ApiError::blaming("reasoning_temperature", error))?;
+        Ok(request.sampling()?.check_numbers()?)
     }
 
     pub(super) fn sampling(&self) -> Result<Sampling, ApiError> {

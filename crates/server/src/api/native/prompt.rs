@@ -17,7 +17,7 @@ macro_rules! request_with_prompt {
         #[derive(Default, serde::Deserialize, utoipa::ToSchema)]
         #[serde(deny_unknown_fields, expecting = "a JSON object")]
         pub struct $name {
-            /// A configured name. Absent: the default.
+            /// A model's or a preset's name. Absent: the default.
             pub model: Option<String>,
             /// Text in which control tokens are parsed, or token ids. Give this or `messages`.
             pub prompt: Option<crate::api::tokens::TextOrIds>,
@@ -62,7 +62,7 @@ macro_rules! request_with_prompt {
 }
 pub(super) use request_with_prompt;
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `role` and `content`")]
 pub struct ChatMessage {
     /// `system`, `developer`, `user`, `assistant` or `tool`.

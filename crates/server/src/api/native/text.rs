@@ -56,7 +56,7 @@ fn check_unchanged(given: &str, returned: &str) -> Result<(), ApiError> {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct DetokenizeRequest {
-    /// A configured name. Absent: the default.
+    /// A model's or a preset's name. Absent: the default.
     model: Option<String>,
     tokens: Ids,
 }
@@ -80,7 +80,7 @@ impl DetokenizeRequest {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct VocabularyRequest {
-    /// A configured name. Absent: the default.
+    /// A model's or a preset's name. Absent: the default.
     model: Option<String>,
 }
 

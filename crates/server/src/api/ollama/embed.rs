@@ -26,9 +26,9 @@ struct Embedding {
 
 pub(super) async fn embed(incoming: Incoming) -> Outcome {
     let model = shown_name(&incoming)?;
-    let (batch, clock) = read(incoming, "input").await?;
+    let (batch, clock) = read(incoming, "input", true).await?;
     let (embeddings, prompt_eval_count) = match batch {
-        Some(batch) => (batch.embed_normalised().await?, batch.tokens()),
+        Some(batch) => (batch.normalised().await?, batch.tokens()),
         None => (Vec::new(), 0),
     };
     let (total_duration, load_duration) =
@@ -37,11 +37,11 @@ pub(super) async fn embed(incoming: Incoming) -> Outcome {
         .await
 }
 
-/// Unlike the newer route, it doesn't normalise.
+/// Unlike the newer route, it doesn't normalise, and cuts a text only when asked.
 pub(super) async fn embed_one(incoming: Incoming) -> Outcome {
     incoming.fields.get::<String>("prompt")?;
-    let embedding = match read(incoming, "prompt").await?.0 {
-        Some(batch) => batch.embed().await?.concat(),
+    let embedding = match read(incoming, "prompt", false).await?.0 {
+        Some(batch) => batch.pooled().await?.concat(),
         None => Vec::new(),
     };
     large_json(Embedding { embedding }).await
@@ -51,11 +51,13 @@ pub(super) async fn embed_one(incoming: Incoming) -> Outcome {
 async fn read(
     incoming: Incoming,
     field: &'static str,
+    cuts_unasked: bool,
 ) -> Result<(Option<Inputs>, Timing), ApiError> {
     blocking(move || {
         let is_empty =
             incoming.fields.raw(field).is_none_or(|input| input == "" || *input == json!([]));
-        let (cut, (model, clock)) = (incoming.fields.is_on("truncate")?, load(&incoming)?);
+        let cut = incoming.fields.any(&["truncate"], cuts_unasked)?;
+        let (model, clock) = load(&incoming)?;
         let dimensions = incoming.fields.get("dimensions")?.filter(|&count| count > 0);
         let batch = (!is_empty)
             .then(|| Inputs::read(&incoming, model.clone(), field, dimensions, cut))

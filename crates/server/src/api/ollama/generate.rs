@@ -15,7 +15,7 @@ use crate::api::tokens::Ids;
 use crate::config::KeepAlive;
 use crate::error::ApiError;
 use crate::http::Outcome;
-use crate::service::{Job, LoadedModel};
+use crate::service::{Job, LoadedModel, Offered};
 
 pub(super) async fn generate(incoming: Incoming) -> Outcome {
     let is_empty = incoming.fields.get::<String>("prompt")?.is_none_or(|prompt| prompt.is_empty());
@@ -43,7 +43,7 @@ fn load_or_unload(
     kind: Kind,
 ) -> Result<impl serde::Serialize + use<>, ApiError> {
     let reason = if incoming.fields.get("keep_alive")? == Some(KeepAlive(Duration::ZERO)) {
-        incoming.caller.service.dismiss(incoming.model_name()?.as_deref())?;
+        incoming.chosen()?.listing.dismiss();
         "unload"
     } else {
         let (model, _) = load(incoming)?;
@@ -55,12 +55,12 @@ fn load_or_unload(
 }
 
 fn prepare(incoming: &Incoming, kind: Kind) -> Result<(Job, Replies), ApiError> {
-    let (fields, (listing, card)) = (&incoming.fields, incoming.describe()?);
+    let (fields, (Offered { listing, .. }, card)) = (&incoming.fields, incoming.describe()?);
     let with_options = fields.merged_with("options")?;
     let chat = input::chat_options(&with_options)?;
     let is_asked =
         chat.thinking == Some(true) || chat.effort.is_some_and(|level| level != Effort::None);
-    if is_asked && !reasons(listing, &card) {
+    if is_asked && !reasons(&listing, &card) {
         return Err(fields.refuse("think", "the model does not support thinking"));
     }
     let (model, clock) = load(incoming)?;

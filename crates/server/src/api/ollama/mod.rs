@@ -50,8 +50,8 @@ const CONVENTIONS: Conventions = Conventions {
 fn routes() -> Router {
     Router::new()
         .route("/api/version", get(Json(json!({"version": VERSION}))))
-        .route("/api/tags", get(models::list))
-        .route("/api/ps", get(models::loaded))
+        .route("/api/tags", get(|incoming: Incoming| incoming.answer(models::list)))
+        .route("/api/ps", get(|incoming: Incoming| incoming.answer(models::loaded)))
         .route("/api/show", post(|incoming: Incoming| incoming.answer(models::show)))
         .route("/api/pull", post(|incoming: Incoming| incoming.answer(models::pull)))
         .route("/api/generate", post(generate::generate))
@@ -87,7 +87,7 @@ fn keep_alive(incoming: &Incoming, model: &Lease) -> Result<(), ApiError> {
 
 /// The name that the client used.
 fn shown_name(incoming: &Incoming) -> Result<String, ApiError> {
-    Ok(incoming.model_name()?.unwrap_or(incoming.caller.service.listing(None)?.name().to_owned()))
+    Ok(incoming.model_name()?.unwrap_or(incoming.chosen()?.name().to_owned()))
 }
 
 fn timestamp(time: SystemTime) -> String {

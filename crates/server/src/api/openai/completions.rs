@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use logitbox_engine::{Error, Token, TokenLogprobs, Tokenizer, Vocabulary};
 use serde::{Serialize, Serializer};
@@ -17,7 +18,22 @@ use crate::service::{Echo, Job, Prompted, Update};
 
 const DEFAULT_MAX_TOKENS: usize = 16;
 
+/// lm-eval tokenizes with the default model, whichever it then sends the ids to.
+fn check_whose_ids(incoming: &Incoming) -> Result<(), ApiError> {
+    let may_be_defaults =
+        incoming.caller.service.has_lent_default_tokenizer.load(Ordering::Relaxed)
+            && !incoming.names_model_in_url
+            && input::batch(&incoming.fields, "prompt")?.iter().any(|prompt| prompt.is_array());
+    if may_be_defaults && incoming.chosen()?.listing.config.is_from_store() {
+        let why = "these ids may be the default model's, so name this one in the URL, as in \
+                   /models/NAME/v1/completions";
+        return Err(incoming.fields.refuse("prompt", why));
+    }
+    Ok(())
+}
+
 pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<Completions>), ApiError> {
+    check_whose_ids(incoming)?;
     let (fields, model) = (&incoming.fields, incoming.model()?);
     let conventions = Conventions { max_tokens: DEFAULT_MAX_TOKENS, ..CONVENTIONS };
     let mut settings = Options::read(&conventions, fields, &model)?.settings;

@@ -70,7 +70,7 @@ impl<C: Choices> Envelope<C> {
             id: format!("{}-{}", C::ID_PREFIX, hex::encode(rand::random::<[u8; 12]>())),
             object: if job.is_streamed { C::CHUNK } else { C::WHOLE },
             created: unix_seconds(SystemTime::now()),
-            model: incoming.model_name()?.unwrap_or_else(|| job.model.name().to_owned()),
+            model: incoming.model_name()?.unwrap_or_else(|| job.model.chosen_name().to_owned()),
             system_fingerprint: concat!("logitbox-", env!("CARGO_PKG_VERSION")),
         };
         let streams_usage = incoming.fields.object("stream_options")?.is_on("include_usage")?;

@@ -8,32 +8,32 @@ use serde_json::{Value, json};
 
 use crate::api::compat::output::unix_seconds;
 use crate::error::ApiError;
-use crate::service::{Caller, Listing};
+use crate::service::{Caller, Listing, Offered, blocking};
 
 /// In the order of llama.cpp's numbers for them.
 const VOCABULARY_KINDS: [&str; 6] = ["none", "llama", "gpt2", "bert", "t5", "rwkv"];
 
-pub(super) async fn list(Extension(Caller { service, .. }): Extension<Caller>) -> Json<Value> {
-    let data: Vec<_> = service.listings().map(|(listing, _)| describe(listing)).collect();
-    Json(json!({"object": "list", "data": data}))
+pub(super) async fn list(Extension(caller): Extension<Caller>) -> Result<Json<Value>, ApiError> {
+    let data = blocking(move || Ok(Vec::from_iter(caller.offered().iter().map(describe)))).await?;
+    Ok(Json(json!({"object": "list", "data": data})))
 }
 
 pub(super) async fn one(
-    Extension(Caller { service, .. }): Extension<Caller>,
+    Extension(caller): Extension<Caller>,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let Path(name) = name.map_err(|why| ApiError::invalid("model", why.body_text()))?;
-    Ok(Json(describe(service.listing(Some(&name))?)))
+    blocking(move || Ok(Json(describe(&caller.rules.offer.choose(Some(&name))?)))).await
 }
 
-fn describe(listing: &Listing) -> Value {
+fn describe(offered @ Offered { listing, preset }: &Offered) -> Value {
     let card = listing.card();
     json!({
-        "id": listing.name(),
+        "id": offered.name(),
         "object": "model",
         "created": card.as_ref().map_or(0, |card| unix_seconds(card.modified)),
         "owned_by": "logitbox",
-        "aliases": listing.config.aliases,
+        "aliases": if preset.is_some() { &[] } else { &listing.config.aliases[..] },
         "meta": card.map(|card| meta(listing, &card)),
     })
 }

@@ -44,9 +44,9 @@ pub(super) enum Step<T> {
 }
 
 impl<T> State<T> {
-    pub fn new(terms: impl Iterator<Item = Terms>, most_loaded: usize) -> Self {
-        let places = terms.map(Tenancy::new).collect();
-        Self { places, most_loaded, waiting: Vec::new(), next_ticket: 0, is_closed: false }
+    pub fn new(most_loaded: usize) -> Self {
+        let (places, waiting) = Default::default();
+        Self { places, most_loaded, waiting, next_ticket: 0, is_closed: false }
     }
 
     pub fn join(&mut self, index: usize) -> Result<u64, Refusal> {
@@ -113,7 +113,7 @@ impl<T> State<T> {
 }
 
 impl<T> Tenancy<T> {
-    fn new(terms: Terms) -> Self {
+    pub fn new(terms: Terms) -> Self {
         Self {
             keep_alive: terms.keep_alive,
             terms,

@@ -8,8 +8,9 @@ use rand_chacha::ChaCha8Rng;
 use super::*;
 
 fn pool<T: Send + Sync + 'static>(models: usize, most_loaded: usize) -> Pool<T> {
-    let terms = (0..models).map(|_| Terms { keep_alive: Duration::MAX, most_waiting: 8 });
-    Pool::new(terms, most_loaded).unwrap()
+    let pool = Pool::new(most_loaded).unwrap();
+    (0..models).for_each(|_| _ = pool.add(Terms { keep_alive: Duration::MAX, most_waiting: 8 }));
+    pool
 }
 
 fn lease(pool: &Pool<usize>, index: usize) -> Lease<usize> {

@@ -10,7 +10,7 @@ mod vllm;
 
 use logitbox_engine::Argument;
 use logitbox_engine::limits::MAX_LOGPROBS;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use conventions::{Conventions, DefaultOrder};
 pub use order::{llama_chain, llama_names};
@@ -18,9 +18,8 @@ pub use samplers::Samplers;
 
 use super::fields::{Fields, Texts};
 use super::unsupported;
-use crate::api::plugins::PluginEntry;
 use crate::error::ApiError;
-use crate::service::{LoadedModel, PluginCall, Settings, UNLIMITED};
+use crate::service::{Lease, PluginCall, Settings, UNLIMITED};
 
 const MAX_TOKENS: &[&str] = &[
     "max_completion_tokens",
@@ -32,6 +31,7 @@ const MAX_TOKENS: &[&str] = &[
 ];
 const IGNORE_END: &[&str] = &["ignore_eos", "ban_eos_token", "use_default_badwordsids"];
 const STOP: &[&str] = &["stop", "stop_sequence", "stopping_strings"];
+const SEED: &[&str] = &["seed", "sampler_seed"];
 
 /// llama.cpp's way to ask for a random seed, beside -1.
 const RANDOM_SEED: u32 = u32::MAX;
@@ -55,8 +55,10 @@ impl Options {
     pub fn read(
         conventions: &Conventions,
         fields: &Fields,
-        model: &LoadedModel,
+        model: &Lease,
     ) -> Result<Self, ApiError> {
+        let completed = model.preset.as_deref().map(|preset| fields.or(json!(preset), other_names));
+        let fields = completed.as_ref().unwrap_or(fields);
         unsupported::refuse(fields)?;
         let mut samplers = Samplers::read(conventions, fields)?;
         let chain = order::chain(conventions.order, fields, samplers.mirostat != 0)?;
@@ -84,6 +86,8 @@ impl Options {
             ..Settings::default()
         };
         let mut options = Self { samplers, chain, ignores_end, settings };
+        let listed = fields.get("plugins")?.unwrap_or_default();
+        options.settings.plugins = PluginCall::listed(model.preset.as_deref(), listed);
         options.arrange(conventions, fields, model.engine().window())?;
         Ok(options)
     }
@@ -96,8 +100,6 @@ impl Options {
         fields: &Fields,
         window: usize,
     ) -> Result<(), ApiError> {
-        let listed: Vec<PluginEntry> = fields.get("plugins")?.unwrap_or_default();
-        self.settings.plugins = PluginCall::in_running_order(listed);
         let listed_names: Vec<_> =
             self.settings.plugins.iter().map(|call| call.stage_name().into()).collect();
 
@@ -141,11 +143,22 @@ impl Options {
         let is_taken = self.settings.plugins.iter().any(|call| call.stage_name() == plugin);
         let id = is_taken.then(|| format!("{plugin}:{field}"));
         let name = id.clone().unwrap_or_else(|| plugin.to_owned());
-        let call =
-            PluginCall { name: plugin.to_owned(), id, params, scope: None, option: Some(field) };
-        self.settings.plugins.push(call);
+        let (plugin, option) = (plugin.to_owned(), Some(field));
+        self.settings.plugins.push(PluginCall {
+            name: plugin,
+            id,
+            params,
+            option,
+            ..Default::default()
+        });
         name
     }
+}
+
+/// Under which a request can set one of a preset's options.
+fn other_names(option: &str) -> &'static [&'static str] {
+    let groups = [MAX_TOKENS, STOP, SEED, samplers::REPEAT_PENALTY, samplers::REPEAT_LAST_N];
+    groups.into_iter().find(|names| names.contains(&option)).unwrap_or_default()
 }
 
 /// How many of the most probable tokens the field `name` asks for at each step.
@@ -168,7 +181,7 @@ pub fn switched_logprobs(fields: &Fields) -> Result<Option<usize>, ApiError> {
 }
 
 fn seed(fields: &Fields) -> Result<u64, ApiError> {
-    match fields.any::<i128>(&["seed", "sampler_seed"], -1)? {
+    match fields.any::<i128>(SEED, -1)? {
         seed if seed == -1 || seed == RANDOM_SEED.into() => Ok(Settings::random_seed()),
         seed => Ok(seed as u64),
     }

@@ -8,8 +8,9 @@ use super::{Conventions, Implied};
 use crate::api::compat::fields::{Fields, Texts};
 use crate::error::{ApiError, usual_field};
 
-const REPEAT_PENALTY: &[&str] = &["repeat_penalty", "repetition_penalty", "rep_pen"];
-const REPEAT_LAST_N: &[&str] = &["repeat_last_n", "rep_pen_range", "repetition_penalty_range"];
+pub(super) const REPEAT_PENALTY: &[&str] = &["repeat_penalty", "repetition_penalty", "rep_pen"];
+pub(super) const REPEAT_LAST_N: &[&str] =
+    &["repeat_last_n", "rep_pen_range", "repetition_penalty_range"];
 const TYPICAL_P: &[&str] = &["typical_p", "typical"];
 const TOP_N_SIGMA: &[&str] = &["top_n_sigma", "nsigma"];
 const MIROSTAT: &[&str] = &["mirostat", "mirostat_mode"];

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use crate::Error;
 
 const LLAMA_3_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const QWEN_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Scheme {
@@ -25,6 +26,8 @@ enum Step {
     SingleDigits,
     Gpt2Split,
     Llama3Split,
+    QwenSplit,
+    ComposeAccents,
     BytesOnly,
     PrependSpace,
     MarkSpaces,
@@ -33,46 +36,44 @@ enum Step {
 
 pub(super) fn recognise(normalizer: &Json, splitter: &Json, model: &Json) -> Result<Scheme, Error> {
     use Step::*;
-    let mut steps = Vec::new();
-    collect_steps(normalizer, &mut steps);
-    collect_steps(splitter, &mut steps);
+    let steps = [normalizer, splitter].into_iter().flat_map(super::steps);
+    let steps = Vec::from_iter(steps.flat_map(meaning));
     let byte_level = |splitter| Ok(Scheme::ByteLevel { splitter });
     let flag = |name: &str| model[name] == true;
     match (&steps[..], flag("byte_fallback"), flag("ignore_merges")) {
         ([SingleDigits, Gpt2Split], false, false) => byte_level("smollm"),
         ([Gpt2Split], false, false) => byte_level("gpt-2"),
         ([Llama3Split, BytesOnly], false, _) => byte_level("llama-bpe"),
+        // llama.cpp leaves accents as they come, for every Qwen file. Nearly all text has them composed.
+        ([ComposeAccents, QwenSplit, BytesOnly], false, false) => byte_level("qwen2"),
         ([PrependSpace, MarkSpaces], true, false) => Ok(Scheme::SentencePiece { adds_space: true }),
         ([MarkSpaces], true, false) => Ok(Scheme::SentencePiece { adds_space: false }),
         _ => Err(Error::Unsupported(
-            "its tokenizer splits text unlike SmolLM, GPT-2, Llama 2 and Llama 3".into(),
+            "its tokenizer splits text unlike SmolLM, GPT-2, Qwen, Llama 2 and Llama 3".into(),
         )),
     }
 }
 
-fn collect_steps(json: &Json, steps: &mut Vec<Step>) {
+fn meaning(json: &Json) -> Vec<Step> {
     let step = match json["type"].as_str() {
-        None => return,
-        Some("Sequence") => {
-            let inner = json["normalizers"].as_array().or(json["pretokenizers"].as_array());
-            return (inner.into_iter().flatten()).for_each(|step| collect_steps(step, steps));
-        }
+        Some("NFC") => Step::ComposeAccents,
         Some("Digits") if json["individual_digits"] == true => Step::SingleDigits,
         Some("ByteLevel") if json["add_prefix_space"] == true => Step::Unknown,
         Some("ByteLevel") if json["use_regex"] == false => Step::BytesOnly,
         Some("ByteLevel") => Step::Gpt2Split,
         Some("Split") if json["pattern"]["Regex"] == LLAMA_3_PATTERN => Step::Llama3Split,
+        Some("Split") if json["pattern"]["Regex"] == QWEN_PATTERN => Step::QwenSplit,
         Some("Prepend") if json["prepend"] == "▁" => Step::PrependSpace,
         Some("Replace") if json["pattern"]["String"] == " " && json["content"] == "▁" => {
             Step::MarkSpaces
         }
         Some("Metaspace") if json["replacement"] == "▁" => {
             if json["prepend_scheme"] != "never" && json["add_prefix_space"] != false {
-                steps.push(Step::PrependSpace);
+                return vec![Step::PrependSpace, Step::MarkSpaces];
             }
             Step::MarkSpaces
         }
-        Some(_) => Step::Unknown,
+        _ => Step::Unknown,
     };
-    steps.push(step);
+    vec![step]
 }

@@ -61,7 +61,7 @@ fn run_takes_a_system_message_and_what_is_on_standard_input() {
         command
     };
     for (prompt, content) in [
-        (&["Sum up:"][..], "Sum up:\n\nCafé\nopens."),
+        (&["Sum", "up:"][..], "Sum up:\n\nCafé\nopens."),
         (&["-"], "Café\nopens."),
         (&[], "Café\nopens."),
     ] {

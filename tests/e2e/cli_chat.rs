@@ -40,7 +40,7 @@ fn each_reply_follows_the_turns_before_it() {
     }
     let mut command =
         chat(model_file(), &["--system", "Be brief.", "--seed", "1", "--max-tokens", "6"]);
-    let typed = "\u{feff}I am Ann.\r\n\nWho am I?\n/undo\n\"\"\"Two\nlines\"\"\"\n/clear\nWho am I?\n/bye\nNo more\n";
+    let typed = "\u{feff}I am Ann.\r\n\nWho am I?\n/set nothink\n/undo\n\"\"\"Two\nlines\"\"\"\n/clear\nWho am I?\n/bye\nNo more\n";
     assert_eq!(succeeds(typing(&mut command, typed)), expected);
 }
 

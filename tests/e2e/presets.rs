@@ -70,6 +70,7 @@ fn its_system_message_holds_unless_the_chat_has_one_and_changes_on_a_reload() {
         )
     };
     assert_eq!(prompt(json!([user])), with_system("Be brief."));
+    assert_eq!(prompt(json!([{"role": "system", "content": ""}, user])), with_system("Be brief."));
     assert_eq!(prompt(json!([system, user])), with_system("Rhyme."));
     let request =
         json!({"model": "mine", "prompt": "a", "stream": false, "options": {"num_predict": 1}});
@@ -90,6 +91,11 @@ fn a_keys_list_of_plugins_holds_for_a_preset() {
     let body = json!({"model": "mine", "prompt": "a"}).to_string();
     let refused = server.send("POST", "/v1/generate", Some("narrow"), body.as_bytes());
     refused.error(403, "plugin_not_allowed", &["ban-phrases"]);
+    for (model, status) in [("mine", 403), ("other", 404)] {
+        let body = json!({"model": model}).to_string();
+        let shown = server.send("POST", "/api/show", Some("narrow"), body.as_bytes());
+        assert!(shown.status == status && !shown.body.contains("mine"), "{shown:?}");
+    }
     let list = server.send("GET", "/v1/models", Some("narrow"), b"").ok();
     assert_eq!(column(&list["data"], "id"), ["test"]);
 }
@@ -99,12 +105,14 @@ fn a_mistake_in_one_stops_the_start() {
     let untemplated = tiny_model::write_bpe("gpt-2");
     for (config, reason) in [
         (preset("temperature = -1"), "temperature"),
+        (preset("stop = ['']"), "stop"),
+        (preset("logit_bias = {999 = 1}"), "no token 999"),
         (preset("temprature = 1"), "temprature"),
         (preset("plugins = [{name = 'jsno'}]"), "jsno"),
         (preset("plugins = [{name = 'min-tokens', params = {count = -1}}]"), "count"),
         (preset(&format!("{BANS_PARIS}\n[plugins]\nallow = []")), "not an allowed plugin"),
         (preset("").replace("'test'", "'other'"), "no model \"other\""),
-        (preset("").replace("'mine'", "'test'"), "two models or presets"),
+        (preset("").replace("'mine'", "'test:latest'"), "two models or presets"),
         (preset("system = 'a'"), "no chat template"),
     ] {
         let file = ConfigFile::new(untemplated.path(), &config);

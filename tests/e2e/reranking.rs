@@ -53,6 +53,23 @@ fn scores_are_sentence_transformers_own_in_llama_servers_shapes() {
 }
 
 #[test]
+fn an_encoder_takes_any_window() {
+    let server = Server::with_model(&pulled(CROSS_ENCODER), "context = 300");
+    let request = json!({"query": "a", "documents": ["b", "c ".repeat(600)], "truncate": true});
+    assert_eq!(server.ask("rerank", &request).ok()["usage"]["prompt_tokens"], 5 + 300);
+
+    // The same file, pooled by the mean.
+    let (mut bytes, key) = (std::fs::read(pulled(CROSS_ENCODER)).unwrap(), b"pooling_type");
+    let place = bytes.windows(key.len()).position(|found| found == key).unwrap() + key.len() + 4;
+    bytes[place] = 1;
+    let file = tempfile::NamedTempFile::with_suffix(".gguf").unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let server = Server::with_model(file.path(), "context = 300");
+    let reply = server.post_to("/api/embed", &json!({"input": "c ".repeat(600)})).ok();
+    assert_eq!(reply["prompt_eval_count"], 300);
+}
+
+#[test]
 fn another_kind_of_model_ranks_nothing() {
     for file in [tiny_model::write_encoder(1), tiny_model::write(tiny_model::Kind::Plain)] {
         let refused = Server::with_model(file.path(), "")

@@ -75,6 +75,22 @@ fn a_model_in_use_outlasts_its_time_and_a_request_for_its_room() {
 }
 
 #[test]
+fn a_reload_leaves_every_preloaded_model_in_memory() {
+    let file = tiny_model::write(Kind::Plain);
+    let config = |settings: &str| {
+        let source = file.path().display();
+        format!(
+            "preload = true\n[server]\nmax_loaded = 2\n[[models]]\nname = 'b'\nsource = '{source}'\n{settings}"
+        )
+    };
+    let server = Server::with_model(file.path(), &config(""));
+    for settings in ["preload = true", "preload = true\ncontext = 100"] {
+        server.reload(&config(settings));
+        assert_eq!(loaded(&server), json!(["test:latest", "b:latest"]));
+    }
+}
+
+#[test]
 fn a_request_says_how_long_its_model_stays() {
     let (server, _file) = serve("");
     let load = |keep_alive| {

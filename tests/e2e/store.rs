@@ -137,8 +137,15 @@ fn an_imported_folder_goes_by_its_name() {
         succeeds(&mut machine.logitbox(&["show", "mon modèle", "--json"])).parse().unwrap();
     assert_eq!(shown["metadata"]["llama.rope.freq_base"], 500.0);
     succeeds(&mut machine.logitbox(&["run", "--model", "mon modèle", "--max-tokens", "1", "a"]));
+
+    let namesake = machine.home.path().join("other/mon modèle");
+    checkpoint::save(&checkpoint::files(json!({})), &namesake);
+    succeeds(&mut machine.pull(&namesake));
+    let again = succeeds(&mut machine.logitbox(&["show", "mon modèle", "--json"]));
+    assert_eq!(again.parse::<Value>().unwrap(), shown);
     succeeds(&mut machine.logitbox(&["rm", "mon modèle", older.as_str().unwrap()]));
-    assert_eq!((listed(&machine).len(), files_under(&folder).len()), (0, 5));
+    let [left] = &listed(&machine)[..] else { panic!("not one") };
+    assert!(left.as_str().unwrap().starts_with("mon modèle-") && files_under(&folder).len() == 5);
 }
 
 #[test]

@@ -70,7 +70,9 @@ def chat(client, reasons):
         )
         answer, reasoning = show(question, reply)
         assert expected in answer and bool(reasoning) == reasons
-        messages.append({"role": "assistant", "content": answer, "reasoning_content": reasoning})
+        # Its template ignores `reasoning_content`, and the model would then stop reasoning.
+        thought = f"<think>\n{reasoning}\n</think>\n\n" if reasons else ""
+        messages.append({"role": "assistant", "content": thought + answer})
 
 
 def schema_after_reasoning(client):

@@ -55,19 +55,24 @@ impl Request {
         }
     }
 
-    pub(crate) fn check(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
-        vocabulary.check_as(Argument::Prompt, &self.prompt)?;
-        if self.stop.len() > MAX_STOP_STRINGS {
-            let count = self.stop.len();
+    pub fn check_stop(stop: &[String]) -> Result<(), Error> {
+        if stop.len() > MAX_STOP_STRINGS {
+            let count = stop.len();
             let message = format!("{count} strings are over the limit of {MAX_STOP_STRINGS}");
             return Err(Error::invalid(Argument::Stop, message));
         }
         let allowed = 1..=MAX_STOP_BYTES;
-        if let Some(stop) = self.stop.iter().find(|s| !allowed.contains(&s.len())) {
+        if let Some(stop) = stop.iter().find(|s| !allowed.contains(&s.len())) {
             let length = stop.len();
             let message = format!("a string must have 1 to {MAX_STOP_BYTES} bytes, not {length}");
             return Err(Error::invalid(Argument::Stop, message));
         }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, vocabulary: &Vocabulary) -> Result<(), Error> {
+        vocabulary.check_as(Argument::Prompt, &self.prompt)?;
+        Self::check_stop(&self.stop)?;
         if let Some(count) = self.logprobs.filter(|&count| count > MAX_LOGPROBS) {
             let message = format!("{count} is over the limit of {MAX_LOGPROBS}");
             return Err(Error::invalid(Argument::Logprobs, message));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     #[error("{0:?} is no file, folder or stored model, and no Hugging Face id such as owner/name")]
     UnknownSource(String),
-    #[error("{0:?} is not in the store; `logitbox list` shows what is")]
-    NotStored(String),
+    #[error("{name:?} is not in the store, which has {stored}")]
+    NotStored { name: String, stored: String },
     #[error("cannot import to {0}, only to {types}", types = crate::import::FileType::names())]
     UnknownFileType(String),
     #[error("{}: {cause}", path.display())]

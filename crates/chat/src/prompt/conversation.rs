@@ -78,8 +78,9 @@ impl Chat {
         escaping: Escaping,
     ) -> Result<PromptText, PromptError> {
         let template = self.template.as_ref();
-        let template =
-            template.map_err(|why| PromptError::Body(format!("{why}; send a raw prompt")))?;
+        let template = template.map_err(|why| {
+            PromptError::Body(format!("{why}; send a raw prompt, or use `run --raw`"))
+        })?;
         match conversation.messages.len() {
             0 => return Err(PromptError::Body("there must be at least one".into())),
             1..=MAX_MESSAGES => {}

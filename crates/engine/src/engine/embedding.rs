@@ -15,7 +15,7 @@ use crate::{Argument, Error, Pending, Query, TextError, Token};
 #[derive(Debug, Clone)]
 pub struct Passage {
     pub tokens: Vec<Token>,
-    /// How many of the last tokens are the document's.
+    /// How many of the last tokens have the document's token type.
     pub(crate) second_part: usize,
 }
 
@@ -35,6 +35,8 @@ pub(super) struct Embedder {
     after: Vec<Token>,
     /// What stands before a document, beside the `after` of its query.
     separator: Option<Token>,
+    /// RoBERTa's tokenizer gives a document the same token type as its query.
+    marks_document: bool,
 }
 
 impl Embedder {
@@ -47,6 +49,7 @@ impl Embedder {
             before,
             after,
             separator: model.pair_separator(),
+            marks_document: model.has_berts_tokenizer(),
         }
     }
 }
@@ -66,9 +69,9 @@ impl Engine {
         }
     }
 
-    pub fn check_ranks(&self) -> Result<(), Error> {
-        let refusal = || Error::invalid(Argument::Model, "it is not a cross-encoder");
-        self.embedder.ranks.then_some(()).ok_or_else(refusal)
+    /// Whether it is a cross-encoder, which scores a `pair`.
+    pub fn ranks(&self) -> bool {
+        self.embedder.ranks
     }
 
     /// A text between the tokens that the model wants around it. The text yields no control token.
@@ -81,7 +84,8 @@ impl Engine {
     pub fn pair(&self, query: &Passage, document: &str, cut: bool) -> Result<Passage, TextError> {
         let start = query.tokens.iter().copied().chain(self.embedder.separator).collect();
         let tokens = self.closed(start, document, cut)?;
-        Ok(Passage { second_part: tokens.len() - query.tokens.len(), tokens })
+        let marked = self.embedder.marks_document.then(|| tokens.len() - query.tokens.len());
+        Ok(Passage { tokens, second_part: marked.unwrap_or(0) })
     }
 
     fn closed(

@@ -24,7 +24,9 @@ impl EncoderContext {
         window: usize,
         options: &ModelOptions,
     ) -> Result<Self, String> {
-        let (pooling, capacity) = (model.pooling(), window.max(ENCODER_PASS_TOKENS));
+        // llama.cpp aborts unless a pass could be shared equally among the most texts.
+        let capacity = window.max(ENCODER_PASS_TOKENS).next_multiple_of(ENCODER_PASS_TEXTS);
+        let pooling = model.pooling();
         // No pass mixes requests, so nothing need be given up for exactness.
         let kernels = Kernels::new(false).filter(|_| options.own_kernels && !model.uses_gpu);
         let observer = Box::new(Observer::new(kernels));

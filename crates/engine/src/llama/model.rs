@@ -183,6 +183,10 @@ impl ModelHandle {
         matches!(self.tokenizer_kind(), sys::LLAMA_VOCAB_TYPE_BPE | sys::LLAMA_VOCAB_TYPE_SPM)
     }
 
+    pub fn has_berts_tokenizer(&self) -> bool {
+        self.tokenizer_kind() == sys::LLAMA_VOCAB_TYPE_WPM
+    }
+
     /// The settings of its tokenizer, if that is BERT's.
     pub fn word_piece(&self) -> Option<WordPiece> {
         let is_on = |name: &str, usual| {
@@ -191,11 +195,8 @@ impl ModelHandle {
         };
         let lowercases = is_on("lowercase", true);
         let unknown = self.metadata("tokenizer.ggml.unknown_token_id")?.parse().ok()?;
-        let is_berts = self.tokenizer_kind() == sys::LLAMA_VOCAB_TYPE_WPM;
-        (is_berts && (unknown as usize) < self.vocabulary_size()).then(|| WordPiece {
-            lowercases,
-            strips_accents: is_on("strip_accents", lowercases),
-            unknown,
+        (self.has_berts_tokenizer() && (unknown as usize) < self.vocabulary_size()).then(|| {
+            WordPiece { lowercases, strips_accents: is_on("strip_accents", lowercases), unknown }
         })
     }
 
@@ -220,8 +221,7 @@ impl ModelHandle {
             let vocab = sys::llama_model_get_vocab(self.raw.as_ptr());
             (sys::llama_vocab_get_add_sep(vocab), sys::llama_vocab_sep(vocab))
         };
-        let is_berts = self.tokenizer_kind() == sys::LLAMA_VOCAB_TYPE_WPM;
-        known(LlamaToken(token)).filter(|_| is_wanted && !is_berts)
+        known(LlamaToken(token)).filter(|_| is_wanted && !self.has_berts_tokenizer())
     }
 
     /// The token that the model wants before a text, if any.

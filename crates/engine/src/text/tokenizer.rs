@@ -252,7 +252,11 @@ impl Tokenizer {
             return self.vocabulary.spell_greedily(text.as_bytes()).unwrap_or_default();
         };
         // Only llama.cpp finds the tags in a text.
-        if let Some(word_piece) = self.word_piece.as_ref().filter(|_| !self.tags.is_match(text)) {
+        let counts = |found: aho_corasick::Match| {
+            parse_control || self.vocabulary.find(&text.as_bytes()[found.range()]).is_some()
+        };
+        let has_tag = || self.tags.find_iter(text).any(counts);
+        if let Some(word_piece) = self.word_piece.as_ref().filter(|_| !has_tag()) {
             return word_piece.tokenize(text, &self.vocabulary);
         }
         let tokenize = || model.tokenize(text, parse_control);

@@ -51,7 +51,7 @@ impl Hub {
                 }
                 (_, Some(seconds)) => format!(", and asks for a pause of {seconds} s"),
                 (401 | 403 | 404, _) => {
-                    ". Check the name; a private or gated model needs HF_TOKEN or `hf auth login`"
+                    ". Check the name and any revision; a private or gated model needs HF_TOKEN or `hf auth login`"
                         .into()
                 }
                 _ => String::new(),

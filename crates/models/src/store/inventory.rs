@@ -1,12 +1,13 @@
 //! The stored models by name.
 
-use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{NAME_FILE, Store, UNTAGGED, entry};
+use sha2::{Digest, Sha256};
+
+use super::{NAME_FILE, ORIGIN_FILE, Store, UNTAGGED, entry};
+use crate::error::AtPath;
 use crate::source::split_off;
 use crate::{Error, HubId, Source, checksum, files};
 
@@ -60,8 +61,12 @@ impl Store {
     }
 
     pub fn find(&self, name: &str) -> Result<StoredModel, Error> {
-        let found = self.list()?.into_iter().find(|model| model.answers_to(name));
-        found.ok_or_else(|| Error::NotStored(name.to_owned()))
+        let models = self.list()?;
+        models.iter().find(|model| model.answers_to(name)).cloned().ok_or_else(|| {
+            let stored = Vec::from_iter(models.iter().map(|model| model.name.as_str())).join(", ");
+            let stored = if stored.is_empty() { "nothing".into() } else { stored };
+            Error::NotStored { name: name.to_owned(), stored }
+        })
     }
 
     /// Deletes all of these or, if one is refused, none. An unfinished download counts as stored.
@@ -77,23 +82,54 @@ impl Store {
         entries.iter().try_for_each(|entry| entry::remove(&self.root, entry))
     }
 
-    /// The newest import of a folder has its name. The others go by their entries' names.
     fn imported(&self) -> Result<Vec<StoredModel>, Error> {
         let read = |entry: PathBuf| {
-            StoredModel::read(format!("imported-{:.12}", files::name(&entry)), entry)
+            let unnamed = format!("imported-{:.12}", files::name(&entry));
+            StoredModel::read(fs::read_to_string(entry.join(NAME_FILE)).unwrap_or(unnamed), entry)
         };
-        let entries = folders(&self.root.join("imported"))?;
-        let mut models = Vec::from_iter(entries.into_iter().filter_map(read));
-        models.sort_by_key(|model| Reverse(model.modified));
-        let mut taken = HashSet::new();
-        for model in &mut models {
-            let name = fs::read_to_string(model.entry.join(NAME_FILE)).ok();
-            if let Some(name) = name.filter(|name| !name.is_empty() && taken.insert(name.clone())) {
-                model.name = name;
-            }
-        }
-        Ok(models)
+        Ok(folders(&self.root.join("imported"))?.into_iter().filter_map(read).collect())
     }
+
+    /// A new version of a folder takes the name of the last. A name never passes to another folder.
+    pub(super) fn name_import(
+        &self,
+        folder: &Path,
+        tag: Option<&str>,
+        partial: &Path,
+    ) -> Result<(), Error> {
+        let folder = folder.canonicalize().at(folder)?;
+        let suffix = tag.map(|tag| format!(":{tag}")).unwrap_or_default();
+        let origin = Sha256::new_with_prefix(folder.as_os_str().as_encoded_bytes());
+        let origin = hex::encode(origin.chain_update(&suffix).finalize());
+        let (mut stored, stem) = (self.imported()?, folder_name(&folder));
+        let is_earlier = |model: &mut StoredModel| {
+            fs::read_to_string(model.entry.join(ORIGIN_FILE)).is_ok_and(|own| own == origin)
+        };
+        let earlier = stored.extract_if(.., is_earlier).next();
+        let name = match &earlier {
+            Some(earlier) => earlier.name.clone(),
+            None if stored.iter().all(|other| other.name != format!("{stem}{suffix}")) => {
+                format!("{stem}{suffix}")
+            }
+            None => format!("{stem}-{origin:.6}{suffix}"),
+        };
+        tracing::info!("the store lists it as {name:?}");
+        for (file, content) in [(NAME_FILE, name), (ORIGIN_FILE, origin)] {
+            fs::write(partial.join(file), content).at(partial)?;
+            earlier
+                .iter()
+                .try_for_each(|old| fs::remove_file(old.entry.join(file)).at(&old.entry))?;
+        }
+        Ok(())
+    }
+}
+
+/// `huggingface_hub` keeps a model in `models--owner--name/snapshots/COMMIT`.
+fn folder_name(folder: &Path) -> String {
+    let cached = folder.ancestors().nth(2).map(files::name).filter(|n| n.starts_with("models--"));
+    cached
+        .and_then(|name| Some(name.rsplit_once("--")?.1.to_owned()))
+        .unwrap_or(files::name(folder))
 }
 
 /// The reverse of `Store::hub_entry`.
@@ -120,7 +156,10 @@ fn folders(parent: &Path) -> Result<Vec<PathBuf>, Error> {
 fn check_all_is_ours(entry: &Path) -> Result<(), Error> {
     let is_ours = |path: &PathBuf| {
         let name = files::name(path);
-        path.is_file() && (name == NAME_FILE || name.starts_with('.') || checksum::covers(path))
+        path.is_file()
+            && ([NAME_FILE, ORIGIN_FILE].contains(&&*name)
+                || name.starts_with('.')
+                || checksum::covers(path))
     };
     match files::entries(entry)?.iter().find(|path| !is_ours(path)) {
         Some(path) => Err(Error::malformed(path, "logitbox didn't write this; move it away first")),

@@ -19,6 +19,9 @@ const IMPORTED_FILE: &str = "model.gguf";
 /// In the entry of an imported folder: the name that it is listed under.
 const NAME_FILE: &str = "name";
 
+/// Beside it: a hash of that folder's path, which tells a new version from another folder of that name.
+const ORIGIN_FILE: &str = "origin";
+
 /// The entry of an id without a tag.
 const UNTAGGED: &str = "default";
 
@@ -39,7 +42,8 @@ impl Store {
             Source::Folder(folder, tag) => {
                 let entry = self.folder_entry(folder, tag.as_deref())?;
                 entry::build_once(&self.root, &entry, |partial| {
-                    import_folder(folder, tag.as_deref(), partial, progress)
+                    import::import(folder, tag.as_deref(), &partial.join(IMPORTED_FILE), progress)?;
+                    self.name_import(folder, tag.as_deref(), partial)
                 })?;
                 entry
             }
@@ -91,18 +95,6 @@ impl Store {
         }
         Ok(self.root.join("imported").join(hex::encode(&hash.finalize()[..16])))
     }
-}
-
-fn import_folder(
-    folder: &Path,
-    tag: Option<&str>,
-    partial: &Path,
-    progress: &dyn Reporter,
-) -> Result<(), Error> {
-    import::import(folder, tag, &partial.join(IMPORTED_FILE), progress)?;
-    let name = files::name(&folder.canonicalize().at(folder)?);
-    let (path, suffix) = (partial.join(NAME_FILE), tag.map(|tag| format!(":{tag}")));
-    fs::write(&path, name + &suffix.unwrap_or_default()).at(&path)
 }
 
 fn fetch(id: &HubId, partial: &Path, progress: &dyn Reporter) -> Result<(), Error> {

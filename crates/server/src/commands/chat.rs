@@ -50,8 +50,9 @@ impl Chat {
                 command @ ("/think" | "/nothink") => {
                     self.sampling.think = Some(command == "/think")
                 }
+                other if is_command(other) => eprintln!("That is no command here.\n{HELP}"),
                 _ => {
-                    let message = user_message(text);
+                    let message = user_message(unfenced(&text).to_owned());
                     let mut request = self.sampling.request();
                     request.max_tokens.get_or_insert(UNLIMITED);
                     request.plugins = Some(plugins.clone());
@@ -69,19 +70,38 @@ impl Chat {
     }
 }
 
+/// Such as Ollama's `/set`, and unlike a path.
+fn is_command(text: &str) -> bool {
+    let word = text.strip_prefix('/').and_then(|rest| rest.split(' ').next());
+    word.is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()))
+}
+
+fn unfenced(text: &str) -> &str {
+    match text.strip_prefix(FENCE) {
+        Some(rest) => rest.trim_end().trim_end_matches(FENCE).trim_matches('\n'),
+        None => text,
+    }
+}
+
 /// A reply that is interrupted stays as far as it got.
 async fn reply(
     request: GenerateRequest,
     caller: &Caller,
     may_interrupt: bool,
 ) -> Result<ChatMessage> {
-    let (updates, mut printer) = (request.job(caller)?.0.run()?, ReplyPrinter::new(false));
+    let (job, mut printer) = (request.job(caller)?.0, ReplyPrinter::new(false));
+    let (tags, updates) = (job.prompts[0].reply.tags(), job.run()?);
     tokio::select! {
         printed = printer.print(updates) => printed?,
         _ = tokio::signal::ctrl_c(), if may_interrupt => printer.end_line()?,
     }
-    let ReplyText { reasoning, answer } = printer.so_far;
-    Ok(ChatMessage { role: "assistant".into(), content: answer, reasoning: Some(reasoning) })
+    // SmolLM3's template finds reasoning only in the content, and without it the model stops reasoning.
+    let has_tags = tags.is_some_and(|[_, close]| printer.text.contains(close));
+    let (content, reasoning) = match printer.so_far {
+        _ if has_tags => (printer.text, None),
+        ReplyText { reasoning, answer } => (answer, Some(reasoning)),
+    };
+    Ok(ChatMessage { role: "assistant".into(), content, reasoning })
 }
 
 /// The conversation goes on without the message that failed.
@@ -125,16 +145,13 @@ impl Input {
 
     fn read_lines(&mut self) -> rustyline::Result<String> {
         let line = self.editor.readline(if self.is_typed { "> " } else { "" })?;
-        let line = line.trim_start_matches('\u{feff}');
-        let Some(mut text) = line.strip_prefix(FENCE).map(str::to_owned) else {
-            return Ok(line.to_owned());
-        };
-        while !text.trim_end().ends_with(FENCE) {
+        let mut text = line.trim_start_matches('\u{feff}').to_owned();
+        while text.strip_prefix(FENCE).is_some_and(|rest| !rest.trim_end().ends_with(FENCE)) {
             match self.editor.readline(if self.is_typed { ". " } else { "" }) {
                 Err(ReadlineError::Eof) => break,
                 line => text = format!("{text}\n{}", line?),
             }
         }
-        Ok(text.trim_end().trim_end_matches(FENCE).trim_matches('\n').to_owned())
+        Ok(text)
     }
 }

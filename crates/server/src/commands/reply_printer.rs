@@ -17,6 +17,8 @@ pub struct ReplyPrinter {
     /// All of the text is then the answer.
     is_raw: bool,
     pub so_far: ReplyText,
+    /// Both parts, as the model wrote them.
+    pub text: String,
     is_reasoning: bool,
 }
 
@@ -55,6 +57,7 @@ impl ReplyPrinter {
     }
 
     fn show(&mut self, Update { piece, mut parts, .. }: Update) -> Result<()> {
+        self.text += &piece.text;
         if self.is_raw {
             parts = ReplyText { answer: piece.text, ..ReplyText::default() };
         }

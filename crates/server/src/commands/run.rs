@@ -16,14 +16,14 @@ const MAX_INPUT_MB: u64 = 64;
 pub struct Run {
     #[command(flatten)]
     pub flags: GenerateFlags,
-    /// A pipe or a file on standard input follows it. `-` is standard input alone.
-    prompt: Option<String>,
+    /// One text, or its words. A pipe or a file on standard input follows it. `-` is standard input alone.
+    prompt: Vec<String>,
 }
 
 impl Run {
     pub fn run(self) -> Result<()> {
         let (json, raw) = (self.flags.model.json, self.flags.raw);
-        let (caller, request) = self.flags.load(with_input(self.prompt)?)?;
+        let (caller, request) = self.flags.load(with_input(&self.prompt.join(" "))?)?;
         let (job, outputs) = request.job(&caller)?;
         in_runtime(async {
             match json {
@@ -34,17 +34,13 @@ impl Run {
     }
 }
 
-fn with_input(argument: Option<String>) -> Result<String> {
-    let reads = !stdin().is_terminal() || argument.as_deref() == Some("-");
+fn with_input(argument: &str) -> Result<String> {
+    let reads = !stdin().is_terminal() || argument == "-";
     let input = if reads { read_input().context("standard input")? } else { String::new() };
-    Ok(match argument.filter(|argument| argument != "-") {
-        Some(prompt) if input.is_empty() => prompt,
-        Some(prompt) if !prompt.is_empty() => format!("{prompt}\n\n{input}"),
-        _ => {
-            ensure!(!input.is_empty(), "give a PROMPT, or some text on standard input");
-            input
-        }
-    })
+    let parts = [if argument == "-" { "" } else { argument }, &input];
+    let prompt = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n");
+    ensure!(!prompt.is_empty(), "give a PROMPT, or some text on standard input");
+    Ok(prompt)
 }
 
 fn read_input() -> Result<String> {

@@ -139,8 +139,17 @@ impl Config {
     }
 
     fn with_models_checked(mut self) -> Result<Self> {
-        let names = self.models.iter().flat_map(ModelConfig::names);
-        if let Some(name) = duplicate(names.chain(self.presets.iter().map(|preset| &preset.name))) {
+        for preset in &mut self.presets {
+            preset.name.truncate(untagged(&preset.name).len());
+            ensure!(!preset.name.is_empty(), "a preset has an empty name");
+        }
+        let names = self.models.iter().flat_map(ModelConfig::names).map(String::as_str);
+        if let Some(name) = duplicate(names.clone()) {
+            bail!("two models are named {name:?}; give each a `name` of its own under [[models]]");
+        }
+        let models = HashSet::<&str>::from_iter(names.map(untagged));
+        let presets = self.presets.iter().map(|preset| preset.name.as_str());
+        if let Some(name) = duplicate(models.into_iter().chain(presets)) {
             bail!("two models or presets are named {name:?}");
         }
         if let [only] = &mut self.models[..] {
@@ -185,6 +194,11 @@ impl Config {
             }
         }
     }
+}
+
+/// Ollama's clients add `:latest` to a name without a tag.
+pub fn untagged(name: &str) -> &str {
+    name.strip_suffix(":latest").unwrap_or(name)
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

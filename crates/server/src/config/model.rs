@@ -108,7 +108,7 @@ impl ModelConfig {
         self.keep_alive.map_or(default, |time| time.0)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &String> {
+    pub fn names(&self) -> impl Iterator<Item = &String> + Clone {
         [&self.name].into_iter().chain(&self.aliases)
     }
 

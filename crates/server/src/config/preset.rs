@@ -56,8 +56,12 @@ impl Preset {
     /// Adds what the conversation doesn't settle itself.
     pub fn complete(&self, conversation: &mut Conversation) {
         let Conversation { messages, thinking, effort, variables, .. } = conversation;
-        let lacks_system = !messages.is_empty() && messages.iter().all(|m| m.role != Role::System);
+        // Apps send an empty one where the user has typed none.
+        let sets_none =
+            |message: &Message| message.role != Role::System || message.content.is_empty();
+        let lacks_system = !messages.is_empty() && messages.iter().all(sets_none);
         if let Some(system) = self.system.as_ref().filter(|_| lacks_system) {
+            messages.retain(|message| message.role != Role::System);
             messages.insert(0, Message::new(Role::System, system));
         }
         let names = ["enable_thinking", "thinking", "reasoning_effort"];

@@ -32,9 +32,22 @@ impl Caller {
         offered
     }
 
+    /// What a name stands for. `None` is the default model. This can block.
+    pub fn choose(&self, name: Option<&str>) -> Result<Offered, ApiError> {
+        let offered = self.rules.offer.find(name).ok_or_else(|| {
+            let names = Vec::from_iter(self.offered().iter().map(|own| own.name().to_owned()));
+            let name = name.unwrap_or_default();
+            let mut error = unknown(Code::UnknownModel, "model", name, names.iter());
+            error.message += self.rules.offer.advice();
+            error.with_param("model")
+        })?;
+        let calls = PluginCall::listed(offered.preset.as_deref(), Vec::new());
+        calls.iter().try_for_each(|call| self.check_plugin(call)).map(|()| offered)
+    }
+
     /// What the model's file says, without loading it. This can block.
     pub fn describe(&self, name: Option<&str>) -> Result<(Offered, Arc<Card>), ApiError> {
-        let offered = self.rules.offer.choose(name)?;
+        let offered = self.choose(name)?;
         let found = offered.listing.find();
         let card = found.map_err(|error| unavailable(&offered.listing, &format!("{error:#}")))?.1;
         Ok((offered, card))
@@ -42,7 +55,7 @@ impl Caller {
 
     /// Blocks until the model is loaded. `None` is the default one.
     pub fn model(&self, name: Option<&str>) -> Result<Lease, ApiError> {
-        let Offered { listing, preset } = self.rules.offer.choose(name)?;
+        let Offered { listing, preset } = self.choose(name)?;
         if listing.time_left().is_none() {
             // So that a missing or broken file doesn't push a working model out.
             self.describe(name)?;

@@ -79,7 +79,7 @@ impl Service {
                 Err(error) => log_unavailable(listing, &format!("{error:#}")),
             }
         }
-        check_system_messages(&rules)?;
+        check_presets(&rules)?;
         Ok(Arc::new(self))
     }
 
@@ -90,12 +90,23 @@ impl Service {
             load(listing)?.check_plugins(&rules, true)?;
             listing.dismiss();
         }
-        check_system_messages(&rules)
+        check_presets(&rules)
     }
 
     /// Puts a new config in force for new requests, once the models that it adds are there and its
     /// plugins are ready for every loaded model.
     pub fn reload(&self, config: &Config, catalog: Catalog) -> Result<()> {
+        let outcome = self.replace_rules(config, catalog);
+        // A new model may have pushed one of these out, even if it was then refused.
+        for listing in self.rules().offer.configured().iter().filter(|own| own.card().is_some()) {
+            if let Err(error) = get_ready(listing) {
+                log_unavailable(listing, &format!("{error:#}"));
+            }
+        }
+        outcome
+    }
+
+    fn replace_rules(&self, config: &Config, catalog: Catalog) -> Result<()> {
         let earlier = self.rules();
         let rules = Rules::new(config, catalog, earlier.offer.successor(config)?)?;
         for listing in rules.offer.configured() {
@@ -107,7 +118,7 @@ impl Service {
         {
             model.check_plugins(&rules, false)?;
         }
-        check_system_messages(&rules)?;
+        check_presets(&rules)?;
         rules.apply_limits();
         *self.rules.write() = Arc::new(rules);
         Ok(())
@@ -155,14 +166,21 @@ fn load(listing: &Listing) -> Result<pool::Lease<LoadedModel>> {
     })
 }
 
-fn check_system_messages(rules: &Rules) -> Result<()> {
-    for offered @ Offered { listing, preset } in &rules.offer.all() {
-        let has_system = preset.as_ref().is_some_and(|preset| preset.system.is_some());
+/// Against what their models' files say.
+fn check_presets(rules: &Rules) -> Result<()> {
+    for Offered { listing, preset } in rules.offer.all() {
+        let Some((card, preset)) = preset.and_then(|preset| Some((listing.card()?, preset))) else {
+            continue;
+        };
+        let (name, size) = (&preset.name, card.vocabulary_size);
         ensure!(
-            !has_system || listing.card().is_none_or(|card| listing.template(&card).is_some()),
-            "the preset {:?} has a system message, but its model has no chat template",
-            offered.name()
+            preset.system.is_none() || listing.template(&card).is_some(),
+            "the preset {name:?} has a system message, but its model has no chat template"
         );
+        for (id, _) in preset.logit_bias.iter().flatten() {
+            let is_known = id.parse().is_ok_and(|id: usize| id < size);
+            ensure!(is_known, "the preset {name:?}: logit_bias: its model has no token {id}");
+        }
     }
     Ok(())
 }

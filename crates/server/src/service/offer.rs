@@ -6,9 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::{Listing, ModelPool, unknown};
-use crate::config::{Config, ModelConfig, Preset};
-use crate::error::{ApiError, Code};
+use super::{Listing, ModelPool};
+use crate::config::{Config, ModelConfig, Preset, untagged};
 use crate::home;
 
 pub struct Offer {
@@ -43,7 +42,7 @@ impl Offer {
         Self::with(pool, config.server.threads, Vec::new(), config)
     }
 
-    /// For a reload. A model whose file and settings are the same stays in memory.
+    /// For a reload. A model whose source and settings are the same stays in memory.
     pub(super) fn successor(&self, config: &Config) -> Result<Self> {
         Self::with(Arc::clone(&self.pool), self.threads, self.models(), config)
     }
@@ -66,9 +65,15 @@ impl Offer {
         let listing = |model: &ModelConfig| offer.listing(model.clone(), &earlier);
         offer.configured = config.models.iter().map(listing).collect();
         offer.stored = Mutex::new(offer.read_store(&earlier)?);
-        for preset in &offer.presets {
-            let model = offer.model(&preset.model);
-            model.with_context(|| format!("the preset {:?}", preset.name))?;
+        for Preset { name, model, .. } in &config.presets {
+            let names = || Vec::from_iter(offer.models().iter().map(|own| own.name().to_owned()));
+            offer.model(model).with_context(|| {
+                format!(
+                    "the preset {name:?}: there is no model {model:?}; available: {}{}",
+                    names().join(", "),
+                    offer.advice()
+                )
+            })?;
         }
         Ok(offer)
     }
@@ -97,6 +102,11 @@ impl Offer {
         self.configured.len() == 1
     }
 
+    /// For a name that it doesn't have.
+    pub(super) fn advice(&self) -> &'static str {
+        if self.for_stored.is_some() { ". `logitbox pull` adds one" } else { "" }
+    }
+
     /// The default first. Where the store is offered, this reads its folders.
     pub fn models(&self) -> Vec<Arc<Listing>> {
         let mut stored = self.stored.lock();
@@ -120,37 +130,26 @@ impl Offer {
         plain.chain(self.presets.iter().filter_map(of_preset)).collect()
     }
 
-    /// `None` is the default.
-    pub fn choose(&self, name: Option<&str>) -> Result<Offered, ApiError> {
+    /// No name is the default model's.
+    pub fn find(&self, name: Option<&str>) -> Option<Offered> {
         let preset = name.and_then(|name| self.preset(name)).cloned();
         let listing = match preset.as_ref().map(|preset| preset.model.as_str()).or(name) {
             Some(name) => self.model(name)?,
             None => Arc::clone(&self.configured[0]),
         };
-        Ok(Offered { listing, preset })
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.preset(name).is_some() || self.model(name).is_ok()
+        Some(Offered { listing, preset })
     }
 
     fn preset(&self, name: &str) -> Option<&Arc<Preset>> {
-        spellings(name).find_map(|name| self.presets.iter().find(|preset| preset.name == name))
+        self.presets.iter().find(|preset| preset.name == untagged(name))
     }
 
-    fn model(&self, name: &str) -> Result<Arc<Listing>, ApiError> {
-        named(&self.configured, name).or_else(|| named(&self.models(), name)).ok_or_else(|| {
-            let names = Vec::from_iter(self.all().iter().map(|offered| offered.name().to_owned()));
-            unknown(Code::UnknownModel, "model", name, names.iter()).with_param("model")
-        })
+    fn model(&self, name: &str) -> Option<Arc<Listing>> {
+        named(&self.configured, name).or_else(|| named(&self.models(), name))
     }
 }
 
 fn named(models: &[Arc<Listing>], name: &str) -> Option<Arc<Listing>> {
-    spellings(name).find_map(|name| models.iter().find(|m| m.config.answers_to(name))).cloned()
-}
-
-/// Ollama's clients add `:latest` to a name without a tag.
-fn spellings(name: &str) -> impl Iterator<Item = &str> {
-    [name].into_iter().chain(name.strip_suffix(":latest"))
+    let find = |name| models.iter().find(|model| model.config.answers_to(name));
+    find(name).or_else(|| find(untagged(name))).cloned()
 }

@@ -34,8 +34,9 @@ impl Lease {
     ) -> Result<Prompted, ApiError> {
         let most = if purpose == Purpose::Show { usize::MAX } else { self.engine().most_counted() };
         let mut source = source.into();
-        if let (Body::Conversation(conversation), Some(preset)) = (&mut source.body, &self.preset) {
-            preset.complete(conversation);
+        if let Body::Conversation(conversation) = &mut source.body {
+            self.engine().check_generates()?;
+            self.preset.iter().for_each(|preset| preset.complete(conversation));
         }
         let Prompt { tokens, reply } =
             self.chat.prompt(&source, most).map_err(|error| match error {

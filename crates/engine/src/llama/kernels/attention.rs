@@ -51,9 +51,10 @@ pub(super) unsafe fn attend(node: &Node, worker: Worker) {
             let mask = std::slice::from_raw_parts::<u16>(mask_row, mask.sizes[0]);
             let (seen, query) = (unmasked(mask), queries.row([token, head, slot]));
             let cache = [seen.start, head / (heads / keys.sizes[2]), slot];
-            score(query, Rows::new(&keys, cache), &mask[seen], scale, &mut scores);
+            score(query, Rows::new(&keys, cache), &mask[seen.clone()], scale, &mut scores);
             let total = exponentiate(&mut scores);
-            mix(&scores, total, Rows::new(&values, cache), output.row([head, token, slot]));
+            let weights = &scores[..seen.len()];
+            mix(weights, total, Rows::new(&values, cache), output.row([head, token, slot]));
         }
     }
     SCORES.replace(scores);

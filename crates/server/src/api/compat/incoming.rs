@@ -59,12 +59,12 @@ impl Incoming {
         let offer = &self.caller.rules.offer;
         let takes_any = self.dialect.takes_any_model_name && offer.has_lone_model();
         let name: Option<String> = self.fields.get("model")?;
-        Ok(name.filter(|name| !name.is_empty() && (!takes_any || offer.has(name))))
+        Ok(name.filter(|name| !name.is_empty() && (!takes_any || offer.find(Some(name)).is_some())))
     }
 
     /// What the request's name stands for.
     pub fn chosen(&self) -> Result<Offered, ApiError> {
-        self.caller.rules.offer.choose(self.model_name()?.as_deref())
+        self.caller.choose(self.model_name()?.as_deref())
     }
 
     /// This blocks.

@@ -75,7 +75,9 @@ pub(super) async fn rerank(incoming: Incoming) -> Outcome {
 fn read_pairs(incoming: &Incoming, field: &str) -> Result<Inputs, ApiError> {
     let (fields, model) = (&incoming.fields, incoming.model()?);
     let (engine, cut) = (model.engine(), fields.is_on("truncate")?);
-    engine.check_ranks()?;
+    if !engine.ranks() {
+        return Err(fields.refuse("model", format!("{:?} is not a cross-encoder", model.name())));
+    }
     let query = engine.passage(&fields.required::<String>("query")?, false);
     let query = query.map_err(|why| fields.refuse("query", why))?;
     engine.check_length(&query.tokens).map_err(|error| ApiError::from(error).about("query"))?;

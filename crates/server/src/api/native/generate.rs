@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use logitbox_engine::{Sampling, Temperature};
+use logitbox_engine::{Request, Sampling, Temperature};
 
 use super::prompt::request_with_prompt;
 use super::reply::Outputs;
@@ -87,7 +87,7 @@ impl GenerateRequest {
         inspect: Option<usize>,
         caller: &Caller,
     ) -> Result<(Job, Outputs), ApiError> {
-        let preset = caller.rules.offer.choose(self.model.as_deref())?.preset;
+        let preset = caller.choose(self.model.as_deref())?.preset;
         preset.iter().for_each(|preset| self.complete(preset));
         let (fields, forced) = (self.take_prompt(), self.forced.take().unwrap_or(Ids(Vec::new())));
         if self.logprobs.is_some() && forced.len() > 0 {
@@ -158,6 +158,7 @@ impl GenerateRequest {
         request.complete(preset);
         let reasoning = request.reasoning_temperature.map(Temperature::new).transpose();
         reasoning.map_err(|error| ApiError::blaming("reasoning_temperature", error))?;
+        Request::check_stop(preset.stop.as_deref().unwrap_or_default())?;
         Ok(request.sampling()?.check_numbers()?)
     }
 

@@ -152,8 +152,9 @@ async fn plugins(Extension(caller): Extension<Caller>) -> Json<PluginList> {
 #[utoipa::path(get, path = "/metrics", responses(
     (status = OK, description = "OpenMetrics.", content_type = "application/openmetrics-text", body = String),
 ))]
-async fn metrics(Extension(caller): Extension<Caller>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], caller.service.metrics_text())
+async fn metrics(Extension(caller): Extension<Caller>) -> Result<impl IntoResponse, ApiError> {
+    let text = blocking(move || Ok(caller.service.metrics_text())).await?;
+    Ok(([(CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
 }
 
 /// Whether requests can be served. It needs no key.

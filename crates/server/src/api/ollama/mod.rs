@@ -87,7 +87,7 @@ fn keep_alive(incoming: &Incoming, model: &Lease) -> Result<(), ApiError> {
 
 /// The name that the client used.
 fn shown_name(incoming: &Incoming) -> Result<String, ApiError> {
-    Ok(incoming.model_name()?.unwrap_or(incoming.chosen()?.name().to_owned()))
+    incoming.model_name()?.map_or_else(|| Ok(incoming.chosen()?.name().to_owned()), Ok)
 }
 
 fn timestamp(time: SystemTime) -> String {

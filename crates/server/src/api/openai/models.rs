@@ -23,7 +23,7 @@ pub(super) async fn one(
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>, ApiError> {
     let Path(name) = name.map_err(|why| ApiError::invalid("model", why.body_text()))?;
-    blocking(move || Ok(Json(describe(&caller.rules.offer.choose(Some(&name))?)))).await
+    blocking(move || Ok(Json(describe(&caller.choose(Some(&name))?)))).await
 }
 
 fn describe(offered @ Offered { listing, preset }: &Offered) -> Value {

@@ -32,8 +32,8 @@ pub(crate) const BATCH_EXTRA_OUTPUTS: usize = 128;
 /// Tokens in one forward pass.
 pub(crate) const BATCH_TOKENS: usize = 512;
 
-/// Tokens in a pass of an encoder that has several texts. More would push its states out of the cache.
-pub(crate) const ENCODER_PASS_TOKENS: usize = 256;
+/// Tokens in a pass of an encoder that has several texts. More are no faster.
+pub(crate) const ENCODER_PASS_TOKENS: usize = 512;
 
 /// Texts in such a pass.
 pub(crate) const ENCODER_PASS_TEXTS: usize = 64;

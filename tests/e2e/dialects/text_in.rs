@@ -33,7 +33,7 @@ fn a_bad_token_id_is_named_while_another_request_goes_on() {
             }
             for (route, path, request) in [
                 (OpenAiText, "/v1/completions", json!({"prompt": [[5], [5, id]]})),
-                (OpenAiText, "/v1/embeddings", json!({"input": [5, id]})),
+                (Llama, "/embedding", json!({"content": [5, id]})),
                 (Llama, "/completion", json!({"prompt": [5, "a", id]})),
                 (Llama, "/detokenize", json!({"tokens": [id]})),
                 (OllamaGenerate, "/api/generate", json!({"prompt": "a", "context": [5, id]})),

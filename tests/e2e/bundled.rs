@@ -23,6 +23,11 @@ fn cases() -> Vec<(&'static str, Value, Value)> {
         ("smoothing", json!({"curve": 2}), json!({"curve": 0.5})),
         ("stop-loops", json!({"action": "rewind", "min_length": 4}), json!({"action": "end"})),
         ("tail-free", json!({}), json!({"z": 2})),
+        (
+            "tools",
+            json!({"tools": [{"name": "cat", "parameters": object}, {"name": "cattle"}], "choice": "required", "format": "glm"}),
+            json!({"tools": []}),
+        ),
         ("top-a", json!({}), json!({"a": -1})),
         ("grammar", json!({"gbnf": nested}), json!({"regex": "a", "choice": ["a"]})),
         ("json", json!({"schema": object}), json!({"schema": 3})),

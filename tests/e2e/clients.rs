@@ -1,4 +1,4 @@
-//! Real clients, from `tests/python` and `tests/node`, and a real browser, from `tests/page`.
+//! Real clients, from `tests/python`, `tests/agents` and `tests/node`, and a real browser, from `tests/page`.
 
 use std::process::Command;
 
@@ -19,10 +19,36 @@ fn run(context: usize, tests: &mut Command) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
 
+fn pytest(folder: &str) -> Command {
+    let mut python = Command::new(repository().join("target/python/bin/python"));
+    python.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", folder]).current_dir(repository());
+    python
+}
+
 #[test]
 fn the_python_clients_and_the_examples_work() {
-    let mut pytest = Command::new(repository().join("target/python/bin/python"));
-    run(256, pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", "tests/python"]));
+    run(256, &mut pytest("tests/python"));
+}
+
+#[test]
+fn the_agents_clients_call_tools() {
+    // The smallest model that calls a tool of its own accord, and the tests' usual one with a template that reasons.
+    let template = repository().join("tests/agents/thinker.jinja");
+    let server = Server::with_model(
+        &pulled("HuggingFaceTB/SmolLM2-360M-Instruct"),
+        &format!(
+            "context = 1024\n[[models]]\nname = 'reasons'\nsource = '{}'\ncontext = 128\nchat_template = '{}'\n\
+         [[presets]]\nname = 'agent'\nmodel = 'test'\ntemperature = 0\nmax_tokens = 60\n\
+         [[presets]]\nname = 'thinker'\nmodel = 'reasons'\ntemperature = 0\n[server]\nmax_loaded = 2",
+            model_file().display(),
+            template.display()
+        ),
+    );
+    let output = pytest("tests/agents")
+        .env("LOGITBOX_URL", format!("http://{}", server.address))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
 
 #[test]

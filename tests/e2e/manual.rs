@@ -90,6 +90,15 @@ fn the_openai_example_bans_its_phrase() {
 }
 
 #[test]
+fn the_tools_example_makes_its_call() {
+    let server = Server::configured("context = 256");
+    let code = blocks("docs/tools.md", "python")[0].replace("127.0.0.1:8470", &server.address);
+    let printed =
+        succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]));
+    assert!(printed.contains(r#"{"city": "Paris"}"#), "{printed}");
+}
+
+#[test]
 fn the_readmes_preset_reaches_a_client_that_only_names_a_model() {
     let (folder, example) = (tempfile::tempdir().unwrap(), &blocks("README.md", "toml")[0]);
     let file = folder.path().join("config.toml");

@@ -85,7 +85,7 @@ def test_a_plugin_runs_through_an_extra_field(api):
 
 def test_each_error_raises_its_exception(api, guarded_url):
     keyed, long = connect(guarded_url, "secret"), [{"role": "user", "content": "a " * 300}]
-    tools = [{"type": "function", "function": {"name": "f"}}]
+    tools = [{"type": "custom", "custom": {"name": "f"}}]
     failing = plugin("rogue", fault="error")
     for client, changes, exception, code in [
         (api, {"messages": long}, openai.BadRequestError, "context_length_exceeded"),

@@ -20,7 +20,7 @@ import openai
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 
-from . import model
+from . import calls, model
 
 REASONING, ANSWER = "First, é < 2.\n\nSo it is.", "Yes: 🎉"
 
@@ -58,6 +58,7 @@ CONVERSATIONS = {
     "a greeting": ([SYSTEM, REPLY, ASK], {}),
     "a tool's result": ([ASK, REPLY, said("tool", "It is 42")], {}),
 }
+ENDS = ["<|im_end|>", "<|eot_id|>", "</s>", "<｜end▁of▁sentence｜>", "\n<|end|>", "<turn|>"]
 
 
 class Template:
@@ -85,7 +86,7 @@ class Template:
             return message | {"role": "system"}
         if "reasoning_content" in message and re.search(r"\['thinking'\].*/THINK", self.source):
             thinking = {"type": "thinking", "thinking": message["reasoning_content"]}
-            return said("assistant", [thinking, {"type": "text", "text": message["content"]}])
+            return message | {"content": [thinking, {"type": "text", "text": message["content"]}]}
         return message
 
     def reply(self):
@@ -146,6 +147,30 @@ def check_prompt(url, template, messages, variables):
     return "equal"
 
 
+def check_tools(url, template, made):
+    """The prompt after these calls. Where the template leaves out a tool or a call, ours has it."""
+    messages, variables = calls.history(made), {"tools": calls.TOOLS}
+    body = {"messages": messages, "tools": calls.TOOLS}
+    ours = json.loads(post(f"{url}/v1/tokenize", body))["text"]
+    theirs = template.render(messages, **variables) or ""
+
+    def shows_all(text):
+        return "A tool." in text and text.count("Sun") == len(made) and "007" in text
+
+    assert shows_all(ours), f"a tool, a call or a result is lost in {ours!r}"
+    if not shows_all(theirs) or theirs.count("now") < ours.count("now"):
+        return "tools added"
+    assert ours == theirs, f"\n      ours   {ours!r}\n      theirs {theirs!r}"
+    return "tools equal"
+
+
+def check_calls(url, template, spell):
+    cases = calls.check_round_trips(
+        lambda path, body: post(url + path, body), template, spell, ENDS
+    )
+    return f"round trip ({', '.join(cases) or 'it renders no call'})"
+
+
 def ways(url, name, plugins, reasons):
     """For each dialect, whole and streamed, the pairs of reasoning and answer that arrive."""
     common = {"model": name, "messages": [ASK]}
@@ -204,7 +229,12 @@ def check(path, scratch):
         checks = {
             name: partial(check_prompt, url, template, *c) for name, c in CONVERSATIONS.items()
         }
-        for name, one in (checks | {"a reply": partial(check_reply, url, template, spell)}).items():
+        checks["a reply"] = partial(check_reply, url, template, spell)
+        plain = [("find.all", {"days": 12, "code": "007", "place": calls.PLACE}), ("now", {})]
+        checks["after a call"] = partial(check_tools, url, template, plain[:1])
+        checks["after two calls"] = partial(check_tools, url, template, plain)
+        checks["calls"] = partial(check_calls, url, template, spell)
+        for name, one in checks.items():
             try:
                 outcomes[one()] += 1
             except (AssertionError, openai.APIError, ollama.ResponseError) as fault:

@@ -10,7 +10,7 @@ WIDTH = 32
 
 # As in the real vocabularies: these are added tokens, and other words in angle brackets are text.
 ADDED = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
-CONTROL = re.compile(r"<[|｜][^\s<>'\"]+>|<[^\s<>'\"]+\|>|<\w+_of_turn>|\[/?[A-Z_]+\]")
+CONTROL = re.compile(r"<\|\"\|>|<[|｜][^\s<>'\"]+>|<[^\s<>'\"]+\|>|<\w+_of_turn>|\[/?[A-Z_]+\]")
 
 
 def write(path, template):

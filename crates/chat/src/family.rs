@@ -117,6 +117,11 @@ impl Family {
         !self.moves.is_empty()
     }
 
+    /// Up to where a call can begin, which is before the header of an answer.
+    pub fn close_before_call(&self) -> &'static str {
+        self.close.strip_suffix(self.answer_header).unwrap_or(self.close)
+    }
+
     /// Those that have the form of one, and not the words of a header.
     pub fn tags(&self) -> impl Iterator<Item = &'static str> {
         self.moves.iter().map(|&(_, tag, _)| tag).filter(|tag| tag.starts_with(['<', '[']))

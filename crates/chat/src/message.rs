@@ -6,6 +6,8 @@ use logitbox_engine::Token;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::{ToolCall, Tools};
+
 /// Templates paste a role between control tokens, so it can't be free text.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,27 +38,31 @@ impl FromStr for Role {
     }
 }
 
-/// Build it with [`Message::new`], so that it can gain fields, such as tool calls.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Message {
     pub role: Role,
     pub content: String,
     /// What the assistant thought before it wrote `content`. The template decides whether it stays.
     pub reasoning: String,
+    /// The assistant's, after its `content`.
+    pub calls: Vec<ToolCall>,
+    /// For a tool's result: the id of its call and the name of the tool, where the client gave them.
+    pub call_id: String,
+    pub tool_name: String,
 }
 
 impl Message {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), reasoning: String::new() }
+        let [reasoning, call_id, tool_name] = <[String; 3]>::default();
+        Self { role, content: content.into(), reasoning, calls: Vec::new(), call_id, tool_name }
     }
 
     pub fn with_reasoning(self, reasoning: impl Into<String>) -> Self {
         Self { reasoning: reasoning.into(), ..self }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.content.is_empty() && self.reasoning.is_empty()
+    pub fn is_empty(&self) -> bool {
+        self.content.is_empty() && self.reasoning.is_empty() && self.calls.is_empty()
     }
 }
 
@@ -97,6 +103,7 @@ pub struct Conversation {
     pub effort: Option<Effort>,
     /// More variables for the template.
     pub variables: Map<String, Value>,
+    pub tools: Tools,
 }
 
 impl Conversation {

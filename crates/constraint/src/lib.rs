@@ -1,8 +1,10 @@
 //! Holds a generation to a llguidance grammar. A plugin passes its calls on to a [`Constraint`].
 
+mod any_order;
 mod factory;
 mod rules;
 
+pub use any_order::AnyOrder;
 pub use factory::{prepare, token_spelled, tokenizer};
 pub use llguidance;
 use llguidance::Matcher;
@@ -20,10 +22,24 @@ pub struct Constraint {
     consumed: usize,
     /// For each position looked at so far, the token if only one can stand there.
     forced: Vec<Option<Token>>,
+    /// Whether a forced text can only be written in its usual tokens.
+    is_forcing: bool,
 }
 
 impl Constraint {
     pub fn new(grammar: GrammarInit) -> Result<Self> {
+        Self::of(grammar, true)
+    }
+
+    /// For a grammar that takes over in the middle of a text, or runs beside another mask.
+    pub fn in_any_tokens(mut grammar: GrammarInit) -> Result<Self> {
+        if let GrammarInit::Internal(_, lexer) = &mut grammar {
+            lexer.no_forcing = true;
+        }
+        Self::of(grammar, false)
+    }
+
+    fn of(grammar: GrammarInit, is_forcing: bool) -> Result<Self> {
         let parser = factory::get().create_parser_from_init_default(grammar);
         let mut matcher = Matcher::new(Ok(parser.map_err(explain)?));
         // A warning means that a part of the grammar would not be enforced.
@@ -32,7 +48,13 @@ impl Constraint {
         }
         // Some faults show only in the first mask, and the client must hear of them before a stream.
         matcher.compute_mask_or_eos().map_err(explain)?;
-        Ok(Self { fresh: matcher.clone(), matcher, consumed: 0, forced: Vec::new() })
+        Ok(Self { fresh: matcher.clone(), matcher, consumed: 0, forced: Vec::new(), is_forcing })
+    }
+
+    /// Back to before the first token.
+    pub fn restart(&mut self) {
+        (self.matcher, self.consumed) = (self.fresh.clone(), 0);
+        self.forced.clear();
     }
 
     /// The text that the grammar forces next.
@@ -40,6 +62,10 @@ impl Constraint {
         // An error comes again in `step`.
         if self.look_ahead(generated).is_err() || self.matcher.is_stopped() {
             return Vec::new();
+        }
+        if !self.is_forcing {
+            // A matcher that has looked for forced bytes goes on to force their tokens.
+            return tokenizer().tokenize_bytes_marker(&self.matcher.clone().compute_ff_bytes()).0;
         }
         let mut guess: Vec<_> =
             self.forced[self.consumed..].iter().map_while(|&token| token).collect();

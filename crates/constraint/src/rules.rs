@@ -6,14 +6,23 @@ use llguidance::earley::lexerspec::LexerSpec;
 use llguidance::earley::{Grammar, SymbolProps};
 use logitbox_sdk::prelude::*;
 
+use crate::AnyOrder;
+
 pub type Symbol = usize;
 
 /// llguidance's lexer is greedy, so one lexeme must not run on into what follows another.
 #[derive(Default)]
 pub struct Rules {
-    /// For each symbol, its lexeme if it is one.
-    symbols: Vec<Option<RegexAst>>,
+    /// For each symbol, what it is if its rules don't say.
+    symbols: Vec<Option<Special>>,
     rules: Vec<(Symbol, Vec<Symbol>)>,
+}
+
+enum Special {
+    Lexeme(RegexAst),
+    Token(Token),
+    /// Its one rule is its shortest text, and only shows whether it has any.
+    AnyOrder(AnyOrder),
 }
 
 impl Rules {
@@ -32,8 +41,20 @@ impl Rules {
 
     /// `regex` must match some text.
     pub fn lexeme(&mut self, regex: RegexAst) -> Symbol {
-        self.symbols.push(Some(regex));
+        self.symbols.push(Some(Special::Lexeme(regex)));
         self.symbols.len() - 1
+    }
+
+    /// For a control token, which no lexeme matches.
+    pub fn token(&mut self, token: Token) -> Symbol {
+        self.symbols.push(Some(Special::Token(token)));
+        self.symbols.len() - 1
+    }
+
+    pub fn any_order(&mut self, list: AnyOrder) -> Symbol {
+        let symbol = self.sequence(list.required.clone());
+        self.symbols[symbol] = Some(Special::AnyOrder(list));
+        symbol
     }
 
     pub fn add(&mut self, symbol: Symbol, parts: impl Into<Vec<Symbol>>) {
@@ -90,7 +111,9 @@ impl Rules {
         for (rule, (_, parts)) in self.rules.iter().enumerate() {
             parts.iter().for_each(|&part| users[part].push(rule));
         }
-        let lexemes = (0..self.symbols.len()).filter(|&symbol| self.symbols[symbol].is_some());
+        let lexemes = (0..self.symbols.len()).filter(|&symbol| {
+            matches!(self.symbols[symbol], Some(Special::Lexeme(_) | Special::Token(_)))
+        });
         let empty = self.rules.iter().filter(|(_, parts)| parts.is_empty()).map(|rule| rule.0);
         let mut found: Vec<_> = lexemes.chain(empty).collect();
         let mut productive = vec![false; self.symbols.len()];
@@ -133,11 +156,27 @@ impl Rules {
         let first = name(start, &mut grammar, &mut unwritten);
         grammar.add_rule(root, vec![first])?;
         while let Some((symbol, own_name)) = unwritten.pop() {
-            if let Some(regex) = self.symbols[symbol].take() {
-                // llguidance keeps and copies what it is given, and a reference is small.
-                let regex = RegexAst::ExprRef(lexer.regex_builder.mk(&regex)?);
-                let lexeme = lexer.add_greedy_lexeme("_".into(), regex, false, None, usize::MAX)?;
-                grammar.make_terminal(own_name, lexeme, &lexer)?;
+            match self.symbols[symbol].take() {
+                Some(Special::Lexeme(regex)) => {
+                    // llguidance keeps and copies what it is given, and a reference is small.
+                    let regex = RegexAst::ExprRef(lexer.regex_builder.mk(&regex)?);
+                    let lexeme =
+                        lexer.add_greedy_lexeme("_".into(), regex, false, None, usize::MAX)?;
+                    grammar.make_terminal(own_name, lexeme, &lexer)?;
+                }
+                Some(Special::Token(token)) => {
+                    let lexeme = lexer.add_special_token("_".into(), vec![token..=token])?;
+                    grammar.make_terminal(own_name, lexeme, &lexer)?;
+                }
+                Some(Special::AnyOrder(mut list)) => {
+                    list.optional.retain(|&item| productive[item]);
+                    list.repeatable.take_if(|item| !productive[*item]);
+                    list.write(own_name, &mut grammar, &mut |item, grammar| {
+                        name(item, grammar, &mut unwritten)
+                    })?;
+                    continue;
+                }
+                None => {}
             }
             for parts in &choices[symbol] {
                 let parts = parts.iter().map(|&part| name(part, &mut grammar, &mut unwritten));

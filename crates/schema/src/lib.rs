@@ -13,20 +13,29 @@ mod review;
 mod shape;
 mod text;
 
-use document::{Document, Term, Terms};
+use document::{Document, NOTHING, Term, Terms};
+pub use grammar::Call;
 use grammar::Writer;
 use layout::Layouts;
 use logitbox_constraint::Constraint;
+use logitbox_constraint::llguidance::api::GrammarInit;
 use logitbox_sdk::prelude::*;
 use prebuilt::PREBUILT;
 use review::{Judge, Review, Validator};
-use shape::{MOST_WEIGHT, Shapes};
+use shape::{FUEL_IN_A_STEP, MOST_WEIGHT, Shapes};
 
-pub struct Options {
+/// How many values that nothing fits may be freed of their schemas.
+const MOST_FREED: usize = 8;
+
+pub struct Options<'a> {
     /// Whether an object that lists properties has no others, unless its schema speaks of them.
     pub closes_objects: bool,
     /// The most tokens to keep from the client while a value is undecided.
     pub most_held: usize,
+    /// The text is then this call from its name on, and the schema is that of its arguments.
+    pub call: Option<Call<'a>>,
+    /// Whether to leave out what can't be enforced, and to work no longer than a step may take.
+    pub is_lenient: bool,
 }
 
 pub struct Guide {
@@ -39,37 +48,79 @@ pub struct Guide {
 pub fn prepare() -> Result<()> {
     logitbox_constraint::prepare()?;
     std::sync::LazyLock::force(&PREBUILT);
-    Validator::new(&Document::read(json!({"pattern": "a(?=b)"}))?).map(drop)
+    Validator::new(&Document::read(json!({"pattern": "a(?=b)"}), false)?).map(drop)
 }
 
 impl Guide {
     pub fn new(schema: Value, options: &Options) -> Result<Self> {
-        let mut document = Document::read(schema)?;
-        let root = document.simplified(&[Term::fitting(document.root)]);
-        // If the exact grammar is too large, the second one leaves every overlap to the validator.
-        for most_weight in [MOST_WEIGHT, 0] {
+        let mut document = Document::read(schema, options.is_lenient)?;
+        let (mut most_weight, mut freed) = (MOST_WEIGHT, 0);
+        loop {
+            let root = document.simplified(&[Term::fitting(document.root)]);
             let mut layouts =
                 Layouts::new(Shapes::new(document, most_weight), options.closes_objects);
-            let mut writer = Writer::new(&mut layouts);
+            if options.is_lenient {
+                layouts.shapes.fuel = FUEL_IN_A_STEP;
+            }
+            let mut writer = Writer::new(&mut layouts, options.call);
             let Some(start) = writer.write(&root) else {
-                document = layouts.shapes.document;
+                if most_weight == 0 {
+                    let most = logitbox_constraint::Rules::MOST_SYMBOLS;
+                    return Err(format!(
+                        "the schema at # is too large: its grammar has over {most} symbols"
+                    )
+                    .into());
+                }
+                // The next grammar leaves every overlap to the validator.
+                (document, most_weight) = (layouts.shapes.document, 0);
                 continue;
             };
-            if !writer.rules.productive()[start] {
-                let impossible = writer.impossible_part(&root);
-                return Err(nothing_fits(&impossible, layouts.document()));
+            if writer.rules.productive()[start] {
+                let needs_review = writer.needs_review;
+                let grammar = writer.rules.finish(start, PREBUILT.builder.clone())?;
+                let judged = needs_review.then_some((layouts, root));
+                return Self::of(grammar.expect("it is productive"), judged, options);
             }
-            let needs_review = writer.needs_review;
-            let grammar = writer.rules.finish(start, PREBUILT.builder.clone())?;
-            let constraint = Constraint::new(grammar.expect("it is productive"))?;
-            let validator = needs_review.then(|| Validator::new(layouts.document())).transpose()?;
-            let review = validator.map(|validator| {
-                Review::new(Judge { layouts, validator, root }, options.most_held)
-            });
-            return Ok(Self { constraint, review });
+            let impossible = writer.impossible_part(&root);
+            (document, freed) = (layouts.shapes.document, freed + 1);
+            let is_fixed = impossible == root || impossible.iter().any(|term| term.node <= NOTHING);
+            if !options.is_lenient || is_fixed || freed > MOST_FREED {
+                return Err(nothing_fits(&impossible, &document));
+            }
+            impossible.iter().for_each(|term| document.nodes[term.node].keywords = [].into());
         }
-        let most = logitbox_constraint::Rules::MOST_SYMBOLS;
-        Err(format!("the schema at # is too large: its grammar has over {most} symbols").into())
+    }
+
+    fn of(
+        grammar: GrammarInit,
+        judged: Option<(Layouts, Terms)>,
+        options: &Options,
+    ) -> Result<Self> {
+        let constraint = match options.call {
+            Some(_) => Constraint::in_any_tokens(grammar)?,
+            None => Constraint::new(grammar)?,
+        };
+        let is_json = options.call.is_none_or(|call| call.strings().is_none());
+        let review = judged.map(|(layouts, root)| -> Result<_> {
+            let validator = Validator::new(layouts.document())?;
+            Ok(Review::new(Judge { layouts, validator, root }, options.most_held, is_json))
+        });
+        let review = match review.transpose() {
+            Err(_) if options.is_lenient => None,
+            built => built?,
+        };
+        Ok(Self { constraint, review })
+    }
+
+    /// For another text with the same schema.
+    pub fn restart(&mut self) {
+        self.constraint.restart();
+        self.review = self.review.take().map(Review::restarted);
+    }
+
+    /// From here on only the mask holds.
+    pub fn end_review(&mut self) {
+        self.review = None;
     }
 
     pub fn draft(&mut self, generated: &[Token]) -> Vec<Token> {
@@ -84,7 +135,17 @@ impl Guide {
 
     /// `generated` ends with `token`.
     pub fn accept(&mut self, generated: &[Token], token: Token) -> Result<Verdict> {
-        self.review.as_mut().map_or(Ok(Verdict::Proceed), |review| review.accept(generated, token))
+        let Some(review) = &mut self.review else {
+            return Ok(Verdict::Proceed);
+        };
+        let text = vocab::text(token);
+        review.accept(generated, token, (!text.is_empty()).then_some(&text))
+    }
+
+    /// The same for a call, where the token adds this `json` to the arguments.
+    pub fn accept_as(&mut self, generated: &[Token], token: Token, json: &[u8]) -> Result<Verdict> {
+        let review = self.review.as_mut();
+        review.map_or(Ok(Verdict::Proceed), |review| review.accept(generated, token, Some(json)))
     }
 
     pub fn rewind(&mut self, generated: &[Token], removed: &[Token]) -> Result<()> {

@@ -77,6 +77,9 @@ pub const MAX_CONTINUATIONS: usize = 64;
 /// Prompts or texts to embed in one request, as at OpenAI.
 pub const MAX_BATCH: usize = 2048;
 
+/// Tools in one request.
+pub const MAX_TOOLS: usize = 1024;
+
 /// On the size of a reply. It is checked before the work, where that can be.
 pub struct ReplyLimit {
     pub most: usize,

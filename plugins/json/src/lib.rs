@@ -39,7 +39,12 @@ impl Plugin for Json {
     }
 
     fn start(&mut self, _: &Sequence) -> Result<()> {
-        let options = Options { closes_objects: self.close_objects, most_held: self.max_hold };
+        let options = Options {
+            closes_objects: self.close_objects,
+            most_held: self.max_hold,
+            call: None,
+            is_lenient: false,
+        };
         self.guide = Some(Guide::new(self.schema.take(), &options)?);
         Ok(())
     }

@@ -3,11 +3,13 @@
 mod prompts;
 mod reasoning;
 mod scopes;
+mod tools;
 
 use logitbox_engine::Token;
 use tempfile::NamedTempFile;
 
 use crate::support::*;
+use tools::{CALL_CONTROLS, CALL_TAGS, CALL_WORDS};
 
 const FAMILIES: [&str; 7] = ["qwen", "r1", "mistral", "harmony", "gemma4", "granite", "gemma2"];
 
@@ -62,11 +64,21 @@ struct Chats {
     _files: Vec<NamedTempFile>,
 }
 
+fn template_of(family: &str) -> String {
+    std::fs::read_to_string(repository().join(format!("tests/e2e/chats/templates/{family}.jinja")))
+        .unwrap()
+}
+
 fn model_with(family: &str, suppressed: &[Token]) -> NamedTempFile {
-    let path = repository().join(format!("tests/e2e/chats/templates/{family}.jinja"));
+    model_of(&template_of(family), suppressed)
+}
+
+fn model_of(template: &str, suppressed: &[Token]) -> NamedTempFile {
+    let (controls, added) =
+        ([&CONTROLS[..], &CALL_CONTROLS].concat(), [&ADDED[..], &CALL_TAGS].concat());
     tiny_model::write_chat(
-        [&CONTROLS, &ADDED, &WORDS],
-        &std::fs::read_to_string(path).unwrap(),
+        [&controls, &added, &[&WORDS[..], &CALL_WORDS].concat()],
+        template,
         suppressed,
     )
 }
@@ -77,14 +89,18 @@ impl Chats {
     }
 
     fn configured(config: &str) -> Self {
-        let files = Vec::from(FAMILIES.map(|family| model_with(family, &[])));
-        let table = |(name, file): (&&str, &NamedTempFile)| {
+        Self::of_templates(FAMILIES.map(|family| (family, template_of(family))).into(), config)
+    }
+
+    fn of_templates(templates: Vec<(&str, String)>, config: &str) -> Self {
+        let files = Vec::from_iter(templates.iter().map(|(_, template)| model_of(template, &[])));
+        let table = |((name, _), file): (&(&str, _), &NamedTempFile)| {
             format!("[[models]]\nname = '{name}'\nsource = '{}'\n", file.path().display())
         };
-        let tables: String = FAMILIES.iter().zip(&files).map(table).collect();
+        let tables: String = templates.iter().zip(&files).map(table).collect();
         let server = Server::with_model(
             files[0].path(),
-            &format!("{tables}[server]\nmax_loaded = 8\n{config}"),
+            &format!("{tables}[server]\nmax_loaded = 20\n{config}"),
         );
         let spellings = column(&server.get("/v1/vocabulary")["tokens"], "bytes");
         Self { spellings: serde_json::from_value(spellings.into()).unwrap(), server, _files: files }
@@ -137,7 +153,7 @@ impl Chats {
 }
 
 fn is_tag(token: Token) -> bool {
-    (token as usize) < 3 + CONTROLS.len() + ADDED.len()
+    (token as usize) < 3 + CONTROLS.len() + CALL_CONTROLS.len() + ADDED.len() + CALL_TAGS.len()
 }
 
 fn writing(tokens: &[Token]) -> Value {

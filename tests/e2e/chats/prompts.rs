@@ -220,7 +220,7 @@ fn an_operator_can_replace_the_template() {
     for server in [Server::with_model(model.path(), &setting), by_flag] {
         assert_eq!(server.ask("tokenize", &chat(&["user:a"])).ok()["text"], "a é\n[THINK]");
         let shown = server.post_to("/api/show", &json!({})).ok();
-        assert_eq!(shown["capabilities"], json!(["completion", "thinking"]));
+        assert_eq!(shown["capabilities"], json!(["completion", "tools", "thinking"]));
         assert!(shown["template"].as_str().unwrap().starts_with("{% for m"));
     }
     let config = ConfigFile::new(model.path(), &setting);

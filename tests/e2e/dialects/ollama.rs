@@ -98,7 +98,7 @@ fn thinking_comes_apart_from_the_answer() {
     let server = Server::with_model(file.path(), "");
     assert_eq!(
         server.post_to("/api/show", &json!({"name": "test"})).ok()["capabilities"],
-        json!(["completion", "thinking"])
+        json!(["completion", "tools", "thinking"])
     );
     let steps: Vec<_> =
         "Hm</think>\nNo".bytes().map(|byte| [FIRST_BYTE + u32::from(byte)]).collect();

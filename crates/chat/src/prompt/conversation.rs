@@ -1,18 +1,16 @@
 //! From a conversation to the text of its prompt.
 
-use serde_json::Value;
-
-use super::markup::{Escaping, Writer};
+use super::markup::Escaping;
 use super::template::{OWN_VARIABLES, SWITCHES, Template, Variables, switched};
 use super::{Chat, MAX_MESSAGES, PromptError, PromptText, fitting};
 use crate::family::Phase;
-use crate::reply::{Parser, Place};
+use crate::reply::Place;
 use crate::{Conversation, Effort, Message, Role};
 
 /// A template, with one request's variables.
 pub(super) struct Renderer<'a> {
-    template: &'a Template,
-    variables: Variables,
+    pub template: &'a Template,
+    pub variables: Variables,
     pub seam: char,
 }
 
@@ -32,7 +30,10 @@ impl Renderer<'_> {
         messages: Vec<Message>,
         render: impl Fn(&[Message]) -> Result<String, String>,
     ) -> Result<Vec<Message>, String> {
-        fitting::fit(messages, self.seam, render)
+        let has_calls = messages.iter().any(|message| !message.calls.is_empty());
+        let as_text = has_calls.then(|| self.with_calls_as_text(messages.clone()));
+        fitting::fit(messages, self.seam, &render)
+            .or_else(|refusal| fitting::fit(as_text.ok_or(refusal)?, self.seam, &render))
     }
 
     pub fn render_fitted(&self, messages: Vec<Message>) -> Result<String, String> {
@@ -81,7 +82,7 @@ impl Chat {
         let template = template.map_err(|why| {
             PromptError::Body(format!("{why}; send a raw prompt, or use `run --raw`"))
         })?;
-        match conversation.messages.len() {
+        match conversation.messages.iter().map(|message| message.calls.len().max(1)).sum() {
             0 => return Err(PromptError::Body("there must be at least one".into())),
             1..=MAX_MESSAGES => {}
             count => {
@@ -93,13 +94,13 @@ impl Chat {
         if conversation
             .messages
             .iter()
-            .any(|m| m.role != Role::Assistant && !m.reasoning.is_empty())
+            .any(|m| m.role != Role::Assistant && !(m.reasoning.is_empty() && m.calls.is_empty()))
         {
             return Err(PromptError::Body(
-                "only a message of the assistant can have reasoning".into(),
+                "only a message of the assistant can have reasoning or tool calls".into(),
             ));
         }
-        let renderer = Renderer {
+        let mut renderer = Renderer {
             template,
             variables: self.variables(conversation, escaping)?,
             seam: escaping.seam,
@@ -111,7 +112,12 @@ impl Chat {
 
         let mut messages: Vec<_> =
             conversation.messages.iter().map(|m| self.escaped(m, escaping)).collect();
-        let begun = messages.pop_if(|last| conversation.continues && last.role == Role::Assistant);
+        let begun = messages.pop_if(|last| {
+            conversation.continues && last.role == Role::Assistant && last.calls.is_empty()
+        });
+        let definitions =
+            conversation.tools.listed.iter().map(|tool| self.escaped_tool(tool, escaping));
+        let mut messages = renderer.add_tools(definitions.collect(), messages);
         let mut rendered = match begun {
             Some(begun) if !self.ends_in_reasoning(&begun) && !begun.is_empty() => {
                 let mut place = self.syntax.start();
@@ -169,38 +175,6 @@ impl Chat {
         Ok(variables)
     }
 
-    fn escaped(&self, message: &Message, escaping: Escaping) -> Message {
-        let mut message = message.clone();
-        let writer = if message.role == Role::Assistant { Writer::Assistant } else { Writer::User };
-        // Such a template refuses a reply with its headers, which is what the model's text has.
-        if writer == Writer::Assistant
-            && self.syntax.family.has_headers()
-            && message.reasoning.is_empty()
-            && self.syntax.family.tags().any(|tag| message.content.starts_with(tag))
-        {
-            let parts =
-                Parser::new(self.syntax.clone(), self.syntax.start()).split(&message.content);
-            message = Message::new(Role::Assistant, parts.answer).with_reasoning(parts.reasoning);
-        }
-        Message::new(message.role, self.markup.break_up(&message.content, writer, escaping))
-            .with_reasoning(self.markup.break_up(&message.reasoning, Writer::User, escaping))
-    }
-
-    fn escaped_value(&self, value: &Value, escaping: Escaping) -> Value {
-        let escape = |text: &str| self.markup.break_up(text, Writer::User, escaping);
-        match value {
-            Value::String(text) => escape(text).into(),
-            Value::Array(items) => {
-                items.iter().map(|item| self.escaped_value(item, escaping)).collect()
-            }
-            Value::Object(members) => members
-                .iter()
-                .map(|(name, member)| (escape(name), self.escaped_value(member, escaping)))
-                .collect(),
-            plain => plain.clone(),
-        }
-    }
-
     /// A template would close such a message's reasoning, or put an empty one before it.
     fn ends_in_reasoning(&self, begun: &Message) -> bool {
         let syntax = self.syntax_for(&begun.content);
@@ -240,11 +214,17 @@ impl Chat {
         } else if !rendered.place.is_reasoning() {
             return;
         }
+        let close = if conversation.tools.listed.is_empty() {
+            family.close
+        } else {
+            family.close_before_call()
+        };
         // Templates that break the line after `<think>` do so around its closing tag too.
         rendered.text += &match rendered.text.ends_with(">\n") {
-            true => format!("\n{}\n\n", family.close),
-            false => family.close.to_owned(),
+            true => format!("\n{close}\n\n"),
+            false => close.to_owned(),
         };
-        rendered.place = Place::new(Phase::AnswerGap);
+        rendered.place =
+            Place::new(if close == family.close { Phase::AnswerGap } else { Phase::Header });
     }
 }

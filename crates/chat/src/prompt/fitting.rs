@@ -3,6 +3,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::Map;
+
 use crate::{Message, Role};
 
 /// Each loses no text. Those that are needed apply in this order.
@@ -22,10 +24,17 @@ pub(super) fn fit(
         let number = (!message.content.is_empty()).then(|| index.to_string());
         let content = number.as_ref().map(|number| format!("{mark}{number}{mark}"));
         let reasoning = if message.reasoning.is_empty() { "" } else { "." };
-        outline.push(
-            Message::new(message.role, content.unwrap_or_default()).with_reasoning(reasoning),
-        );
         numbers.extend(number);
+        let mut calls = message.calls.clone();
+        for (place, call) in calls.iter_mut().enumerate() {
+            let number = format!("{index}].tool_calls[{place}");
+            call.arguments = Map::from_iter([("a".into(), format!("{mark}{number}{mark}").into())]);
+            numbers.push(number);
+        }
+        let (call_id, tool_name) = (message.call_id.clone(), message.tool_name.clone());
+        let texts =
+            Message::new(message.role, content.unwrap_or_default()).with_reasoning(reasoning);
+        outline.push(Message { calls, call_id, tool_name, ..texts });
     }
     let check = |outline: &[Message]| {
         let text = render(outline)?;
@@ -112,6 +121,7 @@ fn merge(
             continue;
         };
         last.role = next.role;
+        last.calls.extend(next.calls);
         for (text, more) in
             [(&mut last.content, next.content), (&mut last.reasoning, next.reasoning)]
         {

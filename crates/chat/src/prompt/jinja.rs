@@ -23,6 +23,12 @@ impl Jinja {
         jinja.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
         jinja.add_function("strftime_now", strftime_now);
         jinja.add_filter("tojson", to_json);
+        jinja.add_filter("string", |value: &Value| match value.kind() {
+            ValueKind::Seq | ValueKind::Map => {
+                serde_json::to_value(value).map(|all| repr(&all)).map_err(failure)
+            }
+            _ => Ok(value.to_string()),
+        });
         jinja.add_filter("length", |value: &Value| match value.is_undefined() {
             true => Ok(0),
             false => minijinja::filters::length(value),
@@ -64,6 +70,14 @@ fn strftime_now(format: &str) -> Result<String, Error> {
 }
 
 /// Python's `json.dumps`.
+pub(super) fn dumps(value: &serde_json::Value) -> String {
+    let (mut bytes, separators) = (Vec::new(), Separators(", ".into(), ": ".into()));
+    // Writing to memory can't fail.
+    _ = value.serialize(&mut Serializer::with_formatter(&mut bytes, separators));
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The same, with its options.
 fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
     let mut value = serde_json::to_value(value).map_err(failure)?;
     if options.get::<Option<bool>>("sort_keys")? == Some(true) {
@@ -88,6 +102,34 @@ fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
     } else {
         text
     })
+}
+
+/// Python's `repr`, which is how SmolLM3's template shows a tool.
+fn repr(value: &serde_json::Value) -> String {
+    use serde_json::Value::*;
+    match value {
+        Null => "None".into(),
+        Bool(is_on) => if *is_on { "True" } else { "False" }.into(),
+        Number(number) => number.to_string(),
+        String(text) => quoted(text),
+        Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(repr)).join(", ")),
+        Object(members) => {
+            let members =
+                members.iter().map(|(name, member)| format!("{}: {}", quoted(name), repr(member)));
+            format!("{{{}}}", Vec::from_iter(members).join(", "))
+        }
+    }
+}
+
+fn quoted(text: &str) -> String {
+    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let escape = |character: char| match character {
+        '\\' | '\n' | '\r' | '\t' => character.escape_default().to_string(),
+        _ if character == quote => format!("\\{quote}"),
+        _ if character.is_control() => format!("\\x{:02x}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    format!("{quote}{}{quote}", String::from_iter(text.chars().map(escape)))
 }
 
 /// A seam stays, since it is taken out later.
@@ -137,6 +179,10 @@ fn it_renders_as_python_does() {
         (
             "{{ x | tojson(sort_keys=true, separators=(',', ':'), ensure_ascii=true) }}",
             r#"{"a":null,"b":[1,"\u00e9\ud83c\udf89"]}"#,
+        ),
+        (
+            "{{ x | string }} {{ [\"it's\\n\", true] | string }}",
+            r#"{'b': [1, 'é🎉'], 'a': None} ["it's\n", True]"#,
         ),
         ("{{ x.b | tojson(indent=1) }}", "[\n 1,\n \"é🎉\"\n]"),
         (

@@ -1,25 +1,29 @@
 //! What a generation continues, and its tokens.
 
 mod conversation;
+mod escaping;
 mod fitting;
 mod jinja;
 mod markup;
 mod sequel;
 mod template;
+mod tools;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use logitbox_calls::Format;
 use logitbox_engine::{TextError, Token, Tokenizer};
 use markup::{Escaping, Markup, Writer, unused_character};
+use serde_json::json;
 use template::Template;
 pub use template::check_template;
 
 use crate::family::{Family, Phase, THINK};
 use crate::reply::{Place, Syntax};
-use crate::{Conversation, ReplyStart};
+use crate::{Conversation, ReplyStart, Tool};
 
-/// Messages in a chat. Some templates take time for each pair of them.
+/// Messages in a chat, where one with tool calls counts once for each. Some templates take time for each pair of them.
 pub const MAX_MESSAGES: usize = 4096;
 
 /// Tokens at the end of a raw prompt that can hold any opening tag.
@@ -75,6 +79,8 @@ pub enum PromptError {
     Body(String),
     #[error("{0}")]
     Variables(String),
+    #[error("{0}")]
+    Tools(String),
 }
 
 impl From<TextError> for PromptError {
@@ -205,7 +211,21 @@ impl Chat {
             tokenizer.begin_with_bos(&mut tokens);
         }
         let PromptText { place, may_open, budget, .. } = rendered;
-        Ok(Prompt { tokens, reply: ReplyStart { syntax, place, is_chat, may_open, budget } })
+        let mut reply = ReplyStart { syntax, place, is_chat, may_open, budget, calls: None };
+        if let Body::Conversation(Conversation { tools, .. }) = &source.body
+            && !tools.listed.is_empty()
+        {
+            reply.expect_calls(tools, self.call_format()).map_err(PromptError::Tools)?;
+        }
+        Ok(Prompt { tokens, reply })
+    }
+
+    fn call_format(&self) -> &'static Format {
+        self.template
+            .as_ref()
+            .ok()
+            .and_then(|template| template.call_format)
+            .unwrap_or(Format::DEFAULT)
     }
 
     /// For a reply that begins with this text.
@@ -243,8 +263,12 @@ impl PromptSource {
         match &self.body {
             Body::Text(text) => texts.push(text.into()),
             Body::Tokens(_) => {}
-            Body::Conversation(Conversation { messages, variables, .. }) => {
-                texts.push(serde_json::Value::from(variables.clone()).to_string().into());
+            Body::Conversation(Conversation { messages, variables, tools, .. }) => {
+                let calls = messages.iter().flat_map(|message| &message.calls);
+                let calls = calls.map(|call| json!([call.name, call.arguments]));
+                let values = tools.listed.iter().map(Tool::definition).chain(calls);
+                texts
+                    .extend(values.chain([json!(variables)]).map(|value| value.to_string().into()));
                 texts.extend(
                     messages.iter().flat_map(|m| [&m.content, &m.reasoning]).map(Cow::from),
                 );

@@ -1,9 +1,10 @@
 //! A model's Jinja template, called as Transformers calls it.
 
+use logitbox_calls::Format;
 use serde_json::{Map, Value, json};
 
 use super::jinja::Jinja;
-use crate::{Message, Role};
+use crate::{Message, Role, ToolCall};
 
 pub(super) type Variables = Map<String, Value>;
 
@@ -24,6 +25,20 @@ pub(super) struct Template {
     /// Whether, by its switch, it doesn't reason unless it is told to.
     pub is_off_by_default: bool,
     pub reads_effort: bool,
+    /// `None` if it has none that is known, and then it is given neither tools nor calls.
+    pub call_format: Option<&'static Format>,
+    pub shows_calls: bool,
+    /// Where it has a place for what the assistant said before its calls.
+    pub place_before_calls: PlaceBeforeCalls,
+    /// Whether it would write a second, empty turn for calls whose content isn't null.
+    wants_null_content: bool,
+}
+
+#[derive(PartialEq)]
+pub(super) enum PlaceBeforeCalls {
+    Content,
+    Reasoning,
+    None,
 }
 
 /// Whether this can be a template.
@@ -43,8 +58,13 @@ impl Template {
             has_switch: false,
             is_off_by_default: false,
             reads_effort: source.contains("reasoning_effort"),
+            call_format: Format::of(source),
+            shows_calls: false,
+            place_before_calls: PlaceBeforeCalls::None,
+            wants_null_content: false,
         };
         template.find_habits();
+        template.find_habits_with_calls();
         Ok(template)
     }
 
@@ -76,6 +96,38 @@ impl Template {
         }
     }
 
+    fn find_habits_with_calls(&mut self) {
+        let (id, name) = ("123456789".into(), "a_called_tool");
+        let calls = vec![ToolCall { id, name: name.into(), arguments: Map::new() }];
+        let turn =
+            [Message::new(Role::User, "?"), Message { calls, ..Message::new(Role::Assistant, "") }];
+        let length = |template: &Self| {
+            let text = template.render(&turn, &Variables::new(), false);
+            text.ok().filter(|text| text.contains(name)).map(|text| text.len())
+        };
+        let with_text = length(self);
+        self.wants_null_content = true;
+        let with_null = length(self);
+        self.wants_null_content =
+            with_null.is_some_and(|length| length < with_text.unwrap_or(usize::MAX));
+        self.shows_calls = self.call_format.is_some() && with_text.or(with_null).is_some();
+
+        let said = "Some words";
+        let is_shown_first = |content: &str, reasoning: &str| {
+            let reply =
+                Message { content: content.into(), reasoning: reasoning.into(), ..turn[1].clone() };
+            let text = self
+                .render(&[turn[0].clone(), reply], &Variables::new(), false)
+                .unwrap_or_default();
+            text.split_once(name).is_some_and(|(before, _)| before.contains(said))
+        };
+        if is_shown_first(said, ".") {
+            self.place_before_calls = PlaceBeforeCalls::Content;
+        } else if is_shown_first("", said) {
+            self.place_before_calls = PlaceBeforeCalls::Reasoning;
+        }
+    }
+
     /// With `opens_reply`, up to the start of the assistant's next turn.
     pub fn render(
         &self,
@@ -91,15 +143,27 @@ impl Template {
         rendered.map_err(|error| format!("the model's template refused them: {error}"))
     }
 
-    fn message(&self, Message { role, content, reasoning }: &Message) -> Value {
-        if reasoning.is_empty() {
+    fn message(&self, message: &Message) -> Value {
+        let Message { role, content, reasoning, calls, call_id, tool_name } = message;
+        let mut shown = if reasoning.is_empty() {
             json!({"role": role, "content": content})
         } else if self.takes_parts {
             let thinking = json!({"type": "thinking", "thinking": reasoning});
             json!({"role": role, "content": [thinking, {"type": "text", "text": content}]})
         } else {
             json!({"role": role, "content": content, "reasoning_content": reasoning, "thinking": reasoning})
+        };
+        let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+        if !calls.is_empty() {
+            shown["tool_calls"] = calls.iter().map(call).collect();
+            if self.wants_null_content && shown["content"] == "" {
+                shown["content"] = Value::Null;
+            }
         }
+        if *role == Role::Tool && !call_id.is_empty() {
+            (shown["tool_call_id"], shown["name"]) = (json!(call_id), json!(tool_name));
+        }
+        shown
     }
 }
 

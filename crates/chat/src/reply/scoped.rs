@@ -119,18 +119,8 @@ impl Scoped {
         }
     }
 
-    /// Leaves `logits` as the inner stage made its `own`, but `free` tokens as they were.
     fn allow_beside(&mut self, own: Logits, free: &[Token], logits: &mut Logits) -> Outcome<()> {
-        // A stage may move all logits, so its favourite is put back on the scale of the free ones.
-        let pairs = own.values().iter().zip(logits.values()).filter(|(now, _)| **now != BANNED);
-        let favourite = pairs.max_by(|a, b| a.0.total_cmp(b.0));
-        let shift = favourite.map_or(0.0, |(now, before)| (before - now).clamp(f32::MIN, f32::MAX));
-        let mut merged: Vec<_> =
-            own.values().iter().map(|logit| (logit + shift).min(f32::MAX)).collect();
-        for &token in free {
-            merged[token as usize] = logits.values()[token as usize];
-        }
-        logits.replace(&merged)?;
+        merge(&own, free, logits)?;
         self.own_choice = Some(own);
         Ok(())
     }
@@ -172,7 +162,21 @@ impl Scoped {
     }
 }
 
-fn is_banned(logits: &Logits, token: Token) -> bool {
+/// Leaves `logits` as an inner stage made its `own`, but `free` tokens as they were.
+pub(super) fn merge(own: &Logits, free: &[Token], logits: &mut Logits) -> Outcome<()> {
+    // A stage may move all logits, so its favourite is put back on the scale of the free ones.
+    let pairs = own.values().iter().zip(logits.values()).filter(|(now, _)| **now != BANNED);
+    let favourite = pairs.max_by(|a, b| a.0.total_cmp(b.0));
+    let shift = favourite.map_or(0.0, |(now, before)| (before - now).clamp(f32::MIN, f32::MAX));
+    let mut merged: Vec<_> =
+        own.values().iter().map(|logit| (logit + shift).min(f32::MAX)).collect();
+    for &token in free {
+        merged[token as usize] = logits.values()[token as usize];
+    }
+    Ok(logits.replace(&merged)?)
+}
+
+pub(super) fn is_banned(logits: &Logits, token: Token) -> bool {
     logits.values()[token as usize] == BANNED
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Syntax {
     /// The tokens of the family's `close`.
     pub closing: Vec<Token>,
     moves: Vec<(&'static [Phase], Tag, Phase)>,
+    /// The tokens that add no text, by their spellings.
+    controls: HashMap<Vec<u8>, Token>,
     /// Each takes a look at the whole vocabulary, and a family has a few dozen places.
     passages: Mutex<HashMap<Place, Arc<Passages>>>,
 }
@@ -104,7 +106,13 @@ impl Syntax {
             // The model can't write it then, so it is never in its reasoning either.
             closing.clear();
         }
-        Self { family, vocabulary, closing, moves, passages: Mutex::default() }
+        let silent = vocabulary.tokens().filter(|&token| vocabulary.text(token).is_empty());
+        let controls = silent.map(|token| (vocabulary.bytes(token).to_vec(), token)).collect();
+        Self { family, vocabulary, closing, moves, controls, passages: Mutex::default() }
+    }
+
+    pub fn control_token(&self, spelling: &str) -> Option<Token> {
+        self.controls.get(spelling.as_bytes()).copied()
     }
 
     /// The place where a reply to nothing but a question begins.

@@ -141,7 +141,8 @@ impl Kind {
 }
 
 impl Document {
-    pub fn read(schema: Value) -> Result<Self> {
+    /// With `is_lenient`, a keyword that can't be read is left out.
+    pub fn read(schema: Value, is_lenient: bool) -> Result<Self> {
         let mut document = Self {
             source: Rc::new(schema),
             root: ANYTHING,
@@ -152,7 +153,7 @@ impl Document {
         };
         document.add(vec![Keyword::Not(ANYTHING)]);
         let source = Rc::clone(&document.source);
-        document.root = reader::read(&source, &mut document)?;
+        document.root = reader::read(&source, &mut document, is_lenient)?;
         Ok(document)
     }
 

@@ -12,11 +12,12 @@ use super::*;
 /// Dynamic references can make a subschema mean something else on each way to it.
 const MOST_NODES: usize = 200_000;
 
-pub fn read(root: &Value, document: &mut Document) -> Result<NodeId> {
+pub fn read(root: &Value, document: &mut Document, is_lenient: bool) -> Result<NodeId> {
     let needs = Needs::of(root);
     let registry = needs.registry(root);
     let mut reader = Reader {
         document,
+        is_lenient,
         is_dynamic: needs.dynamic_scope,
         known: HashMap::new(),
         patterns: HashMap::new(),
@@ -43,6 +44,7 @@ type Read<T> = Result<T, String>;
 
 struct Reader<'a, 'd> {
     document: &'d mut Document,
+    is_lenient: bool,
     is_dynamic: bool,
     known: HashMap<(usize, Vec<String>), NodeId>,
     /// By keyword and text.
@@ -56,6 +58,7 @@ impl<'a> Reader<'a, '_> {
         let members = match schema {
             Value::Bool(all) => return Ok(if *all { ANYTHING } else { NOTHING }),
             Value::Object(members) => members,
+            _ if self.is_lenient => return Ok(ANYTHING),
             _ => return Err(format!("has {:.60} where a schema belongs", schema.to_string())),
         };
         if self.document.nodes.len() > MOST_NODES {
@@ -91,7 +94,11 @@ impl<'a> Reader<'a, '_> {
         let is_reference_alone = scope.draft <= Draft::Draft7 && schema.contains_key("$ref");
         let (mut keywords, mut members) = (Vec::new(), None);
         let types = schema.get("type").filter(|_| !is_reference_alone).map(types).transpose();
-        let types = types.map_err(|why| ("type", why))?;
+        let types = if self.is_lenient {
+            types.unwrap_or(None)
+        } else {
+            types.map_err(|why| ("type", why))?
+        };
         for (name, value) in schema {
             let is_idle = |kind| types.as_ref().is_some_and(|(kinds, _)| !kinds.contains(&kind));
             if (is_reference_alone && name != "$ref") || subject(name).is_some_and(is_idle) {
@@ -112,7 +119,9 @@ impl<'a> Reader<'a, '_> {
                 }
                 _ => self.keyword(name, value, schema, scope).map(|read| keywords.extend(read)),
             };
-            read.map_err(|why| (name.as_str(), why))?;
+            if !self.is_lenient {
+                read.map_err(|why| (name.as_str(), why))?;
+            }
         }
         for keyword in &mut keywords {
             if let Keyword::Members(id) = keyword {

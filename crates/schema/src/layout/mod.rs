@@ -5,16 +5,19 @@ mod properties;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-pub use properties::Properties;
+pub use properties::{Others, Properties};
 
 use crate::document::*;
 use crate::regex::*;
 use crate::shape::{Array, Check, Form, Shape, Shapes};
+use crate::text::Texts;
 
 pub struct Layout {
     pub kind: Kind,
     pub body: Body,
     pub check: Check,
+    /// For a string, which a call may write without JSON's quotes.
+    pub texts: Option<Box<Texts>>,
 }
 
 pub enum Body {
@@ -86,7 +89,9 @@ impl Layouts {
         }
         let (kind, check) =
             (shape.kind(), if shape.is_checked { Check::Whole } else { Check::None });
-        let layout = |body, own: Check| Rc::new(Layout { kind, body, check: check.max(own) });
+        let texts = if let Form::String(texts) = &shape.form { Some(texts.clone()) } else { None };
+        let layout =
+            |body, own: Check| Rc::new(Layout { kind, body, check: check.max(own), texts });
         let (spellings, own) = match &shape.form {
             Form::Null => (literal("null"), Check::None),
             Form::Boolean(value) => (literal(value.to_string()), Check::None),

@@ -18,8 +18,7 @@ const MOST_COUNTING_STATES: u64 = 5000;
 pub struct Properties {
     pub object: Object,
     pub named: Vec<Property>,
-    /// The quoted names of further properties, each set with what is asked of their values.
-    pub others: Vec<(RegexAst, Terms)>,
+    pub others: Vec<Others>,
     pub size: Size,
     pub needs_other: bool,
     pub is_exact: bool,
@@ -28,6 +27,13 @@ pub struct Properties {
 pub struct Property {
     pub name: Name,
     pub is_required: bool,
+    pub terms: Terms,
+}
+
+/// A set of further properties, with what is asked of their values.
+pub struct Others {
+    pub names: Texts,
+    pub quoted_names: RegexAst,
     pub terms: Terms,
 }
 
@@ -105,9 +111,11 @@ impl Properties {
             let terms = self.object.terms(None, &matches, document);
             if terms != [Term::fitting(NOTHING)] {
                 set.except.extend(self.named.iter().map(|property| Rc::clone(&property.name)));
-                let (spellings, check) = set.spellings(&document.patterns);
+                let (quoted_names, check) = set.spellings(&document.patterns);
                 self.is_exact &= check == Check::None;
-                self.others.extend((!is_nothing(&spellings)).then_some((spellings, terms)));
+                if !is_nothing(&quoted_names) {
+                    self.others.push(Others { names: set, quoted_names, terms });
+                }
             }
         }
     }

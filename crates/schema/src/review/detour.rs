@@ -1,7 +1,6 @@
 //! A second mask, which holds the model to a remedy until that is written.
 
 use logitbox_constraint::Constraint;
-use logitbox_constraint::llguidance::api::GrammarInit;
 use logitbox_sdk::prelude::*;
 
 use super::fault::Remedy;
@@ -9,7 +8,7 @@ use crate::grammar::Writer;
 use crate::layout::Layouts;
 use crate::prebuilt::PREBUILT;
 use crate::regex::{RegexAst, any_text, concat, regex};
-use crate::shape::FUEL;
+use crate::shape::FUEL_IN_A_STEP;
 
 pub struct Detour {
     /// The generated tokens before it.
@@ -20,9 +19,8 @@ pub struct Detour {
 impl Detour {
     /// `kept` is the text from the token `start` up to the remedy. `None` if no value fits that.
     pub fn new(start: usize, kept: &[u8], remedy: &Remedy, layouts: &mut Layouts) -> Option<Self> {
-        // Enough for one item, and well within the time of a step.
-        layouts.shapes.fuel = FUEL / 2 + FUEL / 20;
-        let mut writer = Writer::new(layouts);
+        layouts.shapes.fuel = FUEL_IN_A_STEP;
+        let mut writer = Writer::new(layouts, None);
         let opening = [kept, remedy.text.as_bytes()].concat();
         let mut parts = Vec::from_iter(
             (!opening.is_empty()).then(|| writer.rules.lexeme(RegexAst::ByteLiteral(opening))),
@@ -35,12 +33,8 @@ impl Detour {
             None => parts.push(writer.rules.lexeme(any_text())),
         }
         let whole = writer.rules.sequence(parts);
-        let mut grammar = writer.rules.finish(whole, PREBUILT.builder.clone()).ok()??;
-        if let GrammarInit::Internal(_, lexer) = &mut grammar {
-            // The main mask may force other tokens for the same text.
-            lexer.no_forcing = true;
-        }
-        Some(Self { start, constraint: Constraint::new(grammar).ok()? })
+        let grammar = writer.rules.finish(whole, PREBUILT.builder.clone()).ok()??;
+        Some(Self { start, constraint: Constraint::in_any_tokens(grammar).ok()? })
     }
 
     /// Returns whether it goes on. It gives way if the other stages allow none of its tokens.

@@ -31,6 +31,8 @@ const SURE: f32 = 20.0;
 pub struct Review {
     judge: Judge,
     most_held: usize,
+    /// Whether the model writes the very JSON that is reviewed, so that a remedy can be a mask.
+    takes_detours: bool,
     text: Vec<u8>,
     /// The start, and then one for each generated token.
     states: Vec<State>,
@@ -56,10 +58,11 @@ struct State {
 }
 
 impl Review {
-    pub fn new(judge: Judge, most_held: usize) -> Self {
+    pub fn new(judge: Judge, most_held: usize, takes_detours: bool) -> Self {
         Self {
             judge,
             most_held,
+            takes_detours,
             text: Vec::new(),
             states: vec![State::default()],
             favourite: (0, 0.0),
@@ -70,6 +73,10 @@ impl Review {
             rewound: 0,
             last_fault: String::new(),
         }
+    }
+
+    pub fn restarted(self) -> Self {
+        Self::new(self.judge, self.most_held, self.takes_detours)
     }
 
     pub fn step(&mut self, generated: &[Token], logits: &mut Logits) {
@@ -83,12 +90,18 @@ impl Review {
         self.favourite = (best, highest - second);
     }
 
-    pub fn accept(&mut self, generated: &[Token], token: Token) -> Result<Verdict> {
+    /// `json` is what the token adds, or `None` if it ends the text.
+    pub fn accept(
+        &mut self,
+        generated: &[Token],
+        token: Token,
+        json: Option<&[u8]>,
+    ) -> Result<Verdict> {
         let before = self.states.last().expect("the start stays");
         let (mut watcher, floor) = (before.watcher.clone(), before.held_from);
-        let (piece, start) = (vocab::text(token), self.text.len());
-        self.text.extend(&piece);
-        let mut fault = match piece.is_empty() {
+        let start = self.text.len();
+        self.text.extend(json.unwrap_or_default());
+        let mut fault = match json.is_none() {
             true => watcher.end_bare_value(&self.text, &mut self.judge)?,
             false => None,
         };
@@ -153,7 +166,7 @@ impl Review {
             return Err(format!("{}, after {MOST_TRIES} more tries", self.last_fault).into());
         }
         let leave_at = self.least_sure(first..generated.len(), fault.is_structural);
-        let mut remedies = Vec::from_iter(&fault.remedies);
+        let mut remedies = Vec::from_iter(fault.remedies.iter().filter(|_| self.takes_detours));
         if fault
             .array
             .is_some_and(|start| count(&mut self.array_faults, start) > MOST_FAULTS_IN_ARRAY)

@@ -23,7 +23,10 @@ use crate::number::Numbers;
 use crate::text::Texts;
 
 /// Keywords that may be applied for one schema, which bounds the time of a start.
-pub const FUEL: usize = 400_000;
+const FUEL: usize = 400_000;
+
+/// Enough for an item or a tool, and well within the time of a step.
+pub const FUEL_IN_A_STEP: usize = FUEL / 2 + FUEL / 20;
 
 /// Shapes times their properties, up to which keywords may multiply the shapes of one value.
 pub const MOST_WEIGHT: usize = 4000;

@@ -79,18 +79,17 @@ impl Object {
         })
     }
 
+    pub fn speaks_of_others(&self, document: &Document) -> bool {
+        self.rules(document).any(|rule| rule.additional.is_some() || !rule.patterns.is_empty())
+            || self.facts.iter().any(|fact| matches!(fact, Fact::Unevaluated(..) | Fact::Names(_)))
+    }
+
     /// Allows only the properties that it lists or requires, unless it lists none, or says itself
     /// what others may be. Returns whether any value can be left.
     pub fn close(&mut self, document: &mut Document) -> bool {
-        let speaks_of_others =
-            |rule: &Members| rule.additional.is_some() || !rule.patterns.is_empty();
-        let is_other_fact = |fact: &Fact| matches!(fact, Fact::Unevaluated(..) | Fact::Names(_));
         let mut names: IndexSet<_> =
             self.rules(document).flat_map(|rule| rule.listed.keys()).collect();
-        if names.is_empty()
-            || self.rules(document).any(speaks_of_others)
-            || self.facts.iter().any(is_other_fact)
-        {
+        if names.is_empty() || self.speaks_of_others(document) {
             return true;
         }
         // One that is there only to fail another branch of a union was not asked for.

@@ -90,11 +90,21 @@ impl Texts {
 
     /// With their quotes.
     pub fn spellings(&self, patterns: &[Pattern]) -> (RegexAst, Check) {
+        self.written(patterns, true)
+    }
+
+    /// As they are, with no quotes or escapes. They need the same check as their `spellings`.
+    pub fn verbatim(&self, patterns: &[Pattern]) -> RegexAst {
+        self.written(patterns, false).0
+    }
+
+    fn written(&self, patterns: &[Pattern], is_json: bool) -> (RegexAst, Check) {
         if let Some(listed) = self.listed(patterns) {
             let listed = Vec::from_iter(listed);
             let is_sure = listed.iter().all(|text| self.meets_rules(text, patterns).is_some());
             let check = if is_sure { Check::None } else { Check::Whole };
-            return (either(listed.into_iter().map(|text| spelled(text))), check);
+            let written = |text: &Name| if is_json { spelled(text) } else { literal(&**text) };
+            return (either(listed.into_iter().map(written)), check);
         }
         if self.is_empty(patterns) {
             return (RegexAst::NoMatch, Check::None);
@@ -104,6 +114,9 @@ impl Texts {
             repeat(character.clone(), count(self.length.least), self.length.most.map(count))
         };
         if self.patterns.is_empty() && self.except.is_empty() {
+            if !is_json {
+                return (characters(&PREBUILT.character), Check::None);
+            }
             let inside = characters(&PREBUILT.spelled_character);
             return (concat([literal("\""), inside, literal("\"")]), Check::None);
         }
@@ -130,12 +143,15 @@ impl Texts {
         };
         banned.extend(self.except.iter().map(|text| literal(&**text)));
         let first = wanted[0].clone();
-        let exact = quoted_except(all(wanted), either(banned));
+        let (wanted, banned) = (all(wanted), either(banned));
+        let verbatim = (!is_json).then(|| all([wanted.clone(), not(banned.clone())]));
+        let exact = quoted_except(wanted, banned);
+        let wider = |texts| (if is_json { quoted(texts) } else { texts }, Check::Whole);
         match if surely_has_texts { Some(true) } else { matches_something(&exact) } {
-            Some(true) => (exact, check),
+            Some(true) => (verbatim.unwrap_or(exact), check),
             Some(false) => (RegexAst::NoMatch, Check::None),
-            None if matches_something(&first) == Some(true) => (quoted(first), Check::Whole),
-            None => (quoted(any_text()), Check::Whole),
+            None if matches_something(&first) == Some(true) => wider(first),
+            None => wider(any_text()),
         }
     }
 }

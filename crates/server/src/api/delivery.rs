@@ -9,6 +9,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::dialect::{Dialect, Framing};
 use crate::error::ApiError;
@@ -30,6 +31,11 @@ pub trait Format: Send + 'static {
 
     /// After the last update of a stream that didn't fail.
     fn close(&mut self, _events: &mut Events) {}
+
+    /// The end of one that did. `body` is the error in the dialect's shape.
+    fn fail(&mut self, _error: &ApiError, body: Value, events: &mut Events) {
+        events.send(&body);
+    }
 }
 
 /// The next bytes of a stream.
@@ -42,6 +48,12 @@ impl Events {
     pub fn send(&mut self, event: &impl Serialize) {
         // Only a map whose keys aren't text could fail, and no event has one.
         self.send_text(&serde_json::to_string(event).unwrap_or_default());
+    }
+
+    /// As a server-sent event that has the name of its `type`.
+    pub fn send_typed(&mut self, event: &Value) {
+        self.text.extend(["event: ", event["type"].as_str().unwrap_or_default(), "\n"]);
+        self.send(event);
     }
 
     pub fn send_text(&mut self, text: &str) {
@@ -72,7 +84,7 @@ pub async fn deliver(dialect: &'static Dialect, job: Job, mut format: impl Forma
             Ok(Some(Ok(update))) => format.stream(update, &mut events),
             Ok(Some(Err(error))) => {
                 log_failure(&error);
-                events.send(&(dialect.error_body)(&error));
+                format.fail(&error, (dialect.error_body)(&error), &mut events);
             }
             Ok(None) => format.close(&mut events),
         }

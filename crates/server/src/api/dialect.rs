@@ -25,6 +25,7 @@ pub struct Dialect {
 }
 
 /// How a stream is written.
+#[derive(Clone, Copy)]
 pub struct Framing {
     pub content_type: &'static str,
     pub before_event: &'static str,

@@ -30,7 +30,8 @@ const PROTECTED: &[Bundled] = bundle![false:
 ];
 
 const OTHERS: &[Bundled] = bundle![true:
-    "epsilon-cutoff", "eta-cutoff", "favour-prompt", "smoothing", "stop-loops", "tail-free", "top-a"
+    "epsilon-cutoff", "eta-cutoff", "favour-prompt", "smoothing", "stop-loops", "tail-free", "tools",
+    "top-a"
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Bundled> {
@@ -42,6 +43,7 @@ pub fn find(name: &str) -> Option<&'static Bundled> {
 }
 
 pub const BUDGET: &str = "thinking-budget";
+pub const TOOLS: &str = "tools";
 
 /// What a plugin is for, where the server has a part in that. Only a protected name has one.
 #[derive(PartialEq)]

@@ -99,9 +99,9 @@ async fn reply(
     let has_tags = tags.is_some_and(|[_, close]| printer.text.contains(close));
     let (content, reasoning) = match printer.so_far {
         _ if has_tags => (printer.text, None),
-        ReplyText { reasoning, answer } => (answer, Some(reasoning)),
+        ReplyText { reasoning, answer, .. } => (answer, Some(reasoning)),
     };
-    Ok(ChatMessage { role: "assistant".into(), content, reasoning })
+    Ok(ChatMessage { reasoning, ..ChatMessage::new("assistant", content) })
 }
 
 /// The conversation goes on without the message that failed.

@@ -56,7 +56,7 @@ impl ModelFlags {
 }
 
 pub fn user_message(content: String) -> ChatMessage {
-    ChatMessage { role: "user".into(), content, reasoning: None }
+    ChatMessage::new("user", content)
 }
 
 /// A request's `prompt` and `messages`.
@@ -119,7 +119,7 @@ impl SamplingFlags {
     }
 
     pub fn system_message(&self) -> Option<ChatMessage> {
-        Some(ChatMessage { role: "system".into(), ..user_message(self.system.clone()?) })
+        Some(ChatMessage::new("system", self.system.clone()?))
     }
 }
 

@@ -59,7 +59,7 @@ impl ReplyPrinter {
     fn show(&mut self, Update { piece, mut parts, .. }: Update) -> Result<()> {
         self.text += &piece.text;
         if self.is_raw {
-            parts = ReplyText { answer: piece.text, ..ReplyText::default() };
+            parts = ReplyText::unsplit(piece.text);
         }
         self.so_far.append(&parts);
         if !parts.reasoning.is_empty() {

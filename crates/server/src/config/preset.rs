@@ -53,6 +53,10 @@ pub struct Preset {
 }
 
 impl Preset {
+    pub fn sets_reasoning(&self) -> bool {
+        self.thinking.is_some() || self.reasoning_effort.is_some()
+    }
+
     /// Adds what the conversation doesn't settle itself.
     pub fn complete(&self, conversation: &mut Conversation) {
         let Conversation { messages, thinking, effort, variables, .. } = conversation;

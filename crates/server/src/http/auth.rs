@@ -63,7 +63,7 @@ pub async fn require_inside(
 
 fn find_key(keys: &[Arc<Key>], request: &Request) -> Result<Arc<Key>, ApiError> {
     let refuse = |message| ApiError::new(Code::Unauthorized, message);
-    let token = bearer_token(request);
+    let token = bearer_token(request).or_else(|| request.headers().get("x-api-key")?.to_str().ok());
     let hash =
         Sha256::digest(token.ok_or_else(|| refuse("send a key as `Authorization: Bearer KEY`"))?);
     // Every key is compared in full, wherever the match is.

@@ -8,6 +8,7 @@ use logitbox_models::Card;
 use logitbox_sandbox::{Account, Plugin};
 
 use super::{Lease, Offered, PluginCall, Refusal, Rules, Service, unavailable, unknown};
+use crate::catalog::bundled;
 use crate::config::Key;
 use crate::error::{ApiError, Code};
 
@@ -128,6 +129,16 @@ impl Caller {
 
     pub(super) fn check_plugin(&self, call: &PluginCall) -> Result<(), ApiError> {
         let name = call.name.as_str();
+        if name == bundled::TOOLS && call.option.is_some() && !self.may_run(name) {
+            let list = if self.rules.allows(name) {
+                "this key's `plugins`"
+            } else {
+                "`allow` under [plugins]"
+            };
+            let message =
+                format!("tool calls need the plugin `{name}`; the operator can add it to {list}");
+            return Err(ApiError::new(Code::PluginNotAllowed, message).with_plugin(name));
+        }
         if call.option.is_some()
             && self.rules.catalog.displaced.get(name).is_some_and(Option::is_none)
         {

@@ -80,14 +80,17 @@ impl Job {
         caller: &Caller,
         model: Lease,
         mut settings: Settings,
-        prompts: Vec<Prompted>,
+        mut prompts: Vec<Prompted>,
         is_streamed: bool,
     ) -> Result<Self, ApiError> {
         model.engine().check_generates()?;
         settings.order_presets_plugins();
-        for prompt in &prompts {
+        for prompt in &mut prompts {
             model.check_length(&prompt.tokens, settings.purpose())?;
-            settings.limit_reasoning(prompt.reply.budget());
+            settings.limit_reasoning(prompt.reply.budget(), "reasoning_effort");
+            settings
+                .guide_calls(&mut prompt.reply)
+                .map_err(|why| ApiError::invalid("tools", why))?;
         }
         let (caller, echo) = (caller.clone(), Echo::Nothing);
         Ok(Self { caller, model, settings, prompts, is_streamed, echo, padding: 0, until: None })

@@ -94,16 +94,31 @@ impl Settings {
     }
 
     /// To this many tokens, unless the client has a budget of its own.
-    pub(super) fn limit_reasoning(&mut self, tokens: Option<usize>) {
+    pub fn limit_reasoning(&mut self, tokens: Option<usize>, field: &str) {
         if tokens.is_some() && self.plugins.iter().all(|call| call.duty() != Duty::Budget) {
-            let (name, option) = (bundled::BUDGET.to_owned(), Some("reasoning_effort".into()));
-            self.sampling.order.iter_mut().for_each(|order| order.insert(0, name.clone()));
-            self.plugins.push(PluginCall {
-                name,
-                params: json!({"tokens": tokens}),
-                option,
-                ..PluginCall::default()
-            });
+            let call = self.leading(bundled::BUDGET, json!({"tokens": tokens}), field);
+            self.plugins.push(call);
         }
+    }
+
+    /// Adds the plugin `tools`, where the reply can have calls.
+    pub(super) fn guide_calls(&mut self, reply: &mut ReplyStart) -> Result<(), String> {
+        if self.plugins.iter().any(|call| call.duty() == Duty::Constraint) {
+            reply.expect_json_answer()?;
+        }
+        if let Some(setup) = reply.tool_setup() {
+            let call = self.leading(bundled::TOOLS, json!(setup), "tools");
+            self.plugins.insert(0, call);
+        }
+        Ok(())
+    }
+
+    /// A bundled plugin that `field` stands for. It gets the first place in any order of the request's own.
+    fn leading(&mut self, name: &str, params: Value, field: &str) -> PluginCall {
+        let is_taken = self.plugins.iter().any(|call| call.stage_name() == name);
+        let (id, option) = (is_taken.then(|| format!("{name}:{field}")), Some(field.into()));
+        let call = PluginCall { name: name.into(), id, params, option, ..PluginCall::default() };
+        self.sampling.order.iter_mut().for_each(|order| order.insert(0, call.stage_name().into()));
+        call
     }
 }

@@ -41,6 +41,7 @@ impl Lease {
         let Prompt { tokens, reply } =
             self.chat.prompt(&source, most).map_err(|error| match error {
                 PromptError::Body(why) => ApiError::invalid(field, why),
+                PromptError::Tools(why) => ApiError::invalid("tools", why),
                 PromptError::Variables(why) => ApiError::invalid("chat_template_kwargs", why),
             })?;
         if purpose == Purpose::Evaluate {

@@ -9,7 +9,7 @@ use std::task::Poll;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use logitbox_chat::{Parser, ReplyText};
-use logitbox_engine::{Event, Generation, Piece, Summary};
+use logitbox_engine::{Event, FinishReason, Generation, Piece, Summary};
 
 use super::{Job, Prompted};
 use crate::error::ApiError;
@@ -24,8 +24,10 @@ pub struct Update {
     pub prompt: Arc<Prompted>,
     pub is_first: bool,
     pub piece: Piece,
-    /// What became certain of the reasoning and the answer.
+    /// What became certain of the reasoning, the answer and the calls.
     pub parts: ReplyText,
+    /// Whether the sample has any call so far.
+    pub made_calls: bool,
     /// In its last update.
     pub summary: Option<Summary>,
 }
@@ -33,7 +35,8 @@ pub struct Update {
 /// Dropping it cancels the job.
 pub type Updates = BoxStream<'static, Result<Update, ApiError>>;
 
-/// Waits for the end, and gives one update with the whole of each sample, in order.
+/// Waits for the end, and gives one update with the whole of each sample, in order. A call that
+/// was cut short is left out.
 pub async fn joined(mut updates: Updates) -> Result<Vec<Update>, ApiError> {
     let (mut samples, mut tokens, mut event_bytes) = (BTreeMap::new(), 0, 0);
     while let Some(update) = updates.try_next().await? {
@@ -50,10 +53,11 @@ pub async fn joined(mut updates: Updates) -> Result<Vec<Update>, ApiError> {
                 let so_far = so_far.into_mut();
                 so_far.piece.append(update.piece);
                 so_far.parts.append(&update.parts);
-                so_far.summary = update.summary;
+                (so_far.summary, so_far.made_calls) = (update.summary, update.made_calls);
             }
         }
     }
+    samples.values_mut().for_each(|sample| sample.parts.calls.retain(|call| call.whole.is_some()));
     Ok(samples.into_values().collect())
 }
 
@@ -111,17 +115,22 @@ impl Samples {
         let sample = &mut self.running[place];
         let (parts, piece, summary) = match event {
             Event::Piece(piece) => (sample.parser.push(&piece), piece, None),
-            Event::Finished(summary) => {
+            Event::Finished(mut summary) => {
+                // Whatever cut it, this is the one reason that keeps a client from running a call.
+                if sample.parser.lacks_a_call() {
+                    summary.reason = FinishReason::Length;
+                }
                 (sample.parser.finish(summary.reason), Piece::default(), Some(summary))
             }
             Event::Failed(error) => return Err(self.job.failed(error.into())),
         };
         let (index, seed) = (self.first_index + sample.number, self.job.seed(sample.number));
         let (prompt, is_first) = (Arc::clone(&self.prompt), std::mem::take(&mut sample.is_new));
+        let made_calls = sample.parser.has_calls();
         self.running.rotate_left(place + 1);
         self.running.pop_back_if(|_| summary.is_some());
         self.record(&piece, summary.as_ref());
-        Ok(Update { index, seed, prompt, is_first, piece, parts, summary })
+        Ok(Update { index, seed, prompt, is_first, piece, parts, made_calls, summary })
     }
 
     fn record(&mut self, piece: &Piece, summary: Option<&Summary>) {

@@ -62,6 +62,11 @@ impl Incoming {
         Ok(name.filter(|name| !name.is_empty() && (!takes_any || offer.find(Some(name)).is_some())))
     }
 
+    /// The name for a reply to show.
+    pub fn shown_model(&self, model: &Lease) -> Result<String, ApiError> {
+        Ok(self.model_name()?.unwrap_or_else(|| model.chosen_name().to_owned()))
+    }
+
     /// What the request's name stands for.
     pub fn chosen(&self) -> Result<Offered, ApiError> {
         self.caller.choose(self.model_name()?.as_deref())

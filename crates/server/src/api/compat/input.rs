@@ -1,10 +1,11 @@
 //! Prompts and messages, as tokens.
 
-use logitbox_chat::{Body, Conversation, Effort, Message, PromptSource};
+use logitbox_chat::{Body, Conversation, Effort, Message, PromptSource, Role};
 use logitbox_engine::Token;
 use serde_json::Value;
 
 use super::fields::Fields;
+use super::tools::{self, Hosted};
 use super::unsupported;
 use crate::api::tokens::Ids;
 use crate::error::{ApiError, quoted};
@@ -30,6 +31,7 @@ pub fn prompts(
     model: &Lease,
     purpose: Purpose,
 ) -> Result<Vec<Prompted>, ApiError> {
+    unsupported::refuse_tools(fields)?;
     let add_special = fields.any(&["add_bos_token", "add_special_tokens"], true)?;
     let prompted = |prompt: &Value| {
         let tokens = tokens("prompt", prompt, add_special, model, purpose)?;
@@ -73,7 +75,12 @@ pub fn tokens(
 /// With `continues`, a last message of the assistant is the start of its reply.
 pub fn conversation(fields: &Fields, continues: bool) -> Result<Conversation, ApiError> {
     let messages = fields.objects("messages")?.iter().map(message).collect::<Result<_, _>>()?;
-    Ok(Conversation { messages, continues, ..chat_options(fields)? })
+    Ok(Conversation {
+        messages,
+        continues,
+        tools: tools::read(fields, Hosted::Refused)?,
+        ..chat_options(fields)?
+    })
 }
 
 /// A conversation without messages. Ollama's `think` is a switch or an effort.
@@ -92,18 +99,47 @@ pub fn chat_options(fields: &Fields) -> Result<Conversation, ApiError> {
 
 fn message(fields: &Fields) -> Result<Message, ApiError> {
     unsupported::refuse(fields)?;
-    let role =
-        fields.required::<String>("role")?.parse().map_err(|why| fields.refuse("role", why))?;
-    let text = |part: &Fields| match part.required::<String>("type")?.as_str() {
-        "text" => part.required::<String>("text"),
-        kind => Err(part.refuse("type", format!("only text is supported, not {}", quoted(kind)))),
-    };
-    let content = match fields.raw("content") {
-        Some(Value::Array(_)) => {
-            fields.objects("content")?.iter().map(text).collect::<Result<Vec<_>, _>>()?.join("\n")
+    let role = role(fields)?;
+    Ok(Message {
+        role,
+        content: if role == Role::Tool {
+            tools::result(fields, "content")?
+        } else {
+            text(fields, "content")?
+        },
+        reasoning: fields.any(&["reasoning_content", "reasoning", "thinking"], String::new())?,
+        calls: fields
+            .objects("tool_calls")?
+            .into_iter()
+            .map(tools::call)
+            .collect::<Result<_, _>>()?,
+        call_id: fields.get("tool_call_id")?.unwrap_or_default(),
+        tool_name: fields.get("tool_name")?.or(fields.get("name")?).unwrap_or_default(),
+    })
+}
+
+pub fn role(message: &Fields) -> Result<Role, ApiError> {
+    message.required::<String>("role")?.parse().map_err(|why| message.refuse("role", why))
+}
+
+/// Of a field that holds a text or a list of parts.
+pub fn text(fields: &Fields, name: &str) -> Result<String, ApiError> {
+    match fields.raw(name) {
+        Some(Value::Array(_)) => Ok(fields
+            .objects(name)?
+            .iter()
+            .map(text_part)
+            .collect::<Result<Vec<_>, _>>()?
+            .join("\n")),
+        _ => Ok(fields.get(name)?.unwrap_or_default()),
+    }
+}
+
+pub fn text_part(part: &Fields) -> Result<String, ApiError> {
+    match part.required::<String>("type")?.as_str() {
+        "text" | "input_text" | "output_text" | "reasoning_text" | "summary_text" => {
+            part.required("text")
         }
-        _ => fields.get("content")?.unwrap_or_default(),
-    };
-    let reasoning = fields.any(&["reasoning_content", "reasoning", "thinking"], String::new())?;
-    Ok(Message::new(role, content).with_reasoning(reasoning))
+        kind => Err(part.refuse("type", format!("only text is supported, not {}", quoted(kind)))),
+    }
 }

@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use logitbox_engine::{Emitted, FinishReason, Summary, TokenLogprobs, Vocabulary};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::api::plugins::PluginEvent;
 use crate::api::tokens::Logprob;
@@ -45,6 +46,18 @@ impl From<Vec<Emitted>> for Emissions {
     fn from(emitted: Vec<Emitted>) -> Self {
         Self { events: emitted.into_iter().map(PluginEvent::from).collect() }
     }
+}
+
+/// The same field, for a reply that is a `Value`.
+pub fn with_emissions(mut reply: Value, emitted: Vec<Emitted>) -> Value {
+    if !emitted.is_empty() {
+        reply["events"] = json!(Emissions::from(emitted).events);
+    }
+    reply
+}
+
+pub fn new_id(prefix: &str) -> String {
+    format!("{prefix}{}", hex::encode(rand::random::<[u8; 12]>()))
 }
 
 /// As OpenAI, Ollama and KoboldCpp name it.

@@ -8,13 +8,14 @@ use crate::error::ApiError;
 type IsOff = fn(&Value) -> bool;
 
 const UNSUPPORTED: &[(&str, IsOff, &[&str])] = &[
-    ("tools are not supported", is_nothing, &["tools", "functions", "tool_calls"]),
-    ("tools are not supported", |_| false, &["web_search_options"]),
+    ("it is not supported; use `tools`", is_nothing, &["functions"]),
     (
-        "tools are not supported",
+        "it is not supported; use `tool_choice`",
         |value| value == "none" || value == "auto",
-        &["tool_choice", "function_call"],
+        &["function_call"],
     ),
+    ("the server runs no tool itself", |_| false, &["web_search_options"]),
+    ("the server runs no tool itself", is_nothing, &["mcp_servers", "container"]),
     ("only text is supported", is_nothing, &["images", "image_data", "multimodal_data", "audio"]),
     ("only text is supported", |value| *value == serde_json::json!(["text"]), &["modalities"]),
     ("filling in the middle is not supported", is_nothing, &["suffix"]),
@@ -81,4 +82,17 @@ pub fn refuse(fields: &Fields) -> Result<(), ApiError> {
         }
     }
     Ok(())
+}
+
+/// For a route that continues a text.
+pub fn refuse_tools(fields: &Fields) -> Result<(), ApiError> {
+    let is_on = |name: &&str| {
+        fields
+            .raw(name)
+            .is_some_and(|value| !is_nothing(value) && value != "none" && value != "auto")
+    };
+    match ["tools", "tool_choice"].into_iter().find(is_on) {
+        Some(name) => Err(fields.refuse(name, "only a chat route takes tools")),
+        None => Ok(()),
+    }
 }

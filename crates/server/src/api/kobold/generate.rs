@@ -11,9 +11,9 @@ use tokio::sync::oneshot::Receiver;
 
 use super::CONVENTIONS;
 use super::abort::Running;
-use crate::api::compat::Incoming;
 use crate::api::compat::options::Options;
 use crate::api::compat::output::{Emissions, Logprobs, finish_reason};
+use crate::api::compat::{Incoming, unsupported};
 use crate::api::delivery::{Events, Format};
 use crate::error::ApiError;
 use crate::http::Outcome;
@@ -37,6 +37,7 @@ fn prepare(
     aborted: Receiver<()>,
 ) -> Result<(Job, Results), ApiError> {
     let (fields, model) = (&incoming.fields, incoming.model()?);
+    unsupported::refuse_tools(fields)?;
     let mut settings = Options::read(&CONVENTIONS, fields, &model)?.settings;
     settings.logprobs = fields.is_on("logprobs")?.then_some(ALTERNATIVES);
     let memory: String = fields.get("memory")?.unwrap_or_default();

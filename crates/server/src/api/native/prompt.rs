@@ -1,10 +1,13 @@
 //! The fields that every model route takes.
 
-use logitbox_chat::{Body, Conversation, Message, PromptSource};
+use logitbox_chat::{Body, Conversation, Message, PromptSource, Role};
 use logitbox_engine::Query;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+use crate::api::compat::fields::Fields;
+use crate::api::compat::tools::{self, Hosted};
 use crate::api::tokens::TextOrIds;
 use crate::error::ApiError;
 use crate::service::{Caller, Lease, Prompted, Purpose};
@@ -33,6 +36,13 @@ macro_rules! request_with_prompt {
             /// More variables for the template.
             #[schema(value_type = Option<Object>)]
             pub chat_template_kwargs: Option<serde_json::Map<String, serde_json::Value>>,
+            /// Each has a `name`, and may have `description`, `parameters` and `strict`. OpenAI's form works too.
+            #[schema(value_type = Option<Vec<Object>>)]
+            pub tools: Option<Vec<serde_json::Value>>,
+            /// `auto`, `none`, `required`, or a tool's name. Default `auto`.
+            pub tool_choice: Option<serde_json::Value>,
+            /// Whether a reply may have several calls. Default true.
+            pub parallel_tool_calls: Option<bool>,
             /// Begin text or messages with the model's BOS, if it has one. Default true.
             pub add_special: Option<bool>,
             /// Reuse a stored prefix. Default true.
@@ -52,6 +62,11 @@ macro_rules! request_with_prompt {
                         variables: self.chat_template_kwargs.take().unwrap_or_default(),
                         ..Default::default()
                     },
+                    tools: serde_json::json!({
+                        "tools": self.tools.take(),
+                        "tool_choice": self.tool_choice.take(),
+                        "parallel_tool_calls": self.parallel_tool_calls,
+                    }),
                     prefill: self.prefill.take().unwrap_or_default(),
                     add_special: self.add_special != Some(false),
                     cache: self.cache != Some(false),
@@ -62,14 +77,49 @@ macro_rules! request_with_prompt {
 }
 pub(super) use request_with_prompt;
 
-#[derive(Clone, Deserialize, ToSchema)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with `role` and `content`")]
 pub struct ChatMessage {
     /// `system`, `developer`, `user`, `assistant` or `tool`.
     pub role: String,
-    pub content: String,
+    /// Only a message with `tool_calls` can do without.
+    pub content: Option<String>,
     /// Of an earlier reply, whose `answer` is then the content.
     pub reasoning: Option<String>,
+    /// Of an earlier reply, as it gave them.
+    #[schema(value_type = Option<Vec<Object>>)]
+    pub tool_calls: Option<Vec<Value>>,
+    /// In a message of a tool: the `id` of its call. Default: the first call without a result.
+    pub tool_call_id: Option<String>,
+    /// Or else the name of the tool.
+    pub name: Option<String>,
+}
+
+impl ChatMessage {
+    pub fn new(role: &str, content: String) -> Self {
+        Self { role: role.into(), content: Some(content), ..Self::default() }
+    }
+
+    fn read(self) -> Result<Message, ApiError> {
+        let role = self.role.parse().map_err(|why| ApiError::invalid("messages", why))?;
+        if self.name.is_some() && role != Role::Tool {
+            return Err(ApiError::invalid("messages", "only a tool's message has a `name`"));
+        }
+        let calls = fields(json!({"tool_calls": self.tool_calls})).objects("tool_calls")?;
+        let content = self.content.or_else(|| (!calls.is_empty()).then(String::new));
+        let content =
+            content.ok_or_else(|| ApiError::invalid("messages", "one has no `content`"))?;
+        Ok(Message {
+            calls: calls.into_iter().map(tools::call).collect::<Result<_, _>>()?,
+            call_id: self.tool_call_id.unwrap_or_default(),
+            tool_name: self.name.unwrap_or_default(),
+            ..Message::new(role, content).with_reasoning(self.reasoning.unwrap_or_default())
+        })
+    }
+}
+
+fn fields(object: Value) -> Fields {
+    Fields::new(serde_json::from_value(object).unwrap_or_default())
 }
 
 pub struct PromptFields {
@@ -78,6 +128,8 @@ pub struct PromptFields {
     pub messages: Option<Vec<ChatMessage>>,
     /// Without its messages.
     pub chat: Conversation,
+    /// The fields that other dialects have too.
+    pub tools: Value,
     pub prefill: String,
     pub add_special: bool,
     pub cache: bool,
@@ -92,15 +144,13 @@ impl PromptFields {
     ) -> Result<(Lease, Prompted), ApiError> {
         let Self { chat, prefill, add_special, .. } = self;
         let model = caller.model(self.model.as_deref())?;
+        let tools = tools::read(&fields(self.tools), Hosted::Refused)?;
         let chat_fields = [
+            ("tools", !tools.listed.is_empty()),
             ("thinking", chat.thinking.is_some()),
             ("reasoning_effort", chat.effort.is_some()),
             ("chat_template_kwargs", !chat.variables.is_empty()),
         ];
-        let message = |ChatMessage { role, content, reasoning }| {
-            let role = role.parse().map_err(|why| ApiError::invalid("messages", why))?;
-            Ok(Message::new(role, content).with_reasoning(reasoning.unwrap_or_default()))
-        };
         let (field, body) =
             match (self.prompt, self.messages, chat_fields.iter().find(|(_, given)| *given)) {
                 (Some(_), None, Some((field, _))) => {
@@ -111,9 +161,12 @@ impl PromptFields {
                     ("prompt", Body::Tokens(ids.tokens("prompt", model.vocabulary())?))
                 }
                 (None, Some(messages), _) => {
-                    let messages =
-                        messages.into_iter().map(message).collect::<Result<_, ApiError>>()?;
-                    ("messages", Body::Conversation(Conversation { messages, ..chat }))
+                    let messages = messages.into_iter().map(ChatMessage::read).collect::<Result<
+                        _,
+                        ApiError,
+                    >>(
+                    )?;
+                    ("messages", Body::Conversation(Conversation { messages, tools, ..chat }))
                 }
                 _ => return Err(ApiError::invalid("prompt", "give either `prompt` or `messages`")),
             };

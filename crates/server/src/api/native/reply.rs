@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use logitbox_chat::CallText;
 use logitbox_engine::{FinishReason, Summary, Token, Vocabulary};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -62,6 +63,9 @@ pub struct Output {
     /// With `reasoning`: what it wrote after that.
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<String>,
+    /// With `tools`. In a stream, the `arguments` of those with the same `index` join.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_calls: Option<Vec<ToolCall>>,
     #[schema(value_type = Vec<u32>)]
     tokens: Vec<Token>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +75,15 @@ pub struct Output {
     /// From `/v1/inspect`: one for each token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steps: Option<Vec<Step>>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ToolCall {
+    index: usize,
+    id: String,
+    name: String,
+    /// The JSON of an object.
+    arguments: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -95,6 +108,7 @@ pub enum Finish {
     Length,
     Stop,
     Plugin,
+    ToolCalls,
 }
 
 impl Outputs {
@@ -112,7 +126,7 @@ impl Outputs {
 
     fn output(
         &self,
-        Update { seed, prompt, piece, parts, summary, .. }: Update,
+        Update { seed, prompt, piece, parts, summary, made_calls, .. }: Update,
     ) -> (Output, Option<Totals>) {
         let show = |pair| Logprob::new(&self.vocabulary, pair);
         let logprobs = piece.logprobs.into_iter().map(|entry| TokenLogprobs {
@@ -120,17 +134,23 @@ impl Outputs {
             top: entry.top.into_iter().map(show).collect(),
         });
         let steps = piece.steps.into_iter().map(|step| Step::new(step, Some(&self.vocabulary)));
+        let call =
+            |CallText { index, id, name, arguments, .. }| ToolCall { index, id, name, arguments };
         let output = Output {
             index: None,
             text: piece.text,
             reasoning: prompt.reply.has_parts().then_some(parts.reasoning),
             answer: prompt.reply.has_parts().then_some(parts.answer),
+            tool_calls: prompt
+                .reply
+                .tool_setup()
+                .map(|_| parts.calls.into_iter().map(call).collect()),
             tokens: piece.tokens,
             logprobs: self.has_logprobs.then(|| logprobs.collect()),
             events: Some(piece.emitted.into_iter().map(PluginEvent::from).collect()),
             steps: self.has_steps.then(|| steps.collect()),
         };
-        (output, summary.map(|summary| Totals::new(summary, seed)))
+        (output, summary.map(|summary| Totals::new(summary, seed, made_calls)))
     }
 }
 
@@ -168,10 +188,11 @@ impl Sample {
 }
 
 impl Totals {
-    fn new(Summary { reason, usage, timings, .. }: Summary, seed: u64) -> Self {
+    fn new(Summary { reason, usage, timings, .. }: Summary, seed: u64, made_calls: bool) -> Self {
         let finish_reason = match reason {
-            FinishReason::EndToken => Finish::End,
             FinishReason::Length => Finish::Length,
+            _ if made_calls => Finish::ToolCalls,
+            FinishReason::EndToken => Finish::End,
             FinishReason::StopString => Finish::Stop,
             FinishReason::Stage => Finish::Plugin,
         };

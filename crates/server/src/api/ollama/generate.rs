@@ -71,6 +71,7 @@ fn prepare(incoming: &Incoming, kind: Kind) -> Result<(Job, Replies), ApiError> 
             ("messages", Body::Conversation(input::conversation(&with_options, true)?).into())
         }
         _ => {
+            unsupported::refuse_tools(&with_options)?;
             let chat = (kind != Kind::Raw && listing.template(&card).is_some()).then_some(chat);
             ("prompt", turn(fields, kind, history(fields, &model)?, chat)?)
         }

@@ -55,7 +55,8 @@ pub(super) fn show(incoming: &Incoming) -> Result<Value, ApiError> {
     let capabilities: &[_] = match (card.is_for_embeddings(), reasons(listing, &card)) {
         _ if card.is_reranker() => &["rerank"],
         (true, _) => &["embedding"],
-        (false, true) => &["completion", "thinking"],
+        (false, true) => &["completion", "tools", "thinking"],
+        (false, false) if listing.template(&card).is_some() => &["completion", "tools"],
         (false, false) => &["completion"],
     };
     Ok(json!({

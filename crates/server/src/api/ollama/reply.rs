@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use logitbox_chat::ReplyText;
+use logitbox_chat::{CallText, ReplyText};
 use logitbox_engine::{FinishReason, Summary, Token, Tokenizer};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Timing, timestamp};
 use crate::api::compat::output::{Emissions, Logprobs, finish_reason};
@@ -65,6 +66,8 @@ struct Message {
     content: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     thinking: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
 }
 
 /// Durations are in nanoseconds.
@@ -83,11 +86,16 @@ struct Totals {
 
 impl Line {
     fn new(model: String, kind: Kind, parts: ReplyText, done_reason: Option<&'static str>) -> Self {
-        let ReplyText { reasoning: thinking, answer } = parts;
+        let ReplyText { reasoning: thinking, answer, calls, .. } = parts;
+        // Its arguments are an object, so a call is sent once it is whole.
+        let call = |CallText { index, id, name, whole, .. }| {
+            Some(json!({"id": id, "function": {"index": index, "name": name, "arguments": whole?}}))
+        };
+        let tool_calls = calls.into_iter().filter_map(call).collect();
         let output = match kind {
-            Kind::Chat => {
-                Output::Chat { message: Message { role: "assistant", content: answer, thinking } }
-            }
+            Kind::Chat => Output::Chat {
+                message: Message { role: "assistant", content: answer, thinking, tool_calls },
+            },
             _ => Output::Text { response: answer, thinking },
         };
         Self {
@@ -116,8 +124,7 @@ impl Replies {
     fn line(&mut self, Update { prompt, piece, parts, summary, .. }: Update) -> Line {
         self.tokens.extend(&piece.tokens);
         self.text.push_str(&piece.text);
-        let unsplit = ReplyText { answer: piece.text, reasoning: String::new() };
-        let parts = if self.kind == Kind::Raw { unsplit } else { parts };
+        let parts = if self.kind == Kind::Raw { ReplyText::unsplit(piece.text) } else { parts };
         Line {
             totals: summary.as_ref().map(|summary| self.totals(&prompt.tokens, summary)),
             logprobs: Logprobs::of_text(&piece.logprobs, self.tokenizer.vocabulary()),

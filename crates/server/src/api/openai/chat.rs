@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logitbox_chat::{Body, ReplyText};
+use logitbox_chat::{Body, CallText, ReplyText};
 use logitbox_engine::Vocabulary;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -39,6 +39,9 @@ pub(super) fn prepare(incoming: &Incoming) -> Result<(Job, Envelope<ChatChoices>
         },
     };
     let prompt = model.prompt(conversation, settings.purpose(), "messages")?;
+    if !chat.is_split && prompt.reply.tool_setup().is_some() {
+        return Err(fields.refuse("reasoning_format", "`none` doesn't go with `tools`"));
+    }
     let job = Job::new(&incoming.caller, model, settings, vec![prompt], fields.is_on("stream")?)?;
     Envelope::new(incoming, &job, chat).map(|envelope| (job, envelope))
 }
@@ -75,9 +78,12 @@ enum Said {
 
 #[derive(Serialize)]
 struct Text {
-    content: String,
+    /// Null where there are only calls.
+    content: Option<String>,
     #[serde(skip_serializing_if = "String::is_empty")]
     reasoning_content: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -97,9 +103,13 @@ impl Choices for ChatChoices {
     }
 
     fn choice(&mut self, update: Update, is_streamed: bool) -> impl Serialize + use<> {
-        let unsplit = ReplyText { answer: update.piece.text, reasoning: String::new() };
-        let ReplyText { reasoning, answer } = if self.is_split { update.parts } else { unsplit };
-        let text = Text { content: answer, reasoning_content: reasoning };
+        let ReplyText { reasoning, answer, calls, .. } =
+            if self.is_split { update.parts } else { ReplyText::unsplit(update.piece.text) };
+        let text = Text {
+            content: (!answer.is_empty() || calls.is_empty()).then_some(answer),
+            reasoning_content: reasoning,
+            tool_calls: calls.into_iter().map(|call| tool_call(call, is_streamed)).collect(),
+        };
         Choice {
             index: update.index,
             said: match is_streamed {
@@ -110,8 +120,28 @@ impl Choices for ChatChoices {
                 content: Logprobs::of_text(&update.piece.logprobs, vocabulary),
                 refusal: (),
             }),
-            finish_reason: update.summary.as_ref().map(finish_reason),
+            finish_reason: update.summary.as_ref().map(|summary| match finish_reason(summary) {
+                "stop" if update.made_calls => "tool_calls",
+                reason => reason,
+            }),
             emissions: update.piece.emitted.into(),
         }
     }
+}
+
+/// Clients join the pieces of every field, so only a call's first has its id and name.
+fn tool_call(
+    CallText { index, id, name, is_first, arguments, .. }: CallText,
+    is_streamed: bool,
+) -> Value {
+    let mut call = match is_first {
+        true => {
+            json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+        }
+        false => json!({"function": {"arguments": arguments}}),
+    };
+    if is_streamed {
+        call["index"] = index.into();
+    }
+    call
 }

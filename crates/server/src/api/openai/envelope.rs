@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::api::compat::Incoming;
-use crate::api::compat::output::unix_seconds;
+use crate::api::compat::output::{new_id, unix_seconds};
 use crate::api::delivery::{Events, Format};
 use crate::error::ApiError;
 use crate::service::{Job, Update};
@@ -67,10 +67,10 @@ struct PromptDetails {
 impl<C: Choices> Envelope<C> {
     pub fn new(incoming: &Incoming, job: &Job, choices: C) -> Result<Self, ApiError> {
         let head = Head {
-            id: format!("{}-{}", C::ID_PREFIX, hex::encode(rand::random::<[u8; 12]>())),
+            id: new_id(&format!("{}-", C::ID_PREFIX)),
             object: if job.is_streamed { C::CHUNK } else { C::WHOLE },
             created: unix_seconds(SystemTime::now()),
-            model: incoming.model_name()?.unwrap_or_else(|| job.model.chosen_name().to_owned()),
+            model: incoming.shown_model(&job.model)?,
             system_fingerprint: concat!("logitbox-", env!("CARGO_PKG_VERSION")),
         };
         let streams_usage = incoming.fields.object("stream_options")?.is_on("include_usage")?;

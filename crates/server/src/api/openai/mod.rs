@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use serde_json::{Value, json};
 
 use super::compat::Incoming;
-use super::compat::options::{Conventions, DefaultOrder};
+use super::compat::options::Conventions;
 use super::dialect::{Dialect, SERVER_SENT_EVENTS};
 use crate::error::{ApiError, Code};
 
@@ -24,14 +24,7 @@ pub(super) static DIALECT: Dialect = Dialect {
     takes_any_model_name: false,
 };
 
-const CONVENTIONS: Conventions = Conventions {
-    cuts: (1.0, 0, 1.0, 0.0),
-    order: DefaultOrder::TemperatureFirst,
-    counts_output: true,
-    negative_temperature_is_greedy: false,
-    zero_dry_window_is_off: false,
-    ..Conventions::LLAMA_CPP
-};
+const CONVENTIONS: Conventions = Conventions::OPENAI;
 
 fn routes() -> Router {
     let chat = post(|incoming: Incoming| incoming.generate(chat::prepare));

@@ -3,7 +3,7 @@
 use logitbox_engine::Token;
 use serde_json::{Value, json};
 
-use super::{Implied, vllm};
+use super::{Conventions, Implied, vllm};
 use crate::api::compat::fields::{Fields, Texts};
 use crate::error::ApiError;
 
@@ -11,11 +11,21 @@ const GRAMMAR: &[&str] = &["grammar", "grammar_string"];
 const MIN_TOKENS: &[&str] = &["min_tokens", "min_length"];
 const PHRASES: &[&str] = &["banned_strings", "banned_tokens"];
 
-pub(super) fn read(fields: &Fields, stop_tokens: &[Token]) -> Result<Vec<Implied>, ApiError> {
+pub(super) fn read(
+    conventions: &Conventions,
+    fields: &Fields,
+    stop_tokens: &[Token],
+) -> Result<Vec<Implied>, ApiError> {
     let mut implied = vllm::constraints(fields)?;
     let mut add = |plugin, params, field| implied.push(Implied { plugin, params, field });
-    if let Some(params) = response_format(fields)? {
-        add("json", params, fields.path_of(&["response_format"]));
+    for &path in conventions.answer_formats {
+        let format = match path.split_once('.') {
+            Some((outer, inner)) => fields.object(outer)?.object(inner)?,
+            None => fields.object(path)?,
+        };
+        if let Some(params) = response_format(&format)? {
+            add("json", params, path.to_owned());
+        }
     }
     if let Some(params) = format(fields)? {
         add("json", params, fields.path_of(&["format"]));
@@ -73,8 +83,7 @@ fn grammar(fields: &Fields) -> Result<Option<(&'static str, Value)>, ApiError> {
 }
 
 /// OpenAI's, as the params of `json`.
-fn response_format(fields: &Fields) -> Result<Option<Value>, ApiError> {
-    let format = fields.object("response_format")?;
+fn response_format(format: &Fields) -> Result<Option<Value>, ApiError> {
     if format.names().next().is_none() {
         return Ok(None);
     }
@@ -84,7 +93,8 @@ fn response_format(fields: &Fields) -> Result<Option<Value>, ApiError> {
         "json_schema" => {
             let wrapper = format.object("json_schema")?;
             let schema = wrapper.raw("schema").or(format.raw("schema"));
-            Ok(Some(json_params(schema.ok_or_else(|| wrapper.refuse("schema", "it is required"))?)))
+            let holder = if format.raw("json_schema").is_some() { &wrapper } else { format };
+            Ok(Some(json_params(schema.ok_or_else(|| holder.refuse("schema", "it is required"))?)))
         }
         _ => Err(format.refuse("type", "it is not `text`, `json_object` or `json_schema`")),
     }

@@ -20,6 +20,8 @@ pub struct Conventions {
     /// Otherwise it is no limit.
     pub zero_dry_window_is_off: bool,
     pub zero_tokens_is_unlimited: bool,
+    /// The fields that hold what OpenAI's chat calls `response_format`.
+    pub answer_formats: &'static [&'static str],
 }
 
 /// The order of samplers where a client gives none.
@@ -44,5 +46,15 @@ impl Conventions {
         negative_temperature_is_greedy: true,
         zero_dry_window_is_off: true,
         zero_tokens_is_unlimited: false,
+        answer_formats: &["response_format"],
+    };
+
+    pub const OPENAI: Self = Self {
+        cuts: (1.0, 0, 1.0, 0.0),
+        order: DefaultOrder::TemperatureFirst,
+        counts_output: true,
+        negative_temperature_is_greedy: false,
+        zero_dry_window_is_off: false,
+        ..Self::LLAMA_CPP
     };
 }

@@ -28,9 +28,10 @@ const MAX_TOKENS: &[&str] = &[
     "num_predict",
     "max_length",
     "max_new_tokens",
+    "max_output_tokens",
 ];
 const IGNORE_END: &[&str] = &["ignore_eos", "ban_eos_token", "use_default_badwordsids"];
-const STOP: &[&str] = &["stop", "stop_sequence", "stopping_strings"];
+const STOP: &[&str] = &["stop", "stop_sequence", "stop_sequences", "stopping_strings"];
 const SEED: &[&str] = &["seed", "sampler_seed"];
 
 /// llama.cpp's way to ask for a random seed, beside -1.
@@ -115,7 +116,7 @@ impl Options {
             };
             if place < penalties { &mut order } else { &mut late }.push(name);
         }
-        for implied in constraints::read(fields, &self.settings.stop_tokens)? {
+        for implied in constraints::read(conventions, fields, &self.settings.stop_tokens)? {
             order.push(self.add(implied));
         }
         order.extend(listed_names);

@@ -1,18 +1,25 @@
 //! Writes layouts as a grammar. There is one way to space the text, or a model could stall in it.
 
+mod arguments;
+mod verbatim;
+
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+pub use arguments::Call;
+use logitbox_calls::{Strings, WORDS};
 use logitbox_constraint::{Rules, Symbol};
 
-use crate::document::{Name, Term, Terms};
+use crate::document::{Kind, Name, Term, Terms};
 use crate::layout::{Body, Layout, Layouts, Properties};
-use crate::regex::{either, literal};
+use crate::regex::{RegexAst, either, literal};
 use crate::shape::Array;
 use crate::text::spelled;
 
 pub struct Writer<'a> {
     layouts: &'a mut Layouts,
+    /// If the text is a tool's call.
+    call: Option<Call<'a>>,
     pub rules: Rules,
     /// Whether the grammar lets through any value that doesn't fit.
     pub needs_review: bool,
@@ -25,10 +32,17 @@ pub struct Writer<'a> {
     members: HashMap<(Symbol, Symbol), Symbol>,
 }
 
+/// The symbols of an object's properties, each with its name and its value.
+struct Members {
+    named: Vec<Symbol>,
+    other: Symbol,
+}
+
 impl<'a> Writer<'a> {
-    pub fn new(layouts: &'a mut Layouts) -> Self {
+    pub fn new(layouts: &'a mut Layouts, call: Option<Call<'a>>) -> Self {
         Self {
             layouts,
+            call,
             rules: Rules::default(),
             needs_review: false,
             values: HashMap::new(),
@@ -42,18 +56,16 @@ impl<'a> Writer<'a> {
 
     /// The symbol of the values that fit `terms`. `None` if the grammar would be too large.
     pub fn write(&mut self, terms: &[Term]) -> Option<Symbol> {
-        let start = self.value(terms);
+        let start = match self.call {
+            Some(call) => self.whole_call(call, terms),
+            None => self.value(terms),
+        };
         while let Some((terms, symbol)) = self.unwritten.pop() {
             let layouts = self.layouts.of(&terms);
             self.write_scalars(symbol, &layouts);
             for layout in layouts.iter() {
                 self.needs_review |= layout.needs_review();
-                let [open, inside, close] = match &layout.body {
-                    Body::Scalar(_) => continue,
-                    Body::Array(array) => [self.mark("["), self.items(array), self.mark("]")],
-                    Body::Object(all) => [self.mark("{"), self.properties(all), self.mark("}")],
-                };
-                self.rules.add(symbol, [open, inside, close]);
+                self.write_compound(symbol, layout);
                 if self.rules.symbol_count() > Rules::MOST_SYMBOLS {
                     return None;
                 }
@@ -93,21 +105,46 @@ impl<'a> Writer<'a> {
         *self.marks.entry(text).or_insert_with(|| self.rules.lexeme(literal(text)))
     }
 
+    /// The call, if its notation holds at every depth. Otherwise inner values are JSON.
+    fn deep_call(&self) -> Option<Call<'a>> {
+        self.call.filter(|call| matches!(call.strings(), Some(Strings::Between(_))))
+    }
+
     fn write_scalars(&mut self, symbol: Symbol, layouts: &[Rc<Layout>]) {
-        let scalars = layouts.iter().filter_map(|layout| match &layout.body {
-            Body::Scalar(spellings) => Some((Rc::as_ptr(layout), spellings)),
-            _ => None,
+        let quote = self.deep_call().and_then(|call| call.quote());
+        if let Some(quote) = quote {
+            self.write_between(symbol, layouts, quote);
+        }
+        let scalars = layouts.iter().filter(|layout| {
+            matches!(layout.body, Body::Scalar(_))
+                && (quote.is_none() || layout.kind != Kind::String)
         });
-        let (addresses, spellings): (Vec<_>, Vec<_>) = scalars.unzip();
+        let addresses = Vec::from_iter(scalars.clone().map(Rc::as_ptr));
         if !addresses.is_empty() {
-            let lexeme = || self.rules.lexeme(either(spellings.into_iter().cloned()));
+            let is_json = self.call.is_none_or(|call| call.strings().is_none());
+            let lexeme =
+                || self.rules.lexeme(either(scalars.map(|layout| spellings(layout, is_json))));
             let lexeme = *self.scalars.entry(addresses).or_insert_with(lexeme);
             self.rules.add(symbol, [lexeme]);
         }
     }
 
+    fn write_compound(&mut self, symbol: Symbol, layout: &Layout) {
+        let parts = match (&layout.body, self.deep_call()) {
+            (Body::Scalar(_), _) => return,
+            (Body::Array(array), _) => vec![self.mark("["), self.items(array), self.mark("]")],
+            (Body::Object(all), Some(call)) => vec![self.object_in_any_order(call, all, true)],
+            (Body::Object(all), None) => {
+                let (members, comma) = (self.json_members(all), self.mark(", "));
+                vec![self.mark("{"), self.properties(all, &members, comma), self.mark("}")]
+            }
+        };
+        self.rules.add(symbol, parts);
+    }
+
     fn items(&mut self, array: &Array) -> Symbol {
-        let (comma, length) = (self.mark(", "), array.length);
+        let (comma, length) =
+            (self.mark(if self.deep_call().is_some() { "," } else { ", " }), array.length);
         let first = self.rules.symbol();
         let (mut from_here, mut count) = (first, 0);
         while count < array.prefix.len().max(1) as u64 {
@@ -133,15 +170,12 @@ impl<'a> Writer<'a> {
     }
 
     /// There is a symbol for each named property and each count of those written before it.
-    fn properties(&mut self, properties: &Properties) -> Symbol {
-        let (comma, size) = (self.mark(", "), properties.size);
+    fn properties(&mut self, properties: &Properties, members: &Members, comma: Symbol) -> Symbol {
+        let (size, other) = (properties.size, members.other);
         let highest_count = size.most.unwrap_or(size.least).max(1);
         let first = self.rules.symbol();
         let mut states = BTreeMap::from([(0, first)]);
-        for property in &properties.named {
-            let name = || self.rules.lexeme(spelled(&property.name));
-            let name = *self.names.entry(Rc::clone(&property.name)).or_insert_with(name);
-            let member = self.member(name, &property.terms);
+        for (property, &member) in properties.named.iter().zip(&members.named) {
             for (count, from_here) in std::mem::take(&mut states) {
                 let mut state = |count: u64, rules: &mut Rules| {
                     *states.entry(count.min(highest_count)).or_insert_with(|| rules.symbol())
@@ -155,12 +189,6 @@ impl<'a> Writer<'a> {
                     self.rules.add(from_here, [rest]);
                 }
             }
-        }
-        let other = self.rules.symbol();
-        for (names, terms) in &properties.others {
-            let name = self.rules.lexeme(names.clone());
-            let member = self.member(name, terms);
-            self.rules.add(other, [member]);
         }
         let further = self.rules.sequence([comma, other]);
         for (count, from_here) in states {
@@ -177,11 +205,37 @@ impl<'a> Writer<'a> {
         first
     }
 
+    fn json_members(&mut self, properties: &Properties) -> Members {
+        let mut members = Members { named: Vec::new(), other: self.rules.symbol() };
+        for property in &properties.named {
+            let name = || self.rules.lexeme(spelled(&property.name));
+            let name = *self.names.entry(Rc::clone(&property.name)).or_insert_with(name);
+            members.named.push(self.member(name, &property.terms));
+        }
+        for others in &properties.others {
+            let name = self.rules.lexeme(others.quoted_names.clone());
+            let member = self.member(name, &others.terms);
+            self.rules.add(members.other, [member]);
+        }
+        members
+    }
+
     fn member(&mut self, name: Symbol, terms: &[Term]) -> Symbol {
         let (colon, value) = (self.mark(": "), self.value(terms));
         *self
             .members
             .entry((name, value))
             .or_insert_with(|| self.rules.sequence([name, colon, value]))
+    }
+}
+
+/// Of a scalar. Outside JSON, a word has Python's spelling too.
+fn spellings(layout: &Layout, is_json: bool) -> RegexAst {
+    match (&layout.body, layout.kind) {
+        (Body::Scalar(RegexAst::Literal(own)), Kind::Null | Kind::Boolean) if !is_json => {
+            either(WORDS.iter().filter(|(_, json)| json == own).map(|(word, _)| literal(*word)))
+        }
+        (Body::Scalar(spellings), _) => spellings.clone(),
+        _ => RegexAst::NoMatch,
     }
 }

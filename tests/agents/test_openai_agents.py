@@ -77,6 +77,23 @@ def test_a_response_has_reasoning_a_schema_and_plugins(api):
         assert "".join(deltas) == item.content[0].text
 
 
+def test_a_response_takes_the_history_that_codex_sends(api):
+    picture = {"type": "input_image", "image_url": "data:,"}
+    items = [
+        {"role": "developer", "content": [{"type": "input_text", "text": "Be brief."}]},
+        {"role": "user", "content": "Hi"},
+        {"type": "reasoning", "summary": [], "encrypted_content": "abc"},
+        {"type": "custom_tool_call", "call_id": "1", "name": "apply_patch", "input": "a patch"},
+        {"type": "custom_tool_call_output", "call_id": "1", "output": [picture]},
+    ]
+    request = {"model": "agent", "input": items, "max_output_tokens": 1, "store": False}
+    response = api.responses.create(**request, text={"verbosity": "low"})
+    assert (response.status, response.incomplete_details.reason) == (
+        "incomplete",
+        "max_output_tokens",
+    )
+
+
 def test_a_response_fails_as_the_package_expects(api):
     with pytest.raises(openai.BadRequestError, match="nothing is stored"):
         api.responses.create(model="agent", input="Hi", previous_response_id="resp_1")

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from bench.servers import LOGITBOX, Logitbox
 
-MODEL = sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MODEL = sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-360M-Instruct"
 PRESET = "[[presets]]\nname = 'agent'\nmodel = 'bench'\ntemperature = 0\nmax_tokens = 300"
 QUESTION = "What is the weather in Paris?"
 asked = []

@@ -105,6 +105,9 @@ impl Language {
         let spell_all = |texts: &[&str]| Vec::from_iter(texts.iter().map(|text| spell(text)));
         let mut triggers = Vec::new();
         for &(trigger, rest, within) in format.openings {
+            // No call follows such an answer, so it is free to quote any tag.
+            let within =
+                if setup.json_answer && within == Within::Answer { Within::Start } else { within };
             // Such an answer could begin like a call that has no marker, so more must match.
             if setup.json_answer && setup.choice != Choice::Required && trigger.starts_with('{') {
                 let head = |tool: &Tool| [trigger, rest, &tool.name, "\""].concat();
@@ -124,7 +127,7 @@ impl Language {
             end: spell_all(format.end),
             triggers,
             openings: format.openings.iter().map(opening).collect(),
-            other_tags: spell_all(format.other_tags),
+            other_tags: spell_all(if setup.json_answer { &[] } else { format.other_tags }),
             open_reasoning,
             close_reasoning,
             setup,

@@ -23,7 +23,7 @@ struct Tools {
     parallel: bool,
     /// The tags `open` and `close`, and whether the reasoning `is_open`. Absent: the model doesn't reason.
     reasoning: Option<Reasoning>,
-    /// Whether the answer may be JSON that begins like a call.
+    /// Whether the answer is held to a schema. It may then begin like a call or quote one, and no call follows it.
     #[serde(default)]
     json_answer: bool,
     /// The most tokens to hold while a value is undecided. It must be within the operator's `held_tokens`.

@@ -28,7 +28,10 @@ impl Chat {
             *arguments = changed_members(arguments, &escape);
         }
         let content = match message.role {
-            Role::Tool => self.escaped_from_tool(&message.content, escaping),
+            // A result may be a file of XML, whose `<name>` must stay as it is.
+            Role::Tool => {
+                self.escaped_from_tool(&message.content, |tag| tag.contains("tool"), escaping)
+            }
             _ => self.markup.break_up(&message.content, writer, escaping),
         };
         Message {
@@ -41,11 +44,18 @@ impl Chat {
     }
 
     /// A seam is no guard for a tag that is plain text to the model, so such a one is spelled otherwise.
-    fn escaped_from_tool(&self, text: &str, escaping: Escaping) -> String {
-        let plain_tags = self
-            .call_format()
-            .tags()
-            .filter(|tag| text.contains(tag) && !self.markup.has_spelling(tag));
+    /// That holds for the tags around calls and results, and for those of the template that `counts`.
+    fn escaped_from_tool(
+        &self,
+        text: &str,
+        counts: fn(&str) -> bool,
+        escaping: Escaping,
+    ) -> String {
+        let own =
+            self.template.iter().flat_map(|template| &template.paired_tags).map(String::as_str);
+        let tags =
+            own.filter(|tag| counts(tag)).chain(self.call_format().tags().map(|tag| tag as &str));
+        let plain_tags = tags.filter(|tag| text.contains(tag) && !self.markup.has_spelling(tag));
         let text = plain_tags.fold(text.to_owned(), |text, tag| {
             text.replace(tag, &tag.replacen('<', "&lt;", 1).replacen('[', "&#91;", 1))
         });
@@ -53,7 +63,7 @@ impl Chat {
     }
 
     pub(super) fn escaped_tool(&self, tool: &Tool, escaping: Escaping) -> Value {
-        changed_texts(&tool.definition(), &|text| self.escaped_from_tool(text, escaping))
+        changed_texts(&tool.definition(), &|text| self.escaped_from_tool(text, |_| true, escaping))
     }
 
     pub(super) fn escaped_value(&self, value: &Value, escaping: Escaping) -> Value {

@@ -1,5 +1,7 @@
 //! A model's Jinja template, called as Transformers calls it.
 
+use std::collections::BTreeSet;
+
 use logitbox_calls::Format;
 use serde_json::{Map, Value, json};
 
@@ -28,6 +30,8 @@ pub(super) struct Template {
     /// `None` if it has none that is known, and then it is given neither tools nor calls.
     pub call_format: Option<&'static Format>,
     pub shows_calls: bool,
+    /// Each `</name>` that it spells, and its `<name>`.
+    pub paired_tags: BTreeSet<String>,
     /// Where it has a place for what the assistant said before its calls.
     pub place_before_calls: PlaceBeforeCalls,
     /// Whether it would write a second, empty turn for calls whose content isn't null.
@@ -60,6 +64,7 @@ impl Template {
             reads_effort: source.contains("reasoning_effort"),
             call_format: Format::of(source),
             shows_calls: false,
+            paired_tags: paired_tags(source),
             place_before_calls: PlaceBeforeCalls::None,
             wants_null_content: false,
         };
@@ -165,6 +170,14 @@ impl Template {
         }
         shown
     }
+}
+
+fn paired_tags(source: &str) -> BTreeSet<String> {
+    let names = source.split("</").skip(1).filter_map(|rest| Some(rest.split_once('>')?.0));
+    let names = names.filter(|name| {
+        !name.is_empty() && name.chars().all(|letter| letter.is_ascii_alphabetic() || letter == '_')
+    });
+    names.flat_map(|name| [format!("<{name}>"), format!("</{name}>")]).collect()
 }
 
 pub(super) fn switched(switch: Option<bool>) -> Variables {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use logitbox_calls::{Event, Language, Letter, Reader};
+use logitbox_calls::{Event, Format, Language, Letter, Reader};
 use logitbox_engine::Token;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::Value;
@@ -73,6 +73,11 @@ impl Calls {
 
     pub fn has_begun(&self) -> bool {
         self.reader.as_ref().is_none_or(Reader::has_begun_calls)
+    }
+
+    /// Whether their templates write the text as it is, and then one line break.
+    pub fn follow_a_line_break(&self) -> bool {
+        self.language.setup.format == Format::DEFAULT.name
     }
 
     /// Whether the reply lacks a call that has begun or that is required, or a part of one.

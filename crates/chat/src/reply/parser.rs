@@ -148,9 +148,20 @@ impl Parser {
     }
 
     fn read(&mut self, letter: Letter, unit: Unit) {
-        match &mut self.calls {
-            Some(calls) => calls.read(letter, unit, &mut |unit| self.text.read(unit)),
-            None => self.text.read(unit),
+        let Some(calls) = &mut self.calls else {
+            return self.text.read(unit);
+        };
+        let had_begun = calls.has_begun();
+        calls.read(letter, unit, &mut |unit| self.text.read(unit));
+        // The answer keeps what the template won't put back, so that the next prompt finds the call in the cache.
+        let Sorted { answer, blanks, .. } = &mut self.text.sorted;
+        if !had_begun
+            && calls.has_begun()
+            && calls.follow_a_line_break()
+            && self.text.place.is_answer()
+            && answer.has_begun
+        {
+            answer.unsent.extend(blanks.strip_suffix(b"\n").unwrap_or_default());
         }
     }
 }

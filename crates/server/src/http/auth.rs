@@ -65,7 +65,9 @@ fn find_key(keys: &[Arc<Key>], request: &Request) -> Result<Arc<Key>, ApiError> 
     let refuse = |message| ApiError::new(Code::Unauthorized, message);
     let token = bearer_token(request).or_else(|| request.headers().get("x-api-key")?.to_str().ok());
     let hash =
-        Sha256::digest(token.ok_or_else(|| refuse("send a key as `Authorization: Bearer KEY`"))?);
+        Sha256::digest(token.ok_or_else(|| {
+            refuse("send a key as `Authorization: Bearer KEY` or `x-api-key: KEY`")
+        })?);
     // Every key is compared in full, wherever the match is.
     let matches: Vec<_> = keys.iter().filter(|key| key.sha256.ct_eq(&hash).into()).collect();
     matches.into_iter().next().cloned().ok_or_else(|| refuse("the key is not known"))

@@ -66,8 +66,7 @@ fn the_choice_decides_whether_and_what_the_model_calls() {
 #[test]
 fn a_schema_holds_the_answer_and_leaves_calls_alone() {
     let chats = Chats::with_tools(&[], "");
-    let schema =
-        json!({"type": "object", "properties": {"name": {"const": "Bob"}}, "required": ["name"]});
+    let schema = json!({"type": "object", "properties": {"name": {"const": "<tool_call></tool_call>"}}, "required": ["name"]});
     for family @ Family { name, reasoning, .. } in &CALL_FAMILIES {
         let choose = |text: &str, choice: &str| {
             let mut request = chats.calling(name, &(reasoning.replace("{}", "Hm") + text));
@@ -84,12 +83,12 @@ fn a_schema_holds_the_answer_and_leaves_calls_alone() {
             assert_eq!(calls(&response.ok()), [("find".into(), arguments())], "{name}");
         }
         let header = if *name == "harmony" { "<|channel|>final<|message|>" } else { "" };
-        let answered = ask(&format!("{header}{{\"name\": \"Bob\"}}"));
+        let answered = ask(&format!("{header}{{\"name\": \"<tool_call></tool_call>\"}}"));
         assert_eq!(answered.status, 200, "{name}: {}", answered.body);
         let answered = answered.ok();
         assert_eq!(
             (calls(&answered), parts(&answered)[1]),
-            (vec![], "{\"name\": \"Bob\"}"),
+            (vec![], "{\"name\": \"<tool_call></tool_call>\"}"),
             "{name}"
         );
         for wrong in ["Hello", "<b>", "[1]"] {

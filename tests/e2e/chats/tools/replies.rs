@@ -23,7 +23,8 @@ fn each_familys_calls_come_back_however_they_are_cut_into_tokens() {
         for (before, choice, thought, answer) in [
             ("", "auto", "", ""),
             ("", "required", "", ""),
-            (text, "auto", "", "Wait < 2."),
+            // Its templates put one of the two line breaks back.
+            (text, "auto", "", if *name == "hermes" { "Wait < 2.\n" } else { "Wait < 2." }),
             (&reasoning, "auto", thought, ""),
             (&reasoning, "required", thought, ""),
         ] {

@@ -46,7 +46,7 @@ pub fn read(fields: &Fields, hosted: Hosted) -> Result<Tools, ApiError> {
         return Err(fields.refuse("tool_choice", format!("there is no tool {}", quoted(name))));
     }
     if tools.listed.is_empty() && tools.choice == Choice::Required {
-        return Err(fields.refuse("tool_choice", "it needs `tools`"));
+        return Err(fields.refuse("tool_choice", "it needs `tools`, with a function among them"));
     }
     Ok(tools)
 }

@@ -1,14 +1,14 @@
 //! `POST /v1/responses`.
 
-use logitbox_chat::{Body, Conversation, Message, Role};
-use serde_json::Value;
+use logitbox_chat::{Body, Conversation, Message, Role, ToolCall};
+use serde_json::{Map, Value};
 
 use super::CONVENTIONS;
 use super::reply::Replies;
 use crate::api::compat::fields::Fields;
 use crate::api::compat::options::Options;
 use crate::api::compat::tools::{self, Hosted};
-use crate::api::compat::{Incoming, input, unsupported};
+use crate::api::compat::{Incoming, input};
 use crate::error::{ApiError, quoted};
 use crate::service::Job;
 
@@ -47,7 +47,7 @@ fn refuse_unsupported(fields: &Fields) -> Result<(), ApiError> {
         let field = fields.path_of(&["top_logprobs", "include"]);
         return Err(ApiError::invalid(&field, "logprobs are only given by /v1/chat/completions"));
     }
-    unsupported::refuse(&fields.object("text")?)
+    Ok(())
 }
 
 fn messages(fields: &Fields) -> Result<Vec<Message>, ApiError> {
@@ -91,7 +91,11 @@ fn message(item: Fields) -> Result<Option<Message>, ApiError> {
                 .map(|text| reply.with_reasoning(text)));
         }
         "function_call" => Message { calls: vec![tools::call(item)?], ..reply },
-        "function_call_output" => Message {
+        "custom_tool_call" => {
+            let arguments = Map::from_iter([("input".into(), item.required("input")?)]);
+            Message { calls: vec![ToolCall { arguments, ..tools::call(item)? }], ..reply }
+        }
+        "function_call_output" | "custom_tool_call_output" => Message {
             call_id: item.required("call_id")?,
             ..Message::new(Role::Tool, tools::result(&item, "output")?)
         },

@@ -1,11 +1,11 @@
 // Prints the city that the tool was called with, and then the answer. check.py runs it.
 import { openai } from "@ai-sdk/openai";
-import * as ai from "ai";
+import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";
 
 const [way, prompt] = process.argv.slice(2);
 let asked = "";
-const weather = ai.tool({
+const weather = tool({
   description: "Get the current weather in a city.",
   inputSchema: z.object({ city: z.string() }),
   execute: async ({ city }) => {
@@ -13,10 +13,10 @@ const weather = ai.tool({
     return `It is 23 degrees and sunny in ${city}.`;
   },
 });
-const result = await ai[way]({
+const result = await { generateText, streamText }[way]({
   model: openai("agent"),
   tools: { get_weather: weather },
-  stopWhen: ai.stepCountIs(3),
+  stopWhen: stepCountIs(3),
   prompt,
 });
 const answer = await result.text;

@@ -39,7 +39,8 @@ fn the_agents_clients_call_tools() {
         &format!(
             "context = 1024\n[[models]]\nname = 'reasons'\nsource = '{}'\ncontext = 128\nchat_template = '{}'\n\
          [[presets]]\nname = 'agent'\nmodel = 'test'\ntemperature = 0\nmax_tokens = 60\n\
-         [[presets]]\nname = 'thinker'\nmodel = 'reasons'\ntemperature = 0\n[server]\nmax_loaded = 2",
+         [[presets]]\nname = 'thinker'\nmodel = 'reasons'\ntemperature = 0\n\
+             plugins = [{{name = 'min-tokens', params = {{count = 16}}}}]\n[server]\nmax_loaded = 2",
             model_file().display(),
             template.display()
         ),

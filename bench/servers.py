@@ -42,6 +42,7 @@ class Run:
     sent: float
     arrivals: list[float] = field(default_factory=list)
     text: str = ""
+    ids: list[int] = field(default_factory=list)
     tokens: int = 0
     last_event: Json = field(default_factory=dict)
 
@@ -129,6 +130,7 @@ class Server(ABC):
             run.text += run.last_event[self.text_field]
             if run.last_event["tokens"]:
                 run.arrivals.append(arrival)
+                run.ids += run.last_event["tokens"]
         totals = run.last_event
         run.tokens = totals.get("tokens_predicted") or totals["usage"]["generated_tokens"]
         if job.endless and run.tokens != job.tokens:

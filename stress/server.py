@@ -9,8 +9,8 @@ from pathlib import Path
 from bench.servers import GUESTS, LOGITBOX, Json, Logitbox
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-KEY = "stress"
-AUTHORIZATION = {"Authorization": f"Bearer {KEY}"}
+# Each is its own name.
+KEYS = ["stress", "second", "third"]
 
 
 class Target(Logitbox):
@@ -23,10 +23,14 @@ class Target(Logitbox):
     def configure(self, settings: str) -> None:
         """`settings` continue the default model's table."""
         draft = self.config.with_suffix(".new")
+        keys = (
+            f"[[keys]]\nname = '{key}'\nsha256 = '{sha256(key.encode()).hexdigest()}'\n"
+            for key in KEYS
+        )
         draft.write_text(
             f"[server]\nlisten = '127.0.0.1:{self.port}'\nthreads = 1\n"
             f"[plugins.rogue]\npath = '{GUESTS.resolve()}/rogue.wasm'\nstep_ms = 100\n"
-            f"[[keys]]\nname = 'stress'\nsha256 = '{sha256(KEY.encode()).hexdigest()}'\n"
+            f"{''.join(keys)}"
             f"[[models]]\nname = 'main'\nsource = '{self.model}'\npreload = true\n"
             + settings.replace("MODEL", self.model)
         )
@@ -37,11 +41,12 @@ class Target(Logitbox):
         cap = f"ulimit -d {self.memory_cap_mb * 1024}; " if self.memory_cap_mb else ""
         return ["sh", "-c", f'{cap}exec "$@"', "sh", *super().command()]
 
-    def ask(self, path: str, body: Json | str) -> tuple[int, str]:
+    def ask(self, path: str, body: Json | str, key: str = KEYS[0]) -> tuple[int, str]:
         connection = self.connect()
         try:
             text = body if isinstance(body, str) else json.dumps(body)
-            connection.request("POST" if text else "GET", path, text, AUTHORIZATION)
+            headers = {"Authorization": f"Bearer {key}"}
+            connection.request("POST" if text else "GET", path, text, headers)
             response = connection.getresponse()
             return response.status, response.read().decode()
         finally:
@@ -52,8 +57,8 @@ class Target(Logitbox):
         text, client = json.dumps(body), socket.socket()
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.connect(("127.0.0.1", self.port))
-        head = f"POST {path} HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {len(text)}"
-        client.sendall(f"{head}\r\n\r\n{text}".encode())
+        head = f"POST {path} HTTP/1.1\r\nAuthorization: Bearer {KEYS[0]}"
+        client.sendall(f"{head}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode())
         return client
 
     def metrics(self) -> dict[str, float]:

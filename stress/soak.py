@@ -1,6 +1,7 @@
 """Mixed traffic for a long time: nothing may crash, hang, change its output or leak."""
 
 import argparse
+import json
 import signal
 import sys
 import time
@@ -9,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from random import Random
 
-from .server import Target
-from .traffic import FAULTS, STORY, generating, output, well_behaved
+from .server import KEYS, Target
+from .traffic import CONVERSATIONS, FAULTS, STORY, SYSTEM, generating, output, well_behaved
 
 CLIENTS = 6
-SETTINGS = """context = 256
+# The cache holds two windows, so there is eviction and pre-emption throughout.
+SETTINGS = """context = 512
+cache_mb = 32
 [[models]]
 name = 'spare'
 source = 'MODEL'
@@ -52,17 +55,35 @@ class Soak:
         self.server = server
         self.requests = well_behaved()
         self.alone = [output(self.ask(index)) for index in range(len(self.requests))]
+        self.chats_alone = [self.chat(questions, KEYS[0]) for questions in CONVERSATIONS]
 
-    def ask(self, index: int) -> str:
+    def chat(self, questions: list[str], key: str) -> list[str]:
+        messages = [SYSTEM]
+        for question in questions:
+            messages.append({"role": "user", "content": question})
+            body = {"messages": messages, "seed": 1, "max_tokens": 6}
+            status, reply = self.server.ask("/v1/generate", body, key)
+            if status != 200:
+                raise RuntimeError(f"{body} got {status}: {reply}")
+            messages.append({"role": "assistant", "content": json.loads(reply)["text"]})
+        return [message["content"] for message in messages]
+
+    def converse(self, random: Random) -> None:
+        index = random.randrange(len(CONVERSATIONS))
+        found = self.chat(CONVERSATIONS[index], random.choice(KEYS))
+        if found != self.chats_alone[index]:
+            raise RuntimeError(f"a chat gave {found}, not {self.chats_alone[index]}")
+
+    def ask(self, index: int, key: str = KEYS[0]) -> str:
         request = self.requests[index]
-        status, reply = self.server.ask(request.path, request.body)
+        status, reply = self.server.ask(request.path, request.body, key)
         if status != 200 or '"error"' in reply:
             raise RuntimeError(f"{request} got {status}: {reply}")
         return reply
 
     def behave(self, random: Random) -> None:
         index = random.randrange(len(self.requests))
-        if (found := output(self.ask(index))) != self.alone[index]:
+        if (found := output(self.ask(index, random.choice(KEYS)))) != self.alone[index]:
             raise RuntimeError(f"{self.requests[index]} gave {found}, not {self.alone[index]}")
 
     def misbehave(self, random: Random) -> None:
@@ -92,8 +113,8 @@ class Soak:
         random, done = Random(seed), Counter[str]()
         # Only one client writes the config.
         reloads = 15 if seed % CLIENTS == 0 else 0
-        weights = {self.behave: 68, self.misbehave: 20, self.cancel: 9, self.stall: 2}
-        weights[self.reload] = reloads
+        weights = {self.behave: 58, self.misbehave: 20, self.cancel: 9, self.stall: 2}
+        weights |= {self.converse: 10, self.reload: reloads}
         if reloads:
             self.server.configure(RELOADS[-1])
             self.server.process.send_signal(signal.SIGHUP)

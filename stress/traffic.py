@@ -36,6 +36,26 @@ OTHERS: list[tuple[str, Json]] = [
     ("/v1/generate", STORY | {"model": "spare", "seed": 1, "max_tokens": 4}),
 ]
 
+WEATHER: Json = {"name": "weather", "parameters": SCHEMA | {"required": ["city"]}}
+CALL: Json = {"id": "call-1", "function": {"name": "weather", "arguments": '{"city": "Nice"}'}}
+AGENT: Json = {"tools": [{"type": "function", "function": WEATHER}], "seed": 1, "max_tokens": 30}
+RESULT: list[Json] = [
+    {"role": "assistant", "tool_calls": [CALL | {"type": "function"}]},
+    {"role": "tool", "tool_call_id": "call-1", "content": "Sunny."},
+]
+# Each fills much of the window, so that the others must wait for it, or make room.
+LONG: list[tuple[str, Json]] = [
+    ("/v1/generate", {"prompt": "The cat sat on the mat. " * 55, "seed": 1, "max_tokens": 4}),
+    ("/v1/chat/completions", CHAT | AGENT | {"tool_choice": "required"}),
+    ("/v1/chat/completions", AGENT | {"messages": CHAT["messages"] + RESULT, "max_tokens": 6}),
+]
+
+SYSTEM: Json = {"role": "system", "content": "You are a guide. Answer in a few plain words."}
+CONVERSATIONS = [
+    [f"Name a city in {country}.", "What is it known for?", "Name another."]
+    for country in ("Peru", "Japan", "Kenya")
+]
+
 IN_ANY_CALL = ["trap", "error", "huge-error", "loop", "loop-in-host", "recurse", "eat-memory"]
 IN_ANY_CALL += ["flood-emit", "flood-log", "emit-non-json", "huge-tokenize", "unknown-token-bytes"]
 IN_THEIR_OWN = ["nan", "infinity", "short-vector", "short-mask", "huge-vector", "bad-id"]
@@ -69,7 +89,7 @@ def generating(plugins: list[Json], seed: int) -> list[Request]:
 
 def well_behaved() -> list[Request]:
     generations = [one for seed, chain in enumerate(PLUGINS) for one in generating(chain, seed)]
-    return generations + [Request(path, body) for path, body in OTHERS]
+    return generations + [Request(path, body) for path, body in OTHERS + LONG]
 
 
 def output(reply: str) -> dict[str, list[Any]]:
@@ -91,10 +111,14 @@ def distinct(name: str, values: list[Any]) -> list[Any]:
     return values if "[]" in name and name not in IN_EVERY_CHUNK else values[-1:]
 
 
+def is_an_id(name: str, key: str) -> bool:
+    return key == "id" and (name == "" or name.endswith("tool_calls[]"))
+
+
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            is_volatile = any(part in key for part in VOLATILE) or (name, key) == ("", "id")
+            is_volatile = any(part in key for part in VOLATILE) or is_an_id(name, key)
             if not is_volatile:
                 yield from leaves(f"{name}.{key}", inner)
     elif isinstance(value, list):

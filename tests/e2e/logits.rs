@@ -88,7 +88,7 @@ fn questions(prompt: Value) -> [(&'static str, Value); 4] {
 
 #[test]
 fn questions_share_generations_queue_and_window() {
-    let server = Server::configured("parallel = 1\nqueue = 0");
+    let server = Server::configured("parallel = 1\nqueue = 0\ncontext = 4096");
     for (route, request) in questions(json!(vec![9; 4097])) {
         server.ask(route, &request).error(400, "context_overflow", &["4097", "4096"]);
     }

@@ -28,6 +28,7 @@ mod limits;
 mod loading;
 mod logits;
 mod manual;
+mod many_users;
 mod misbehaving;
 mod model_kinds;
 mod models;

@@ -61,8 +61,8 @@ fn min_tokens_bans_both_end_tokens() {
 }
 
 #[test]
-fn a_model_that_cannot_drop_a_suffix_evaluates_the_prefix_again() {
-    for kind in [Kind::SlidingWindow, Kind::Recurrent] {
+fn a_model_that_cannot_drop_a_suffix_goes_back_to_a_checkpoint() {
+    for kind in [Kind::SlidingWindow, Kind::Recurrent, Kind::Hybrid] {
         let model = tiny_model::write(kind);
         let server =
             Server::with_model(model.path(), "parallel = 1\n[plugins.limits]\nheld_tokens = 2000");
@@ -83,9 +83,9 @@ fn a_model_that_cannot_drop_a_suffix_evaluates_the_prefix_again() {
                     .map(|e| e["logprob"].as_f64().unwrap()),
             )
         };
-        // The rewind, and the jump back to a cached prefix, both reach past what the cache still holds.
+        // The rewind, and the jump back to a cached prefix, both reach past what the slot still holds.
         let mut detour = vec![json!({"hold": 999}); 950];
-        detour.push(json!({"rewind": 940}));
+        detour.push(json!({"rewind": 640}));
         let straight = logprobs(&ids(50), json!([]), false);
         for other in [logprobs(&ids(50), json!(detour), false), logprobs(&ids(50), json!([]), true)]
         {

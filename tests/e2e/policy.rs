@@ -40,7 +40,7 @@ fn no_dialect_and_no_order_gets_past_it() {
 }
 
 #[test]
-fn it_runs_after_the_clients_plugins_and_before_the_cuts_that_follow() {
+fn it_runs_after_the_clients_plugins_and_before_every_cut() {
     let server = Server::configured(NO_PARIS);
     let stages = |extra| {
         let request = with(
@@ -56,8 +56,44 @@ fn it_runs_after_the_clients_plugins_and_before_the_cuts_that_follow() {
     let late = json!({"plugins": [{"name": "xtc"}], "order": ["penalties", "top_k", "xtc", "temperature"]});
     assert_eq!(
         stages(late),
-        json!(["raw", "penalties", "top_k", "xtc", "policy:ban-phrases", "temperature"])
+        json!(["raw", "penalties", "policy:ban-phrases", "top_k", "xtc", "temperature"])
     );
+}
+
+#[test]
+fn an_option_that_became_a_plugin_leaves_it_another_wording() {
+    let server = Server::configured(&NO_PARIS.replace("allow = ['xtc']", ""));
+    let pushy = json!({"prompt": FRANCE, "max_tokens": 2, "logit_bias": {" Paris": 100}});
+    for cut in [
+        json!({"typical_p": 0.95}),
+        json!({"xtc_probability": 0.5}),
+        json!({"dynatemp_range": 0.3}),
+        json!({"mirostat": 2}),
+        json!({"top_n_sigma": 1, "tfs": 0.9, "top_a": 0.2, "eta_cutoff": 3, "epsilon_cutoff": 3}),
+        json!({"plugins": [plugin("typical", json!({"p": 0.5}))]}),
+        json!({"top_k": 1, "repeat_penalty": 1.1, "samplers": ["top_k", "penalties"]}),
+    ] {
+        for route in [Route::OllamaChat, Route::OpenAiText, Route::Llama] {
+            let text = route.whole(&server, &with(pushy.clone(), cut.clone())).text;
+            assert!(!text.contains("Paris"), "{route:?}, {cut}");
+        }
+    }
+}
+
+#[test]
+fn a_key_that_may_not_look_inside_sees_no_alternatives() {
+    let server =
+        Server::configured(&[NO_PARIS, &key("blind", "inside = false"), &key("open", "")].concat());
+    let request = json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1, "logprobs": 1});
+    let others = [Route::OpenAiText, Route::OllamaRaw, Route::Llama, Route::Kobold];
+    let others = others.map(|route| (route.path(false), route.body(&request, false)));
+    for (path, body) in others.into_iter().chain([("/v1/generate", request)]) {
+        let shows_it = |key| {
+            let reply = server.send("POST", path, Some(key), body.to_string().as_bytes()).ok();
+            reply.to_string().contains("Paris")
+        };
+        assert_eq!(["blind", "open"].map(shows_it), [false, true], "{path}");
+    }
 }
 
 #[test]

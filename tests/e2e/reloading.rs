@@ -59,9 +59,37 @@ fn a_bad_file_changes_nothing_and_says_why() {
             " Paris"
         );
     }
-    assert!(server.reload("[server]\nmax_loaded = 2").contains("need a restart"));
+    assert!(
+        server
+            .reload(&format!("[server]\nmax_loaded = 2\n{}", ban("x")))
+            .contains("need a restart")
+    );
     server.assert_still_works();
     assert_eq!(server.metric(r#"reloads_total{outcome="refused"}"#), 7.0);
+}
+
+#[test]
+fn a_file_that_is_cut_short_lifts_no_policy_and_one_that_says_so_does() {
+    let first = "[[policy]]\nplugin = 'ban-phrases'\n[policy.params]\nphrases = ['x']\n";
+    let whole = format!("{first}{first}patterns = ['Paris']\n");
+    let file = ConfigFile::new(model_file(), &whole);
+    let path = file.path();
+    let server = Server::spawn(file.serve().arg("--model").arg(model_file())).keeping(file);
+    std::fs::write(path, "").unwrap();
+    server.signal("HUP");
+    server.log_with("the policy `ban-phrases` is missing", 1);
+    assert!(server.reload(first).contains("is missing"));
+    assert!(server.reload(&first.repeat(2)).contains("`patterns`"));
+    let request = json!({"prompt": FRANCE, "temperature": 0, "max_tokens": 1});
+    assert_ne!(server.generate(&request)["text"], " Paris");
+
+    let lifted = first.replace("[policy.params]", "enabled = false\n[policy.params]");
+    assert!(server.reload(&format!("{lifted}{first}")).ends_with("reloaded"));
+    server.assert_still_works();
+    assert!(server.reload(&lifted).contains("is missing"));
+    let fixed = format!("{first}[plugins.ban-phrases]\nparams = {{whole_words = true}}");
+    assert!(server.reload(&fixed).ends_with("reloaded"));
+    assert!(server.reload(first).contains("`whole_words`"));
 }
 
 #[test]
@@ -137,11 +165,15 @@ fn sigterm_lets_running_requests_end_and_takes_no_more() {
 }
 
 #[test]
-fn a_drain_has_a_limit() {
+fn a_stream_that_a_drain_cuts_is_told_so() {
     let mut server = Server::configured("[limits]\ndrain_s = 1");
     let mut running = server.open(&with(endless(), json!({"stream": true})));
     running.read_exact(&mut [0]).unwrap();
     server.signal("TERM");
     assert!(server.exit_status().success());
-    server.log_with("drain_s = 1", 1);
+    let mut reply = String::new();
+    running.read_to_string(&mut reply).unwrap();
+    let last = reply.rsplit("data: ").next().unwrap();
+    assert!(last.contains("shutting_down") && last.contains("drain_s = 1"), "{last}");
+    server.log_with("status=503", 1);
 }

@@ -112,7 +112,7 @@ fn what_has_no_score_is_refused() {
     ] {
         ask(extra).error(400, "invalid_request", &words);
     }
-    ask(json!({"continuation": vec![9; 4092]})).error(400, "context_overflow", &["4097", "4096"]);
+    ask(json!({"continuation": vec![9; 8188]})).error(400, "context_overflow", &["8193", "8192"]);
     let wide = json!({"continuations": vec![vec![9; 4000]; 2], "top_n": 100});
     ask(wide).error(413, "too_large", &["808000", "top_n"]);
 }

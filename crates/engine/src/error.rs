@@ -2,6 +2,9 @@ use std::path::PathBuf;
 
 use crate::Token;
 
+const SETTING: &str =
+    "the setting `context` (--context) chooses that, up to the model's trained length";
+
 /// Why a request was refused, or why it failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
@@ -10,9 +13,11 @@ pub enum Error {
     Invalid { argument: Argument, reason: String },
     #[error("plugin `{stage}` refused its params: {message}")]
     InvalidParams { stage: String, message: String },
-    #[error("the request has {prompt} tokens, but the context window holds {window}")]
+    #[error("the request has {prompt} tokens, but the context window holds {window}; {SETTING}")]
     ContextOverflow { prompt: usize, window: usize },
-    #[error("the request has more than {counted} tokens, but the context window holds {window}")]
+    #[error(
+        "the request has more than {counted} tokens, but the context window holds {window}; {SETTING}"
+    )]
     ContextFarExceeded { counted: usize, window: usize },
     #[error("the model is busy and its queue is full")]
     Busy,

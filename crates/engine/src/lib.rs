@@ -15,26 +15,31 @@
 //! ```
 
 mod admission;
+mod backend;
+mod cache;
 mod encoder;
 mod engine;
 mod error;
 mod event;
 pub mod limits;
 mod llama;
+mod machine;
 mod queue;
 mod reading;
 mod request;
 mod sampling;
 mod scheduler;
 mod sequence;
+mod starts;
 mod text;
 mod transcript;
 
 pub use admission::Load;
-pub use engine::{Engine, Generation, ModelOptions, Passage, Siblings};
+pub use engine::{Budget, Engine, Generation, ModelOptions, Passage, Siblings};
 pub use error::{Argument, Error, LoadError, TextError};
 pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};
 pub use llama::{cpu_features, initialise};
+pub use machine::address_space_limit;
 pub use reading::{LayerStates, Pending, Positions, Query, Reading, ScoredToken};
 pub use request::{NamedStage, Request};
 pub use sampling::distribution::Distribution;

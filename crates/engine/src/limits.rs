@@ -41,6 +41,33 @@ pub(crate) const ENCODER_PASS_TEXTS: usize = 64;
 /// Prompt tokens in a pass that streaming sequences also wait for.
 pub(crate) const SHARED_PROMPT_TOKENS: usize = 64;
 
+/// Prompt tokens for each thread in any other pass. Whoever arrives or leaves waits for that pass.
+pub(crate) const PROMPT_TOKENS_PER_THREAD: usize = 32;
+
+/// Passes for which a sequence keeps its slot while another owner has fewer.
+pub(crate) const SLICE_PASSES: usize = 64;
+
+/// Cells that each running sequence must have left to grow into for another to join them.
+pub(crate) const HEADROOM_TOKENS: usize = 32;
+
+/// Tokens in one segment of the store. Restoring part of one takes cells for all of it.
+pub(crate) const SEGMENT_TOKENS: usize = 256;
+
+/// Tokens between two checkpoints, and so about the most that a rewind evaluates again.
+pub(crate) const CHECKPOINT_SPACING: usize = 256;
+
+/// Checkpoints that build on each other.
+pub(crate) const LONGEST_CHAIN: usize = 16;
+
+/// How often a busy cache looks whether the machine still has the memory for its budget.
+pub(crate) const MEMORY_CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+/// Tokens at the end of a chat's prompt that open the reply.
+pub(crate) const PROMPT_ENDING: usize = 8;
+
+/// Evaluating fewer tokens than this costs less than one more pass does.
+pub(crate) const WORTH_A_PASS: usize = 16;
+
 /// Events that wait for a slow reader before its sequence pauses.
 pub(crate) const EVENT_BACKLOG: usize = 64;
 

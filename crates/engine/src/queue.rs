@@ -1,7 +1,7 @@
-//! Work that waits for a model, in fair order.
+//! Work that waits, in fair order.
 //!
-//! Each owner is a line, and so is each request without one. The lines take turns, so a caller with
-//! many waiting sequences delays a newcomer by one at most.
+//! The lines of `Origin::shares_line` take turns, so a caller with much waiting work delays a newcomer
+//! by one piece at most.
 
 use std::collections::VecDeque;
 
@@ -34,28 +34,44 @@ impl<T> Default for Queue<T> {
 impl<T: Waiting> Queue<T> {
     pub fn push(&mut self, work: T) {
         let mut newest_first = self.waiting.iter().rev();
-        let ahead = newest_first.find(|(_, other)| same_line(other.origin(), work.origin()));
+        let ahead = newest_first.find(|(_, other)| other.origin().shares_line(work.origin()));
         let round = ahead.map_or(0, |(round, _)| *round).max(self.round) + 1;
         let place = self.waiting.partition_point(|(other, _)| *other <= round);
         self.waiting.insert(place, (round, work));
     }
 
-    pub fn has_next(&self) -> bool {
-        self.waiting.iter().any(|(_, work)| work.is_ready())
+    /// Ahead of its own line, and of no other.
+    pub fn push_ahead(&mut self, mut work: T) {
+        for (_, other) in &mut self.waiting {
+            if other.origin().shares_line(work.origin()) {
+                std::mem::swap(other, &mut work);
+            }
+        }
+        self.push(work);
+    }
+
+    /// The place of the first with the lowest `rank`. One without a rank is passed over.
+    pub fn next_by(&self, rank: impl Fn(&T) -> Option<usize>) -> Option<usize> {
+        let ready = self.waiting.iter().enumerate().filter(|(_, (_, work))| work.is_ready());
+        let ranked = ready.filter_map(|(place, (_, work))| Some((rank(work)?, place)));
+        ranked.min().map(|(_, place)| place)
+    }
+
+    pub fn get(&self, place: usize) -> &T {
+        &self.waiting[place].1
+    }
+
+    pub fn take(&mut self, place: usize) -> T {
+        let (round, work) = self.waiting.remove(place).expect("the place is in the queue");
+        self.round = self.round.max(round);
+        work
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        let next = self.waiting.iter().position(|(_, work)| work.is_ready())?;
-        let (round, work) = self.waiting.remove(next)?;
-        self.round = self.round.max(round);
-        Some(work)
+        self.next_by(|_| Some(0)).map(|place| self.take(place))
     }
 
     pub fn drop_cancelled(&mut self) {
         self.waiting.retain(|(_, work)| !work.is_cancelled());
     }
-}
-
-fn same_line(a: &Origin, b: &Origin) -> bool {
-    a.owner == b.owner && (a.owner.is_some() || a.request == b.request)
 }

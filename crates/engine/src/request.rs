@@ -25,8 +25,13 @@ pub struct Request {
     pub forced: Vec<Token>,
     /// Whether a stored prefix may be reused.
     pub cache: bool,
+    /// Only requests with the same variant share prefixes. It stands for whatever beside the tokens
+    /// shapes the model's states.
+    pub variant: Vec<u8>,
     /// Whether the stages are asked for guesses.
     pub draft: bool,
+    /// Asked before each added stage starts, which can be long after the call.
+    pub is_wanted: Box<dyn Fn() -> bool + Send>,
 }
 
 pub struct NamedStage {
@@ -51,7 +56,9 @@ impl Request {
             inspect: None,
             forced: Vec::new(),
             cache: true,
+            variant: Vec::new(),
             draft: true,
+            is_wanted: Box::new(|| true),
         }
     }
 

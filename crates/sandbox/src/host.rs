@@ -14,6 +14,7 @@ use crate::budget::Share;
 use crate::clock::{ALERT_TICK, Clock, Ticking};
 use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
 use crate::spellings::Spellings;
+use crate::stopwatch::Stopwatch;
 
 /// A call that has run this long yields, so that the scheduler can move it off its thread.
 const QUICK_CALL: Duration = Duration::from_millis(1);
@@ -82,6 +83,7 @@ pub(crate) struct Host {
     pub share: Option<Share>,
     call: Export,
     call_began: Instant,
+    stopwatch: Stopwatch,
     clock: Ticking,
     spellings: Spellings,
     table_elements: usize,
@@ -107,6 +109,7 @@ impl Host {
             share: None,
             call: Export::Instantiate,
             call_began: Instant::now(),
+            stopwatch: Stopwatch::start(),
             clock: clock.keep_ticking(),
             spellings: Spellings::default(),
             memory_bytes: 0,
@@ -122,33 +125,34 @@ impl Host {
 
     pub fn begin(&mut self, call: Export) {
         (self.call, self.call_began, self.panic) = (call, Instant::now(), None);
+        self.stopwatch = Stopwatch::start();
     }
 
     /// Runs at each tick of the clock that finds the plugin running.
     pub fn on_tick(&self) -> Result<UpdateDeadline> {
-        let spent = self.call_began.elapsed();
-        let is_slow = spent >= QUICK_CALL;
+        let is_slow = self.call_began.elapsed() >= QUICK_CALL;
         if is_slow && self.call.may_run_on_model_thread() {
             self.clock.alert();
         }
-        self.check_time(spent)?;
+        self.check_time()?;
         Ok(if is_slow { UpdateDeadline::Yield(1) } else { UpdateDeadline::Continue(1) })
     }
 
     /// Runs after each call, which can begin and end between two ticks.
     pub fn on_return(&self) -> Result<()> {
-        let spent = self.call_began.elapsed();
-        if spent >= ALERT_TICK && self.call.may_run_on_model_thread() {
+        let passed = self.call_began.elapsed();
+        if passed >= ALERT_TICK && self.call.may_run_on_model_thread() {
             self.clock.alert();
         }
-        self.check_time(spent)
+        // No limit is that low, and reading the processor's time takes a system call.
+        if passed < QUICK_CALL { Ok(()) } else { self.check_time() }
     }
 
-    /// Time on the wall clock, so that time inside host calls counts.
-    fn check_time(&self, spent: Duration) -> Result<()> {
+    /// Time inside host calls counts too.
+    fn check_time(&self) -> Result<()> {
         let (setting, limit) = self.call.time_limit(&self.limits);
         let allowed = Duration::from_millis(limit.get().into());
-        ensure!(spent <= allowed, "it ran past {setting} = {limit}");
+        ensure!(self.stopwatch.spent() <= allowed, "it ran past {setting} = {limit}");
         Ok(())
     }
 
@@ -202,7 +206,7 @@ impl host::Host for Host {
         ensure!(within, "it passed more than tokenize_kb = {limit}");
         let tokenizer = Arc::clone(self.tokenizer()?);
         let tokens = self.spellings.spell(&tokenizer, text);
-        self.check_time(self.call_began.elapsed())?;
+        self.check_time()?;
         Ok(tokens)
     }
 

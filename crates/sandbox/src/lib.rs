@@ -26,6 +26,7 @@ mod slicing;
 mod snapshot;
 mod spellings;
 mod stage;
+mod stopwatch;
 mod trial;
 
 pub use budget::Account;

@@ -30,7 +30,7 @@ pub(crate) fn transfer_bytes(vocabulary_size: usize) -> usize {
     (1 << 20) + 8 * vocabulary_size
 }
 
-/// The limits that an operator can set, for each instance of a plugin.
+/// The limits that an operator can set, for each instance of a plugin. Times are the processor's.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

@@ -86,6 +86,13 @@ pub(crate) fn engine_config() -> Config {
         .wasm_memory64(false)
         // Else a sparse snapshot is copied into each instance, and not mapped.
         .memory_guaranteed_dense_image_size(1 << 30);
+    if logitbox_engine::address_space_limit().is_some() {
+        // Each instance would reserve over 4 GB of addresses, which spares it the checks of bounds.
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(1 << 16);
+    }
     config
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use logitbox_engine::{
-    BadEdit, FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work,
+    BadEdit, FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Work,
 };
 use serde_json::value::RawValue;
 
@@ -23,6 +23,8 @@ pub struct StageTerms {
     pub meter: Option<Box<dyn Fn(Duration) + Send>>,
     /// Whether the params are none of the client's business. A reason to refuse them can quote them.
     pub has_secret_params: bool,
+    /// Whether the plugin is known to be a cut, which a policy must come before.
+    pub is_cut: bool,
 }
 
 pub(crate) struct PluginStage {
@@ -88,6 +90,10 @@ fn work<'a, T>(call: impl Future<Output = Result<T, String>> + Send + 'a) -> Wor
 }
 
 impl Stage for PluginStage {
+    fn kind(&self) -> StageKind {
+        if self.terms.is_cut { StageKind::AddedCut } else { StageKind::Added }
+    }
+
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async move {
             let full = || {

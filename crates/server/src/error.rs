@@ -14,6 +14,7 @@ pub enum Code {
     Unauthorized,
     PluginNotAllowed,
     InsideNotAllowed,
+    UnloadNotAllowed,
     OriginNotAllowed,
     UnknownModel,
     UnknownPlugin,
@@ -25,6 +26,7 @@ pub enum Code {
     PluginFailed,
     NoCandidates,
     ModelUnavailable,
+    ShuttingDown,
     Internal,
 }
 
@@ -35,9 +37,10 @@ impl Code {
                 StatusCode::BAD_REQUEST
             }
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
-            Self::PluginNotAllowed | Self::InsideNotAllowed | Self::OriginNotAllowed => {
-                StatusCode::FORBIDDEN
-            }
+            Self::PluginNotAllowed
+            | Self::InsideNotAllowed
+            | Self::UnloadNotAllowed
+            | Self::OriginNotAllowed => StatusCode::FORBIDDEN,
             Self::UnknownModel | Self::UnknownPlugin | Self::UnknownRoute => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::TimedOut => StatusCode::REQUEST_TIMEOUT,
@@ -45,7 +48,7 @@ impl Code {
             Self::Busy => StatusCode::TOO_MANY_REQUESTS,
             // Not a 5xx, which clients would retry.
             Self::PluginFailed | Self::NoCandidates => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::ModelUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::ModelUnavailable | Self::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }

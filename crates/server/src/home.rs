@@ -32,6 +32,11 @@ pub fn store() -> Result<Store> {
     Ok(Store::new(home()?.join("models")))
 }
 
+/// Of the trials of models' files.
+pub fn verdicts() -> Result<PathBuf> {
+    Ok(home()?.join("verdicts"))
+}
+
 pub fn chat_history() -> Result<PathBuf> {
     Ok(home()?.join("chat-history"))
 }

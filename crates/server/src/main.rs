@@ -13,6 +13,7 @@ mod metrics;
 mod numbers;
 mod service;
 mod terminal;
+mod vetting;
 
 use std::process::ExitCode;
 

@@ -25,6 +25,7 @@ pub struct Metrics {
     pub loaded: Family<Labels, Gauge>,
     pub running: Family<Labels, Gauge>,
     pub waiting: Family<Labels, Gauge>,
+    pub cache_bytes: Family<Labels, Gauge>,
     pub first_token: Times,
     pub generated_tokens: Family<Labels, Counter>,
     queue_time: Times,
@@ -64,6 +65,7 @@ impl Default for Metrics {
             loaded: plain!("model_loaded", "1 if the model is in memory"),
             running: plain!("running_sequences", "Sequences in a slot"),
             waiting: plain!("queued_sequences", "Sequences that wait for a slot"),
+            cache_bytes: plain!("cache_bytes", "What the model's cache has taken of its budget"),
             first_token: add(
                 &mut registry,
                 times(),

@@ -149,6 +149,14 @@ fn json_mode_without_a_schema_gives_an_object() {
         let text = route.whole(&server, &with(request.clone(), mode)).text;
         assert!(text.parse::<Value>().is_ok_and(|value| value.is_object()), "{route:?}: {text}");
     }
+    // These two have fields of their own for it, and must not pass over the usual one.
+    let only =
+        json!({"type": "json_schema", "json_schema": {"name": "a", "schema": {"const": 73519}}});
+    let messages = json!([{"role": "user", "content": "a"}]);
+    for (path, field) in [("/v1/messages", "messages"), ("/v1/responses", "input")] {
+        let request = json!({field: messages, "max_tokens": 9, "response_format": only});
+        assert!(server.post_to(path, &request).ok().to_string().contains(r#""text":"73519""#));
+    }
 }
 
 #[test]

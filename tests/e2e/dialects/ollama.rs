@@ -126,7 +126,7 @@ fn the_ollama_command_runs_lists_and_stops_a_model() {
     assert!(ollama(&["show", "test"]).contains("134.52M"));
     let loaded = ollama(&["ps"]);
     assert!(
-        ["test:latest", "100% CPU", "4096", "Forever"].iter().all(|part| loaded.contains(part)),
+        ["test:latest", "100% CPU", "8192", "Forever"].iter().all(|part| loaded.contains(part)),
         "{loaded}"
     );
     ollama(&["stop", "test"]);

@@ -26,12 +26,16 @@ impl ConfigFile {
         let text =
             format!("[[models]]\nname = 'test'\nsource = '{}'\n{config}", self.model.display());
         let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        std::fs::write(self.folder.path().join("config.toml"), saved).unwrap();
+        std::fs::write(self.path(), saved).unwrap();
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("config.toml")
     }
 
     pub fn serve(&self) -> Command {
         let mut command = logitbox();
-        command.args(["serve", "--config"]).arg(self.folder.path().join("config.toml"));
+        command.args(["serve", "--config"]).arg(self.path());
         command
     }
 }

@@ -24,6 +24,8 @@ pub enum Kind {
     Plain,
     SlidingWindow,
     Recurrent,
+    /// One layer with a state, and one with attention.
+    Hybrid,
 }
 
 /// With a SentencePiece vocabulary, a BOS, two end tokens and the added token `<think>`.
@@ -97,12 +99,13 @@ fn write_decoder(
     spellings: Vec<String>,
     tokenizer: impl IntoIterator<Item = (&'static str, Value)>,
 ) -> NamedTempFile {
-    let (architecture, settings, block) = shape(kind);
+    let (architecture, settings, blocks) = shape(kind);
+    let is_hybrid = matches!(kind, Kind::Hybrid);
     let mut tensors = vec![
         tensor("token_embd.weight", spellings.len(), WIDTH),
-        tensor("output_norm.weight", 1, WIDTH),
+        tensor(if is_hybrid { "token_embd_norm.weight" } else { "output_norm.weight" }, 1, WIDTH),
     ];
-    for layer in 0..LAYERS {
+    for (layer, block) in blocks.iter().enumerate() {
         let in_layer =
             |&(name, rows, columns)| tensor(&format!("blk.{layer}.{name}"), rows, columns);
         tensors.extend(block.iter().map(in_layer));
@@ -113,6 +116,9 @@ fn write_decoder(
     let mut metadata: Vec<_> =
         sizes.map(|(key, n)| (format!("{architecture}.{key}"), Value::U32(*n))).collect();
     metadata.push((format!("{architecture}.attention.layer_norm_rms_epsilon"), Value::F32(1e-5)));
+    metadata.extend(
+        is_hybrid.then(|| ("lfm2.attention.head_count_kv".into(), Value::I32s(vec![0, 1]))),
+    );
     let common = [
         ("general.architecture", architecture.into()),
         ("tokenizer.ggml.tokens", Value::Texts(spellings)),
@@ -185,8 +191,8 @@ fn with_random_weights(metadata: &[(String, Value)], tensors: &[Tensor]) -> Name
 
 type Block = Vec<(&'static str, usize, usize)>;
 
-/// The architecture's name, its settings, and the tensors of one layer.
-fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, Block) {
+/// The architecture's name, its settings, and the tensors of each layer.
+fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, [Block; LAYERS as usize]) {
     let mut settings = vec![("feed_forward_length", WIDTH as u32), ("attention.head_count", 1)];
     let matrices = ["attn_q.weight", "attn_k.weight", "attn_v.weight", "attn_output.weight"];
     let matrices =
@@ -194,14 +200,25 @@ fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, Block) {
     let mut block: Block = matrices.map(|name| (name, WIDTH, WIDTH)).collect();
     block.extend([("attn_norm.weight", 1, WIDTH), ("ffn_norm.weight", 1, WIDTH)]);
     match kind {
-        Kind::Plain => ("llama", settings, block),
+        Kind::Plain => ("llama", settings, [block.clone(), block]),
+        Kind::Hybrid => {
+            settings.push(("shortconv.l_cache", 3));
+            let mut first = block[4..].to_vec();
+            first.extend([
+                ("shortconv.conv.weight", WIDTH, 3),
+                ("shortconv.in_proj.weight", 3 * WIDTH, WIDTH),
+                ("shortconv.out_proj.weight", WIDTH, WIDTH),
+            ]);
+            block.extend([("attn_q_norm.weight", 1, WIDTH), ("attn_k_norm.weight", 1, WIDTH)]);
+            ("lfm2", settings, [first, block])
+        }
         Kind::SlidingWindow => {
             settings.push(("attention.sliding_window", 16));
             block.extend([
                 ("post_attention_norm.weight", 1, WIDTH),
                 ("post_ffw_norm.weight", 1, WIDTH),
             ]);
-            ("gemma2", settings, block)
+            ("gemma2", settings, [block.clone(), block])
         }
         Kind::Recurrent => {
             let (inner, state, kernel, rank) = (2 * WIDTH, 16, 4, 8);
@@ -223,7 +240,7 @@ fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, Block) {
                 ("ssm_d", 1, inner),
                 ("ssm_out.weight", WIDTH, inner),
             ];
-            ("mamba", settings.map(|(key, n)| (key, n as u32)).into(), block)
+            ("mamba", settings.map(|(key, n)| (key, n as u32)).into(), [block.clone(), block])
         }
     }
 }

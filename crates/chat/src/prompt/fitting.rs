@@ -122,12 +122,13 @@ fn merge(
         };
         last.role = next.role;
         last.calls.extend(next.calls);
-        for (text, more) in
-            [(&mut last.content, next.content), (&mut last.reasoning, next.reasoning)]
-        {
-            text.extend((!text.is_empty() && !more.is_empty()).then_some(between));
-            text.push_str(&more);
-        }
+        append(&mut last.content, between, &next.content);
+        append(&mut last.reasoning, between, &next.reasoning);
     }
     merged
+}
+
+pub(super) fn append(text: &mut String, between: &str, more: &str) {
+    text.extend((!text.is_empty() && !more.is_empty()).then_some(between));
+    text.push_str(more);
 }

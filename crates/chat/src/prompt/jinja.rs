@@ -12,6 +12,12 @@ use super::markup::SEAMS;
 
 const NAME: &str = "chat";
 
+/// A template comes from a model's file, and could loop for hours. It gets this many steps, and more
+/// for each byte that it is given and each pair of messages, since some look ahead from every one.
+const STEPS: usize = 100_000;
+const STEPS_PER_BYTE: usize = 50;
+const STEPS_PER_PAIR: usize = 20;
+
 pub(super) struct Jinja(Environment<'static>);
 
 impl Jinja {
@@ -42,8 +48,26 @@ impl Jinja {
         Ok(Self(jinja))
     }
 
-    pub fn render(&self, variables: impl Serialize) -> Result<String, Error> {
-        self.0.get_template(NAME)?.render(variables)
+    pub fn render(&self, variables: &serde_json::Value) -> Result<String, Error> {
+        let messages = variables["messages"].as_array().map_or(0, Vec::len);
+        let steps = STEPS + STEPS_PER_BYTE * size(variables) + STEPS_PER_PAIR * messages * messages;
+        let mut jinja = self.0.clone();
+        jinja.set_fuel(Some(steps as u64));
+        jinja.get_template(NAME)?.render(variables).map_err(|error| match error.kind() {
+            ErrorKind::OutOfFuel => failure(format!("it ran past its limit of {steps} steps")),
+            _ => error,
+        })
+    }
+}
+
+/// About that of its JSON.
+fn size(value: &serde_json::Value) -> usize {
+    use serde_json::Value::*;
+    4 + match value {
+        String(text) => text.len(),
+        Array(items) => items.iter().map(size).sum(),
+        Object(members) => members.iter().map(|(name, member)| name.len() + size(member)).sum(),
+        Null | Bool(_) | Number(_) => 0,
     }
 }
 

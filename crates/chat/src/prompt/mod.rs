@@ -17,7 +17,7 @@ use logitbox_engine::{TextError, Token, Tokenizer};
 use markup::{Escaping, Markup, Writer, unused_character};
 use serde_json::json;
 use template::Template;
-pub use template::check_template;
+pub use template::{check_template, exercise_template};
 
 use crate::family::{Family, Phase, THINK};
 use crate::reply::{Place, Syntax};

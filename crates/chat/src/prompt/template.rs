@@ -50,6 +50,11 @@ pub fn check_template(source: &str) -> Result<(), String> {
     Jinja::compile(source).map(drop).map_err(|error| error.to_string())
 }
 
+/// Renders it with a few small conversations, as loading its model will.
+pub fn exercise_template(source: &str) {
+    drop(Template::new(source, Default::default()));
+}
+
 impl Template {
     pub fn new(source: &str, [bos, eos]: [String; 2]) -> Result<Self, String> {
         let defaults = [("bos_token", json!(bos)), ("eos_token", json!(eos))];
@@ -144,7 +149,7 @@ impl Template {
         all.extend(variables.clone());
         all.insert("messages".into(), messages.iter().map(|m| self.message(m)).collect());
         all.insert("add_generation_prompt".into(), opens_reply.into());
-        let rendered = self.compiled.render(&all);
+        let rendered = self.compiled.render(&all.into());
         rendered.map_err(|error| format!("the model's template refused them: {error}"))
     }
 

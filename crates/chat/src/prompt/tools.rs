@@ -7,6 +7,7 @@ use logitbox_calls::Format;
 use serde_json::{Map, Value, json};
 
 use super::conversation::Renderer;
+use super::fitting::append;
 use super::jinja::dumps;
 use super::template::PlaceBeforeCalls;
 use crate::{Message, Role};
@@ -87,11 +88,6 @@ fn instructions(definitions: &[Value], format: &Format) -> String {
         "You have these tools:\n{list}\n\nTo use a tool, begin your reply with {trigger}. For example, \
          with a tool `clock`, the reply to \"What time is it in Oslo?\" is:\n{example}"
     )
-}
-
-fn append(text: &mut String, between: &str, more: &str) {
-    text.extend((!text.is_empty() && !more.is_empty()).then_some(between));
-    text.push_str(more);
 }
 
 /// Gives each result its call's id and name, and the calls' order, which is all that most templates

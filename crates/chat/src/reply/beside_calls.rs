@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use logitbox_calls::{Letter, Reader};
 use logitbox_engine::{
-    FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Vocabulary, Work,
+    FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Vocabulary, Work,
 };
 use serde_json::value::RawValue;
 
@@ -78,6 +78,10 @@ impl BesideCalls {
 }
 
 impl Stage for BesideCalls {
+    fn kind(&self) -> StageKind {
+        self.inner.kind()
+    }
+
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         self.inner.start(start)
     }
@@ -88,8 +92,10 @@ impl Stage for BesideCalls {
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
         self.toward_call.clear();
+        if self.reader().has_begun_calls() {
+            return Work::done(());
+        }
         match self.trigger_tokens() {
-            _ if self.reader().has_begun_calls() => Work::done(()),
             free if free.is_empty() && !self.is_inner_done() => self.inner.step(logits),
             free => Work::later(self.step_beside(free, logits)),
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use logitbox_engine::{FinishReason, Logits, Stage, StageError, Start, Token, Verdict, Work};
+use logitbox_engine::{
+    FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Work,
+};
 use serde_json::value::RawValue;
 
 use super::{Place, ReplyStart, Scope, Syntax};
@@ -185,6 +187,10 @@ fn ban(logits: &mut Logits, tokens: &[Token]) -> Outcome<()> {
 }
 
 impl Stage for Scoped {
+    fn kind(&self) -> StageKind {
+        self.inner.kind()
+    }
+
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         self.inner.start(start)
     }

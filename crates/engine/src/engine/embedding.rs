@@ -95,10 +95,10 @@ impl Engine {
         cut: bool,
     ) -> Result<Vec<Token>, TextError> {
         let (start, after) = (tokens.len(), &self.embedder.after);
-        let most = if cut { self.window } else { self.most_counted() };
+        let most = if cut { self.window() } else { self.most_counted() };
         self.tokenizer.encode(text, false, false, most, &mut tokens)?;
         if cut {
-            tokens.truncate(self.window.saturating_sub(after.len()).max(start + 1));
+            tokens.truncate(self.window().saturating_sub(after.len()).max(start + 1));
         }
         tokens.extend(after);
         Ok(tokens)

@@ -50,7 +50,8 @@ impl Siblings<'_> {
         let scheduler = engine.scheduler()?;
         request.draft &= scheduler.can_draft;
         let (origin, vocabulary) = (self.origin.clone(), engine.tokenizer.vocabulary());
-        let (mut sequence, events) = Generator::start(request, origin, vocabulary, engine.window)?;
+        let (mut sequence, events) =
+            Generator::start(request, origin, vocabulary, engine.window())?;
         if !sequence.is_over() {
             sequence.progress.admission = Some(self.places.split_one());
             self.sequences.push(sequence);

@@ -1,3 +1,4 @@
+mod budget;
 mod embedding;
 mod generation;
 mod lengths;
@@ -7,8 +8,11 @@ mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+pub use budget::Budget;
+pub(crate) use budget::Footprint;
+use budget::Promise;
 use embedding::Embedder;
 pub use embedding::Passage;
 pub use generation::{Generation, Siblings};
@@ -17,17 +21,19 @@ pub(crate) use options::usable_cores;
 use worker::Worker;
 
 use crate::admission::Admissions;
+use crate::backend::Memory;
+use crate::cache::Cache;
 use crate::encoder::{self, EncoderTask};
 use crate::limits::MAX_PARALLEL;
-use crate::llama::{EncoderContext, LlamaBackend, ModelHandle};
-use crate::scheduler::{Arrival, Backend, Scheduler};
+use crate::llama::{EncoderContext, LlamaBackend, ModelHandle, Probe};
+use crate::scheduler::{Arrival, Scheduler};
 use crate::sequence::Origin;
 use crate::{Argument, Error, Load, LoadError, Tokenizer};
 
 /// A loaded model, and the thread that runs it.
 pub struct Engine {
     tokenizer: Arc<Tokenizer>,
-    window: usize,
+    budget: Budget,
     layers: usize,
     width: usize,
     exact: bool,
@@ -45,6 +51,31 @@ enum Runner {
 struct SchedulerHandle {
     worker: Worker<Arrival>,
     can_draft: bool,
+    cache_bytes: Arc<AtomicUsize>,
+    _promise: Promise,
+}
+
+impl SchedulerHandle {
+    fn start(
+        model: &Arc<ModelHandle>,
+        options: &ModelOptions,
+        footprint: Footprint,
+        budget: &Budget,
+    ) -> Result<Self, String> {
+        let mut backend = LlamaBackend::new(Arc::clone(model), budget.running_tokens, options)?;
+        backend.footprint = footprint;
+        let cache = Cache::new(backend, options.parallel, budget.bytes);
+        let (cache_bytes, prompt_tokens) =
+            (Arc::clone(cache.bytes()), options.prompt_tokens(model.uses_gpu));
+        let run = move |arrivals| Scheduler::new(cache, prompt_tokens, arrivals).run();
+        Ok(Self {
+            worker: Worker::spawn("scheduler", run)?,
+            // A wrong guess would cost it the way back from a checkpoint.
+            can_draft: model.memory() != Memory::Recurrent,
+            cache_bytes,
+            _promise: budget.promise(),
+        })
+    }
 }
 
 impl Engine {
@@ -65,24 +96,25 @@ impl Engine {
                 "context is {window}, but the model was trained on {trained} tokens"
             ));
         }
-        let runner = if model.is_encoder() {
+        let (runner, budget) = if model.is_encoder() {
             let context = EncoderContext::new(Arc::clone(&model), window, options)?;
-            Runner::Encoder(Worker::spawn("encoder", |tasks| encoder::run(context, tasks))?)
+            let worker = Worker::spawn("encoder", |tasks| encoder::run(context, tasks))?;
+            (Runner::Encoder(worker), Budget::without_cache(options, trained))
         } else {
-            let backend = LlamaBackend::new(Arc::clone(&model), window, options)?;
-            if let Some(why) = backend.exactness_obstacle().filter(|_| options.exact) {
+            let Probe { footprint, exactness_obstacle } = Probe::run(&model, options)?;
+            if let Some(why) = exactness_obstacle.filter(|_| options.exact) {
                 tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
                 // Start over, without the settings that cost speed for its sake.
-                drop((backend, model));
+                drop(model);
                 return Self::try_load(path, &ModelOptions { exact: false, ..*options });
             }
-            let can_draft = backend.can_truncate();
-            let run = move |arrivals| Scheduler::new(backend, parallel, arrivals).run();
-            Runner::Decoder(SchedulerHandle { worker: Worker::spawn("scheduler", run)?, can_draft })
+            let budget =
+                Budget::choose(options, trained, footprint, model.room_for_cache(options)?)?;
+            (Runner::Decoder(SchedulerHandle::start(&model, options, footprint, &budget)?), budget)
         };
         Ok(Self {
             tokenizer: Arc::new(Tokenizer::new(Arc::clone(&model))?),
-            window,
+            budget,
             layers: model.layers(),
             width: model.width(),
             exact: options.exact && !model.uses_gpu,
@@ -99,7 +131,24 @@ impl Engine {
 
     /// Tokens per sequence, prompt and output together.
     pub fn window(&self) -> usize {
-        self.window
+        self.budget.window
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// What its cache takes now, of the budget's bytes.
+    pub fn cache_bytes(&self) -> usize {
+        self.scheduler().map_or(0, |scheduler| scheduler.cache_bytes.load(Ordering::Relaxed))
+    }
+
+    /// False if the thread that runs the model has ended.
+    pub fn is_running(&self) -> bool {
+        match &self.runner {
+            Runner::Decoder(scheduler) => scheduler.worker.is_running(),
+            Runner::Encoder(worker) => worker.is_running(),
+        }
     }
 
     /// The model's blocks.

@@ -1,13 +1,20 @@
 use std::num::NonZeroUsize;
 
-const DEFAULT_WINDOW: usize = 4096;
+use crate::limits::{BATCH_TOKENS, PROMPT_TOKENS_PER_THREAD, SHARED_PROMPT_TOKENS};
+
+const LONGEST_DEFAULT_WINDOW: usize = 32_768;
 
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct ModelOptions {
-    /// Tokens per sequence. `None` is `usual_context`, or what the model was trained on if that is less.
+    /// Tokens per sequence. `None` is what the model was trained on, up to `longest_context`.
     pub context: Option<NonZeroUsize>,
-    pub usual_context: usize,
+    /// `None` is 32,768, or what the cache can hold if that is less.
+    pub longest_context: Option<NonZeroUsize>,
+    /// For running sequences and idle conversations together. `None` is up to half of the free memory.
+    pub cache_mb: Option<NonZeroUsize>,
+    /// Map the file, and don't read it into memory. Writing over it can then end the process.
+    pub mmap: bool,
     /// Sequences at once.
     pub parallel: usize,
     /// Sequences that may wait for a slot.
@@ -27,7 +34,9 @@ impl Default for ModelOptions {
     fn default() -> Self {
         Self {
             context: None,
-            usual_context: DEFAULT_WINDOW,
+            longest_context: None,
+            cache_mb: None,
+            mmap: false,
             parallel: 4,
             queue: 64,
             threads: None,
@@ -39,9 +48,16 @@ impl Default for ModelOptions {
 }
 
 impl ModelOptions {
-    /// Tokens per sequence, for a model that was `trained` on this many.
+    /// Tokens per sequence, for a model that was `trained` on this many, if memory isn't short.
     pub fn window(&self, trained: usize) -> usize {
-        self.context.map_or(self.usual_context.min(trained), NonZeroUsize::get)
+        let longest = self.longest_context.map_or(LONGEST_DEFAULT_WINDOW, NonZeroUsize::get);
+        self.context.map_or(longest.min(trained), NonZeroUsize::get)
+    }
+
+    /// Prompt tokens in a pass. It doesn't follow the load, so that a lone prompt is always cut alike.
+    pub(crate) fn prompt_tokens(&self, uses_gpu: bool) -> usize {
+        let for_threads = self.thread_count() * PROMPT_TOKENS_PER_THREAD;
+        if uses_gpu { BATCH_TOKENS } else { for_threads.clamp(SHARED_PROMPT_TOKENS, BATCH_TOKENS) }
     }
 
     /// The threads of a pass that has the cores to itself.

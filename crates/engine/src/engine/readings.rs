@@ -91,7 +91,7 @@ impl Engine {
                 query.tokens.clone(),
                 origin.clone(),
                 query.cache,
-                self.window,
+                self.window(),
             )?;
             sequence.progress.admission = Some(places.split_one());
             sequences.push(sequence);

@@ -34,6 +34,11 @@ impl<T: Send + 'static> Worker<T> {
         &self.joined.thread
     }
 
+    /// False after a panic.
+    pub fn is_running(&self) -> bool {
+        self.joined.handle.as_ref().is_some_and(|handle| !handle.is_finished())
+    }
+
     pub fn send(&self, work: T) -> Result<(), Error> {
         self.sender.send(work).map_err(|_| Error::dropped())?;
         self.thread().unpark();

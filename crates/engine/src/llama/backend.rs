@@ -1,99 +1,132 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use llama_cpp_sys_2 as sys;
 
 use super::ModelHandle;
+use super::cells::Cells;
 use super::context::LlamaContext;
 use super::kernels::Kernels;
 use super::observer::Observer;
 use crate::ModelOptions;
-use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS};
-use crate::scheduler::{Backend, BatchEntry};
+use crate::backend::{Backend, BatchEntry, Memory, Saved};
+use crate::engine::Footprint;
+use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SEGMENT_TOKENS};
 
-/// A cache up to this size is copied through a buffer. A larger one is copied in place, which always
-/// takes the whole window.
-const BUFFERED_COPY_BYTES: usize = 32 << 20;
-
-/// A model that generates text, with a KV cache for each slot.
+/// A model that generates text. Each slot is a sequence of llama.cpp's, and all share one KV cache.
 pub(crate) struct LlamaBackend {
     context: LlamaContext,
     /// Boxed, because the context points to it.
     observer: Box<Observer>,
     /// What the observer kept of the last pass.
     states: BTreeMap<usize, Vec<f32>>,
-    slots: usize,
-    window: usize,
-    has_pending_copy: bool,
+    memory: Memory,
+    cells: Cells,
+    capacity: usize,
+    /// For each slot, its length when it was last restored. Before that a sliding window has gaps.
+    restored: Vec<usize>,
+    pub footprint: Footprint,
 }
 
 impl LlamaBackend {
+    /// Its slots hold `capacity` tokens together.
     pub fn new(
         model: Arc<ModelHandle>,
-        window: usize,
+        capacity: usize,
         options: &ModelOptions,
     ) -> Result<Self, String> {
-        let slots = options.parallel;
-        // llama.cpp shortens a batch to the size of all caches together.
-        let cells = u32::try_from((window * slots).max(BATCH_TOKENS));
+        let (slots, memory) = (options.parallel, model.memory());
+        // llama.cpp shortens a batch to the size of the cache.
+        let cells = u32::try_from((capacity + SEGMENT_TOKENS).max(BATCH_TOKENS));
         let cells = cells.map_err(|_| "context × parallel is too large")?;
         let kernels =
             Kernels::new(options.exact).filter(|_| options.own_kernels && !model.uses_gpu);
         let observer = Box::new(Observer::new(kernels));
         let context = LlamaContext::new(model, options, BATCH_TOKENS, |params| {
-            params.n_ctx = cells;
-            params.n_seq_max = slots as u32;
+            (params.n_ctx, params.kv_unified, params.swa_full) = (cells, true, false);
+            // One more, through which parts of a slot are saved and restored.
+            params.n_seq_max = slots as u32 + 1;
             params.n_outputs_max = (slots + BATCH_EXTRA_OUTPUTS) as u32;
-            params.swa_full = false;
-            // A cache per slot keeps its cells in order of position, and attention sums them in
-            // that order.
-            params.kv_unified = false;
             observer.attach(params);
         })?;
-        let states = BTreeMap::new();
-        let mut backend =
-            Self { context, observer, states, slots, window, has_pending_copy: false };
-        if backend.context.memory().is_null() {
+        if context.memory().is_null() {
             return Err("it has no KV cache, yet its file doesn't say that it is an encoder".into());
         }
-        // One pass shows which operations the model has, and brings its weights into memory.
-        backend.leave_cores(0);
-        backend
-            .evaluate(&[BatchEntry { slot: 0, position: 0, token: 0, wants_logits: true }], &[])?;
-        backend.truncate(0, 0);
-        backend.rest();
-        Ok(backend)
+        let (cells, restored) = (Cells::new(slots), vec![0; slots]);
+        let (states, footprint) = Default::default();
+        Ok(Self { context, observer, states, memory, cells, capacity, restored, footprint })
     }
 
-    /// Why logits could depend on the batch or the cache, even with the settings of exact mode.
-    pub fn exactness_obstacle(&self) -> Option<&'static str> {
-        match &self.observer.kernels {
-            _ if self.context.model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
-            _ if self.context.model.is_recurrent() => Some("the model is recurrent"),
-            _ if self.context.model.sliding_window() > 0 => Some("the model has a sliding window"),
-            None => Some("it needs `own_kernels`, and an x86 processor with AVX2"),
-            Some(kernels) if kernels.took_every_node() => None,
-            Some(_) => {
-                Some("the model has experts, or a kind of attention without an exact kernel")
-            }
-        }
+    /// `None` if it has no kernels of its own, and otherwise whether they did all the work so far.
+    pub(super) fn has_exact_kernels(&self) -> Option<bool> {
+        self.observer.kernels.as_ref().map(Kernels::took_every_node)
+    }
+
+    /// The bytes of all that a slot holds, and of its recurrent states and sliding windows alone.
+    pub(super) fn state_sizes(&self, slot: usize) -> (usize, usize) {
+        // SAFETY: the context is alive, and has this sequence.
+        let size = |flags| unsafe {
+            sys::llama_state_seq_get_size_ext(self.context.raw.as_ptr(), self.id(slot), flags)
+        };
+        (size(0), size(PARTIAL_ONLY))
+    }
+
+    fn slots(&self) -> usize {
+        self.restored.len()
+    }
+
+    fn id(&self, slot: usize) -> sys::llama_seq_id {
+        assert!(slot < self.slots(), "there is no slot {slot}");
+        slot as sys::llama_seq_id
+    }
+
+    fn spare_id(&self) -> sys::llama_seq_id {
+        self.slots() as sys::llama_seq_id
+    }
+
+    /// Lets the sequence `to` have these positions of `from` too, and its recurrent state.
+    fn share(&mut self, from: sys::llama_seq_id, to: sys::llama_seq_id, positions: Range<usize>) {
+        let (start, end) = (positions.start as i32, positions.end as i32);
+        // SAFETY: the memory belongs to the live context, and both ids came from this backend.
+        unsafe { sys::llama_memory_seq_cp(self.context.memory(), from, to, start, end) };
+    }
+
+    /// Returns false if a recurrent state can't go back there.
+    fn remove_from(&mut self, id: sys::llama_seq_id, position: usize) -> bool {
+        // SAFETY: the memory belongs to the live context, and the id came from this backend.
+        unsafe { sys::llama_memory_seq_rm(self.context.memory(), id, position as i32, -1) }
+    }
+
+    /// Whether a sliding window still has all the tokens that the position after `length` needs.
+    fn has_window(&self, slot: usize, length: usize) -> bool {
+        // SAFETY: the memory belongs to the live context, and has this sequence.
+        let oldest = unsafe { sys::llama_memory_seq_pos_min(self.context.memory(), self.id(slot)) };
+        let needed = (length + 1).saturating_sub(self.context.model.sliding_window());
+        length >= self.restored[slot] && usize::try_from(oldest).is_ok_and(|old| old <= needed)
     }
 
     fn accepts(&self, batch: &[BatchEntry]) -> bool {
         let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
-        outputs <= self.slots + BATCH_EXTRA_OUTPUTS
-            && batch.iter().all(|entry| entry.slot < self.slots && entry.position < self.window)
+        let trained = self.context.model.trained_context();
+        outputs <= self.slots() + BATCH_EXTRA_OUTPUTS
+            && batch.iter().all(|entry| entry.slot < self.slots() && entry.position < trained)
     }
 }
+
+/// `LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY`, a macro that the bindings lack.
+const PARTIAL_ONLY: u32 = 1;
 
 impl Backend for LlamaBackend {
     fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
         if !self.accepts(batch) {
             return Err("the batch is out of range".into());
         }
-        self.has_pending_copy = false;
+        batch.iter().for_each(|entry| self.cells.push(entry.slot));
         self.observer.states.replace(layers.iter().map(|&layer| (layer, Vec::new())).collect());
         self.observer.tokens.set(batch.len());
+        let positions = if self.memory == Memory::Whole { self.cells.positions() } else { &[] };
+        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(positions));
         // SAFETY: `accepts` checked the batch.
         let decoded = unsafe { self.context.decode(batch) };
         self.states = self.observer.states.take();
@@ -112,52 +145,81 @@ impl Backend for LlamaBackend {
         unsafe { std::slice::from_raw_parts(logits, self.context.model.vocabulary_size()) }
     }
 
+    fn memory(&self) -> Memory {
+        self.memory
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn free_cells(&self) -> usize {
+        self.capacity.saturating_sub(self.cells.in_use())
+    }
+
+    fn bytes_taken(&self) -> usize {
+        self.footprint.bytes(self.cells.positions().len(), self.slots())
+    }
+
+    fn free_memory(&self) -> Option<usize> {
+        crate::machine::free_memory().ok()
+    }
+
     fn truncate(&mut self, slot: usize, keep: usize) -> usize {
-        assert!(slot < self.slots, "there is no slot {slot}");
-        let (memory, slot) = (self.context.memory(), slot as i32);
-        // SAFETY: the memory belongs to the live context, and the slot is in range.
-        unsafe {
-            if keep > 0 && sys::llama_memory_seq_rm(memory, slot, keep as i32, -1) {
-                // A sliding window may have let go of tokens that the next position needs.
-                let oldest = usize::try_from(sys::llama_memory_seq_pos_min(memory, slot));
-                let needed = (keep + 1).saturating_sub(self.context.model.sliding_window());
-                if oldest.is_ok_and(|oldest| oldest <= needed) {
-                    return keep;
-                }
-            }
-            sys::llama_memory_seq_rm(memory, slot, -1, -1);
+        let can_keep = keep > 0
+            && self.remove_from(self.id(slot), keep)
+            && (self.memory == Memory::Whole || self.has_window(slot, keep));
+        if !can_keep {
+            self.remove_from(self.id(slot), 0);
+            self.restored[slot] = 0;
         }
-        0
+        let kept = if can_keep { keep } else { 0 };
+        self.cells.truncate(slot, kept);
+        kept
     }
 
-    fn can_truncate(&self) -> bool {
-        !self.context.model.is_recurrent()
+    fn fork(&mut self, from: usize, to: usize, length: usize) {
+        self.share(self.id(from), self.id(to), 0..length);
+        self.cells.fork(from, to, length);
     }
 
-    fn copy(&mut self, from: usize, to: usize) {
-        assert!(from.max(to) < self.slots && from != to, "cannot copy slot {from} to {to}");
-        let (context, memory) = (self.context.raw.as_ptr(), self.context.memory());
-        let (from, to) = (from as i32, to as i32);
-        // SAFETY: both slots are in range, and the buffer has the size that llama.cpp asked for.
-        unsafe {
-            sys::llama_memory_seq_rm(memory, to, -1, -1);
-            let size = sys::llama_state_seq_get_size(context, from);
-            // A copy in place waits for the next pass, so until then no buffer may be read or written.
-            if size <= BUFFERED_COPY_BYTES && !self.has_pending_copy {
-                let mut state = vec![0; size];
-                if sys::llama_state_seq_get_data(context, state.as_mut_ptr(), size, from) == size
-                    && sys::llama_state_seq_set_data(context, state.as_ptr(), size, to) == size
-                {
-                    return;
-                }
-            }
-            sys::llama_memory_seq_cp(memory, from, to, -1, -1);
+    fn save(
+        &mut self,
+        slot: usize,
+        positions: Range<usize>,
+        has_room: impl FnOnce(usize) -> bool,
+    ) -> Option<Saved> {
+        self.context.model.can_copy_positions().then_some(())?;
+        let (context, spare) = (self.context.raw.as_ptr(), self.spare_id());
+        self.share(self.id(slot), spare, positions.clone());
+        // SAFETY: the context has this sequence, and the buffer has the size that llama.cpp asked for.
+        let bytes = unsafe {
+            let size = sys::llama_state_seq_get_size(context, spare);
+            (size > 0 && has_room(size)).then(|| vec![0; size]).and_then(|mut bytes| {
+                let written =
+                    sys::llama_state_seq_get_data(context, bytes.as_mut_ptr(), size, spare);
+                (written == size).then_some(bytes)
+            })
+        };
+        self.remove_from(spare, 0);
+        Some(Saved { bytes: bytes?, positions: self.cells.in_order_of_cell(slot, positions) })
+    }
+
+    fn restore(&mut self, slot: usize, saved: &Saved, positions: Range<usize>) -> bool {
+        let (context, spare, bytes) = (self.context.raw.as_ptr(), self.spare_id(), &saved.bytes);
+        // SAFETY: this context wrote the bytes, and has this sequence.
+        let is_read = positions.len() <= self.free_cells()
+            && bytes.len()
+                == unsafe {
+                    sys::llama_state_seq_set_data(context, bytes.as_ptr(), bytes.len(), spare)
+                };
+        if is_read {
+            self.share(spare, self.id(slot), positions.clone());
+            self.restored[slot] = positions.end;
+            self.cells.restore(slot, &saved.positions, positions);
         }
-        self.has_pending_copy = true;
-    }
-
-    fn window(&self) -> usize {
-        self.window
+        self.remove_from(spare, 0);
+        is_read
     }
 
     fn rest(&mut self) {

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use llama_cpp_sys_2 as sys;
 
 use super::ModelHandle;
-use super::log::with_reason;
+use super::log::{is_lack_of_memory, with_reason};
 use super::neighbours::Neighbours;
 use crate::ModelOptions;
+use crate::backend::BatchEntry;
 use crate::engine::usable_cores;
-use crate::scheduler::BatchEntry;
 
 /// ggml's own limit.
 const MAX_THREADS: usize = 512;
@@ -55,6 +55,10 @@ impl LlamaContext {
         let raw = with_reason(|| {
             // SAFETY: the model is loaded, and `Self` keeps it alive for as long as the context.
             NonNull::new(unsafe { sys::llama_init_from_model(model.raw.as_ptr(), params) })
+        })
+        .map_err(|reason| match is_lack_of_memory(&reason) {
+            true => format!("there is too little memory; lower `context` or `cache_mb`: {reason}"),
+            false => reason,
         })?;
         // SAFETY: allocates arrays of this length, which `drop` frees.
         let batch = unsafe { sys::llama_batch_init(capacity as i32, 0, 1) };

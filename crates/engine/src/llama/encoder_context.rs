@@ -8,8 +8,8 @@ use super::ModelHandle;
 use super::context::LlamaContext;
 use super::kernels::Kernels;
 use super::observer::Observer;
+use crate::backend::BatchEntry;
 use crate::limits::{ENCODER_PASS_TEXTS, ENCODER_PASS_TOKENS};
-use crate::scheduler::BatchEntry;
 use crate::{ModelOptions, Passage};
 
 pub(crate) struct EncoderContext {
@@ -35,7 +35,14 @@ impl EncoderContext {
             (params.embeddings, params.pooling_type, params.kv_unified) = (true, pooling, true);
             observer.attach(params);
         })?;
-        Ok(Self { context, observer })
+        let tokens = vec![context.model.any_token()];
+        let mut encoder = Self { context, observer };
+        let output = encoder.encode(&[Passage { tokens, second_part: 0 }])?;
+        encoder.rest();
+        match output.iter().flatten().all(|value| value.is_finite()) {
+            true => Ok(encoder),
+            false => Err("the model's output isn't finite".into()),
+        }
     }
 
     /// Each is pooled by llama.cpp.
@@ -51,6 +58,7 @@ impl EncoderContext {
             second_parts.extend(batch.len() - second_part..batch.len());
         }
         self.observer.second_parts.replace(second_parts);
+        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(&[]));
         let context = &mut self.context;
         context.leave_cores(0);
         // SAFETY: each passage is one sequence from its start, and a null memory is ignored.

@@ -22,6 +22,12 @@ pub(super) fn with_reason<T>(call: impl FnOnce() -> Option<T>) -> Result<T, Stri
     result.ok_or_else(|| first.unwrap_or_else(|| "llama.cpp gave no reason".into()))
 }
 
+pub(super) fn is_lack_of_memory(reason: &str) -> bool {
+    ["insufficient memory", "to allocate", "allocate memory", "bad_alloc"]
+        .iter()
+        .any(|words| reason.contains(words))
+}
+
 unsafe extern "C" fn on_log(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
     // SAFETY: llama.cpp passes a C string that lives for this call.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod cells;
 mod context;
 mod encoder_context;
 #[cfg_attr(not(target_arch = "x86_64"), path = "no_kernels.rs")]
@@ -10,7 +11,10 @@ mod log;
 mod model;
 mod neighbours;
 mod observer;
+mod probe;
 mod token_types;
+#[cfg(target_os = "linux")]
+mod zeroing;
 
 use std::ffi::CStr;
 use std::sync::Once;
@@ -19,14 +23,19 @@ pub(crate) use backend::LlamaBackend;
 pub(crate) use encoder_context::EncoderContext;
 use llama_cpp_sys_2 as sys;
 pub(crate) use model::ModelHandle;
+pub(crate) use probe::Probe;
 
 /// Starts llama.cpp, and sends its log to `tracing`. Loading a model does this too.
 pub fn initialise() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         log::route_to_tracing();
-        // SAFETY: takes no arguments, and runs once before any other use of llama.cpp.
-        unsafe { sys::llama_backend_init() };
+        // SAFETY: this runs once, before any other use of llama.cpp.
+        unsafe {
+            #[cfg(target_os = "linux")]
+            zeroing::clear_lazily();
+            sys::llama_backend_init();
+        }
     });
 }
 

@@ -8,13 +8,17 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use llama_cpp_sys_2 as sys;
 
-use super::log::with_reason;
+use super::log::{is_lack_of_memory, with_reason};
+use crate::backend::Memory;
+use crate::machine::free_memory;
 use crate::sequence::Pooling;
 use crate::text::vocabulary::Kind;
 use crate::text::word_piece::WordPiece;
 use crate::{ModelOptions, Token, Vocabulary};
 
 const ALL_LAYERS: i32 = -1;
+
+const MMAP: &str = "with `mmap = true`, a model that doesn't fit runs from its file";
 
 /// A model's weights and vocabulary, which never change once loaded.
 pub(crate) struct ModelHandle {
@@ -32,13 +36,12 @@ unsafe impl Sync for ModelHandle {}
 impl ModelHandle {
     pub fn load(path: &Path, options: &ModelOptions) -> Result<Self, String> {
         super::initialise();
+        let file_bytes = path.metadata().map_or(0, |file| file.len() as usize);
         let path = CString::new(path.as_os_str().as_encoded_bytes());
         let path = path.map_err(|error| error.to_string())?;
         // SAFETY: returns a plain struct.
         let mut params = unsafe { sys::llama_model_default_params() };
-        let devices = llama_cpp_2::list_llama_ggml_backend_devices();
-        let has_gpu =
-            devices.iter().any(|device| matches!(device.device_type, Gpu | IntegratedGpu));
+        let has_gpu = free_gpu_memory().is_some();
         params.n_gpu_layers = match options.gpu_layers {
             Some(1..) if !has_gpu => {
                 return Err("gpu_layers is set, but this build finds no GPU. The cargo features \
@@ -57,11 +60,26 @@ impl ModelHandle {
         }
         // Repacked weights have one kernel for a single token and another for a batch.
         params.use_extra_bufts = !options.exact;
+        if !options.mmap {
+            // Writing over a mapped file would change the weights under a pass, or end the process.
+            (params.load_mode, params.lazy_mode) =
+                (sys::LLAMA_LOAD_MODE_NONE, sys::LLAMA_LAZY_MODE_OFF);
+            let free = free_memory()?;
+            if !uses_gpu && file_bytes > free {
+                let (needed, free) = (file_bytes >> 20, free >> 20);
+                return Err(format!(
+                    "it needs {needed} MB of memory, and {free} MB are free; {MMAP}"
+                ));
+            }
+        }
         let raw = with_reason(|| {
             // SAFETY: `path` and the list of devices outlive the call.
             NonNull::new(unsafe { sys::llama_model_load_from_file(path.as_ptr(), params) })
         })
-        .map_err(|reason| format!("it is damaged, incomplete or not supported: {reason}"))?;
+        .map_err(|reason| match is_lack_of_memory(&reason) {
+            true => format!("there is too little memory ({reason}); {MMAP}"),
+            false => format!("it is damaged, incomplete or not supported: {reason}"),
+        })?;
         // SAFETY: in the pinned version `LlamaModel` is a transparent owner of this very pointer.
         let wrapper = unsafe { std::mem::transmute::<NonNull<sys::llama_model>, LlamaModel>(raw) };
         // SAFETY: the model is loaded.
@@ -141,9 +159,30 @@ impl ModelHandle {
         }
     }
 
-    /// In whole or in part.
-    pub(super) fn is_recurrent(&self) -> bool {
-        self.wrapper.is_recurrent() || self.wrapper.is_hybrid()
+    pub fn memory(&self) -> Memory {
+        if self.wrapper.is_recurrent() || self.wrapper.is_hybrid() || !self.can_copy_positions() {
+            return Memory::Recurrent;
+        }
+        if self.sliding_window() > 0 { Memory::SlidingWindow } else { Memory::Whole }
+    }
+
+    /// llama.cpp aborts if it is asked for a part of this one's compressed cache.
+    pub(super) fn can_copy_positions(&self) -> bool {
+        self.metadata("general.architecture").is_none_or(|name| name != "deepseek4")
+    }
+
+    /// The free memory of where its cache goes.
+    pub fn room_for_cache(&self, options: &ModelOptions) -> Result<usize, String> {
+        let on_gpu =
+            options.gpu_layers.map_or(usize::MAX, |count| count as usize).min(self.layers());
+        let gpu = free_gpu_memory().filter(|_| self.uses_gpu);
+        let by_gpu = gpu.map_or(usize::MAX, |free| free / on_gpu.max(1) * self.layers());
+        Ok(free_memory()?.min(by_gpu))
+    }
+
+    /// One that the model was trained on, to try it with.
+    pub(super) fn any_token(&self) -> Token {
+        self.bos_and_eos().into_iter().flatten().next().unwrap_or(0)
     }
 
     /// How many tokens a sliding-window layer sees, or 0.
@@ -260,6 +299,13 @@ impl ModelHandle {
     fn metadata(&self, key: &str) -> Option<String> {
         self.wrapper.meta_val_str(key).ok()
     }
+}
+
+/// `None` without a GPU.
+fn free_gpu_memory() -> Option<usize> {
+    let devices = llama_cpp_2::list_llama_ggml_backend_devices().into_iter();
+    let gpus = devices.filter(|device| matches!(device.device_type, Gpu | IntegratedGpu));
+    gpus.map(|gpu| gpu.memory_free).reduce(usize::saturating_add)
 }
 
 /// llama.cpp says -1 for no token.

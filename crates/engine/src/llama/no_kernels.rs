@@ -7,6 +7,10 @@ impl Kernels {
         None
     }
 
+    pub fn begin_pass(&self, _positions: &[u32]) {
+        match *self {}
+    }
+
     pub unsafe fn take_over(&self, _tensor: &mut llama_cpp_sys_2::ggml_tensor) {
         match *self {}
     }

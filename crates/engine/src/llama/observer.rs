@@ -9,7 +9,7 @@ use llama_cpp_sys_2 as sys;
 
 use super::kernels::Kernels;
 use super::token_types;
-use crate::scheduler::FINAL_LAYER;
+use crate::backend::FINAL_LAYER;
 
 pub(super) struct Observer {
     pub kernels: Option<Kernels>,

@@ -85,7 +85,7 @@ pub fn inspect_logits(
             "they follow no tokens, so penalties can't apply",
         ));
     }
-    let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed))?;
+    let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed, || Ok(())))?;
     let (_, step) = block_on(pipeline.sample(&mut logits.to_vec(), None, Some(limit)))?;
     step.ok_or_else(Error::dropped)
 }

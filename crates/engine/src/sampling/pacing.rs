@@ -41,10 +41,6 @@ impl DraftPacing {
         };
     }
 
-    pub fn lengthen(&mut self) {
-        self.length = (2 * self.length).min(MAX_DRAFT);
-    }
-
     pub fn record(&mut self, evaluated: usize, kept: usize) {
         if kept == 0 {
             self.length = SHORTEST;

@@ -9,8 +9,8 @@ use super::logits::BANNED;
 use super::pacing::DraftPacing;
 use super::settings::RAW;
 use crate::{
-    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, StageKind,
-    StageView, Start, Step, Token, Verdict, Vocabulary, Work,
+    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, StageView,
+    Start, Step, Token, Verdict, Vocabulary, Work,
 };
 
 /// No stage can have this name, so none shares the draw's stream.
@@ -28,8 +28,8 @@ pub(crate) struct Pipeline {
     /// Tokens accepted and not taken back.
     position: usize,
     emitted: Vec<Emitted>,
-    /// The link whose guess is pending, and that guess's first token.
-    drafter: Option<(usize, Token)>,
+    /// The link whose guess is pending.
+    drafter: Option<usize>,
     turn_began: Instant,
 }
 
@@ -51,24 +51,27 @@ struct StageCall<'a> {
 }
 
 impl Pipeline {
-    pub async fn start(
+    /// Each added stage starts while it holds what `wait_for_turn` returns.
+    pub async fn start<Permit>(
         stages: Vec<NamedStage>,
         prompt: &[Token],
         max_tokens: usize,
         seed: u64,
+        wait_for_turn: impl Fn() -> Result<Permit, Error>,
     ) -> Result<Self, Error> {
         let mut links = Vec::new();
         let mut emitted = Vec::new();
         for NamedStage { name, stage } in stages {
             let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
             let mut link = Link {
-                is_native: stage.kind() != StageKind::Added,
+                is_native: stage.kind().is_native(),
                 name,
                 stage,
                 holds: vec![0],
                 pacing: DraftPacing::default(),
                 spent: Duration::ZERO,
             };
+            let _permit = (!link.is_native).then(&wait_for_turn).transpose()?;
             let call = StageCall { position: 0, emitted: &mut emitted, began: Instant::now() };
             let outcome = link.stage.start(start).outcome().await;
             call.end(&mut link, outcome)?;
@@ -112,7 +115,7 @@ impl Pipeline {
             link.pacing.answered(!guess.is_empty());
             if !guess.is_empty() {
                 guess.truncate(length);
-                self.drafter = Some((index, guess[0]));
+                self.drafter = Some(index);
                 return Ok(guess);
             }
         }
@@ -120,16 +123,9 @@ impl Pipeline {
     }
 
     /// Of the pending guess, `evaluated` tokens were tried and the first `kept` were drawn.
-    pub fn rate_draft(&mut self, evaluated: usize, kept: usize, last_token: Option<Token>) {
-        let Some((index, first)) = self.drafter.take() else {
-            return;
-        };
-        let pacing = &mut self.links[index].pacing;
-        if evaluated > 0 {
-            pacing.record(evaluated, kept);
-        } else if last_token == Some(first) {
-            // It was too short to be tried among other streams, and began well.
-            pacing.lengthen();
+    pub fn rate_draft(&mut self, evaluated: usize, kept: usize) {
+        if let Some(index) = self.drafter.take().filter(|_| evaluated > 0) {
+            self.links[index].pacing.record(evaluated, kept);
         }
     }
 

@@ -4,7 +4,7 @@ use super::cuts::{MinP, TopK, TopP};
 use super::penalties::Penalties;
 use super::reshape::{LogitBias, Temperature};
 use crate::limits::MAX_STAGES;
-use crate::{Argument, Error, NamedStage, Stage, StageKind, Token, Vocabulary};
+use crate::{Argument, Error, NamedStage, Stage, Token, Vocabulary};
 
 /// The native stages in their default order. A request's own stages run before the first cut.
 pub const NATIVE_STAGES: [&str; 6] =
@@ -171,8 +171,7 @@ impl Sampling {
     }
 }
 
-/// Puts `policy` after every stage but the cuts at the end: nothing that follows can reorder its
-/// tokens, and those cuts choose among the ones that it left.
+/// Puts `policy` before the first cut, which could otherwise leave only tokens that it bans.
 pub(crate) fn with_policy(
     mut stages: Vec<NamedStage>,
     policy: Vec<NamedStage>,
@@ -186,8 +185,7 @@ pub(crate) fn with_policy(
 }
 
 fn insert_before_cuts(stages: &mut Vec<NamedStage>, more: Vec<NamedStage>) {
-    let last = stages.iter().rposition(|named| named.stage.kind() != StageKind::Cut);
-    let place = last.map_or(0, |last| last + 1);
+    let place = stages.iter().take_while(|named| !named.stage.kind().is_cut()).count();
     stages.splice(place..place, more);
 }
 

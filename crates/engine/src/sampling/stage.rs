@@ -58,8 +58,20 @@ pub enum StageKind {
     Adjustment,
     /// Native, and only sharpens the distribution or cuts its tail.
     Cut,
-    /// The caller's own. Only this kind can ban a forced token.
+    /// The caller's own. Only these last two kinds can ban a forced token.
     Added,
+    /// The caller's own, and known to choose among the tokens by their probabilities alone.
+    AddedCut,
+}
+
+impl StageKind {
+    pub(crate) fn is_native(self) -> bool {
+        matches!(self, Self::Adjustment | Self::Cut)
+    }
+
+    pub(crate) fn is_cut(self) -> bool {
+        matches!(self, Self::Cut | Self::AddedCut)
+    }
 }
 
 #[non_exhaustive]

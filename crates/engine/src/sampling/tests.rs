@@ -139,7 +139,7 @@ fn extreme_settings_keep_the_best_token_on_top() {
     ];
     for sampling in extremes {
         let stages = sampling.stages(Vec::new(), None, &vocabulary(3)).unwrap();
-        let mut pipeline = block_on(Pipeline::start(stages, &[0, 0, 2], 1, 0)).unwrap();
+        let mut pipeline = block_on(Pipeline::start(stages, &[0, 0, 2], 1, 0, || Ok(()))).unwrap();
         assert_eq!(
             block_on(pipeline.sample(&mut vec![5.0, 6.0, -4.0], None, None)),
             Ok((1, None)),
@@ -157,7 +157,7 @@ fn drawn_frequencies_match_the_distribution() {
     for (token, probability) in probabilities {
         values[token] = f32::ln(probability) + 7.0;
     }
-    let mut pipeline = block_on(Pipeline::start(Vec::new(), &[0], 1, 42)).unwrap();
+    let mut pipeline = block_on(Pipeline::start(Vec::new(), &[0], 1, 42, || Ok(()))).unwrap();
     let mut counts = vec![0.0; values.len()];
     for _ in 0..DRAWS {
         counts[block_on(pipeline.sample(&mut values.clone(), None, None)).unwrap().0 as usize] +=

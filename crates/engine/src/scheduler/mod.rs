@@ -1,26 +1,27 @@
 //! The loop of the thread that owns a model: seat sequences, run one batch, give each its turn.
 
-mod backend;
 mod batch;
-mod prefix;
+mod seating;
 mod slot;
 #[cfg(test)]
 mod tests;
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::Instant;
 
 use futures_lite::future;
 
-pub(crate) use backend::{Backend, BatchEntry, FINAL_LAYER};
 use batch::Batch;
 use slot::{Occupant, Slot};
 
 use crate::Error;
+use crate::backend::Backend;
+use crate::cache::Cache;
 use crate::limits::REST_AFTER;
 use crate::queue::Queue;
 use crate::sequence::{Sequence, Task};
+use crate::starts::STARTS;
 
 /// The samples of one request.
 pub(crate) type Arrival = Vec<Box<Sequence>>;
@@ -29,7 +30,7 @@ pub(crate) type Arrival = Vec<Box<Sequence>>;
 type Returned = (usize, Box<Sequence>);
 
 pub(crate) struct Scheduler<B> {
-    backend: B,
+    cache: Cache<B>,
     slots: Vec<Slot>,
     queue: Queue<Box<Sequence>>,
     arrivals: Receiver<Arrival>,
@@ -40,14 +41,15 @@ pub(crate) struct Scheduler<B> {
 }
 
 impl<B: Backend> Scheduler<B> {
-    pub fn new(backend: B, slots: usize, arrivals: Receiver<Arrival>) -> Self {
+    /// A pass has `prompt_tokens` of prompts at most.
+    pub fn new(cache: Cache<B>, prompt_tokens: usize, arrivals: Receiver<Arrival>) -> Self {
         Self {
-            backend,
-            slots: (0..slots).map(Slot::new).collect(),
+            slots: (0..cache.slots()).map(|index| Slot { index, ..Slot::default() }).collect(),
+            cache,
             queue: Queue::default(),
             arrivals,
             returns: channel(),
-            batch: Batch::default(),
+            batch: Batch::new(prompt_tokens),
             seatings: 0,
         }
     }
@@ -65,7 +67,7 @@ impl<B: Backend> Scheduler<B> {
                 thread::park_timeout(patience);
                 continue;
             }
-            self.backend.rest();
+            self.cache.backend.rest();
             thread::park();
         }
     }
@@ -86,47 +88,19 @@ impl<B: Backend> Scheduler<B> {
     /// Returns whether there was anything to evaluate.
     fn pass(&mut self) -> bool {
         self.queue.drop_cancelled();
-        self.slots.iter_mut().for_each(Slot::vacate_if_over);
+        self.update_slots();
+        self.make_room();
         self.seat_waiting();
-        self.batch.fill(&mut self.slots, &mut self.backend);
+        let spare_cells = self.cache.backend.free_cells().saturating_sub(self.cells_due());
+        self.batch.fill(&mut self.slots, &self.cache, spare_cells);
         if self.batch.entries.is_empty() {
             return false;
         }
         let away = self.slots.iter().filter(|slot| slot.is_away());
-        self.backend.leave_cores(away.count());
-        let evaluated = self.backend.evaluate(&self.batch.entries, &self.batch.layers);
-        self.batch.drop_fillers(&mut self.slots, &mut self.backend);
-        match evaluated {
+        self.cache.backend.leave_cores(away.count() + STARTS.running());
+        match self.cache.evaluate(&self.batch.entries, &self.batch.layers) {
             Ok(()) => self.give_turns(),
             Err(reason) => self.fail_batch(&reason),
-        }
-        true
-    }
-
-    fn seat_waiting(&mut self) {
-        loop {
-            // Before each seating, which may overwrite a prefix that another sequence waits for.
-            prefix::copy_prefixes(&mut self.slots, &mut self.backend);
-            let has_room = self.slots.iter().any(Slot::is_free) || self.unseat_paused();
-            let Some(sequence) = has_room.then(|| self.queue.pop()).flatten() else {
-                return;
-            };
-            self.seatings += 1;
-            let slot = prefix::choose_slot(&mut self.slots, &sequence).expect("one is free");
-            slot.seat(sequence, self.seatings, &mut self.backend);
-        }
-    }
-
-    /// If another sequence waits, sends one whose client isn't reading back to the queue. It loses
-    /// only its cache. Returns whether that freed a slot.
-    fn unseat_paused(&mut self) -> bool {
-        let is_paused = |slot: &&mut Slot| slot.sequence().is_some_and(|s| !s.can_send());
-        let Some(slot) = self.slots.iter_mut().find(is_paused).filter(|_| self.queue.has_next())
-        else {
-            return false;
-        };
-        if let Occupant::Here(sequence) = std::mem::replace(&mut slot.occupant, Occupant::Nobody) {
-            self.queue.push(sequence);
         }
         true
     }
@@ -134,23 +108,25 @@ impl<B: Backend> Scheduler<B> {
     fn give_turns(&mut self) {
         for (index, rows) in self.batch.members() {
             let (slot, mut rows) = (&mut self.slots[index], rows.peekable());
-            let Some(mut sequence) = rows.peek().and_then(|_| slot.lend()) else {
+            let Some(mut sequence) = rows.peek().and_then(|_| slot.replace(Occupant::Away)) else {
                 continue;
             };
+            let backend = &self.cache.backend;
             match &mut sequence.task {
-                Task::Generate(generator) => {
-                    generator.receive(rows.map(|row| self.backend.logits(row)));
-                }
+                Task::Generate(generator) => generator.receive(rows.map(|row| backend.logits(row))),
                 Task::Read(reader) => {
-                    reader.read(&mut sequence.progress, &rows.collect::<Vec<_>>(), &self.backend);
+                    reader.read(&mut sequence.progress, &rows.collect::<Vec<_>>(), backend);
                 }
             }
             let is_quick = sequence.generator().is_none_or(|generator| !generator.is_slow);
             let mut turn = Box::pin(sequence.take_turn());
             let finished = is_quick.then(|| future::block_on(future::poll_once(&mut turn)));
-            match finished.flatten() {
-                Some(sequence) => slot.occupant = Occupant::Here(sequence),
-                None => finish_elsewhere(turn, slot, self.returns.0.clone(), thread::current()),
+            if let Some(sequence) = finished.flatten() {
+                slot.occupant = Occupant::Here(sequence);
+            } else if let Err(error) = finish_elsewhere(turn, index, self.returns.0.clone()) {
+                tracing::error!(%error, "no thread for a slow plugin; its request is dropped");
+                slot.occupant = Occupant::Nobody;
+                self.cache.close(index, &[], false);
             }
         }
     }
@@ -159,7 +135,9 @@ impl<B: Backend> Scheduler<B> {
         tracing::error!(reason, "a forward pass failed");
         let error = Error::Internal(format!("the model failed: {reason}"));
         for (index, _) in self.batch.members() {
-            self.slots[index].fail(error.clone(), &mut self.backend);
+            if let Occupant::Here(sequence) = &mut self.slots[index].occupant {
+                sequence.fail(error.clone());
+            }
         }
     }
 }
@@ -168,19 +146,14 @@ impl<B: Backend> Scheduler<B> {
 /// and there is at most one per slot.
 fn finish_elsewhere(
     turn: impl Future<Output = Box<Sequence>> + Send + 'static,
-    slot: &mut Slot,
+    index: usize,
     returns: Sender<Returned>,
-    scheduler: Thread,
-) {
-    let index = slot.index;
-    let thread = thread::Builder::new().name("slow-turn".into());
-    let spawned = thread.spawn(move || {
+) -> std::io::Result<()> {
+    let (scheduler, thread) = (thread::current(), thread::Builder::new().name("slow-turn".into()));
+    let finish = move || {
         // Fails only if the engine has shut down.
         let _ = returns.send((index, future::block_on(turn)));
         scheduler.unpark();
-    });
-    if let Err(error) = spawned {
-        tracing::error!(%error, "no thread for a slow plugin; its request is dropped");
-        slot.occupant = Occupant::Nobody;
-    }
+    };
+    thread.spawn(finish).map(drop)
 }

@@ -13,6 +13,7 @@ use crate::limits::{EVENT_BACKLOG, MAX_DRAFT};
 use crate::sampling::distribution::Distribution;
 use crate::sampling::pipeline::{Pipeline, give_way};
 use crate::sampling::settings::with_policy;
+use crate::starts::STARTS;
 use crate::transcript::{Notes, Transcript};
 use crate::{
     Error, Event, FinishReason, Piece, Request, Summary, Timings, Token, Verdict, Vocabulary,
@@ -56,6 +57,7 @@ impl Generator {
         request.check(vocabulary)?;
         let window = if request.needs_no_pass() { usize::MAX } else { window };
         let mut progress = Progress::new(request.prompt, origin, request.cache, window)?;
+        progress.claim.key.variant = request.variant;
         let prompt = &progress.tokens;
         if prompt.len() + request.forced.len() > window {
             return Err(Error::ContextOverflow {
@@ -66,7 +68,11 @@ impl Generator {
         let max_tokens = request.max_tokens.min(window - prompt.len());
         let stages = request.sampling.stages(request.stages, request.temperature, vocabulary)?;
         let stages = with_policy(stages, request.policy)?;
-        let pipeline = Pipeline::start(stages, prompt, max_tokens, request.seed);
+        let wait_for_turn = || {
+            let permit = STARTS.wait_for_turn(&progress.origin);
+            (request.is_wanted)().then_some(permit).ok_or(Error::Cancelled)
+        };
+        let pipeline = Pipeline::start(stages, prompt, max_tokens, request.seed, wait_for_turn);
         let mut pipeline = future::block_on(pipeline)?;
         pipeline.suppress(vocabulary.suppressed());
         let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
@@ -152,7 +158,7 @@ impl Generator {
             // For a pipeline without stages, which makes no call.
             give_way(began).await;
         }
-        self.pipeline.rate_draft(progress.draft.len(), kept, progress.tokens.last().copied());
+        self.pipeline.rate_draft(progress.draft.len(), kept);
         self.ask_for_draft(progress).await?;
         self.is_slow = began.elapsed() > QUICK_TOKEN * (kept as u32 + 1);
         Ok(())

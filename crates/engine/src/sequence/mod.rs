@@ -9,6 +9,7 @@ pub(crate) use generator::Generator;
 pub(crate) use reader::{Answer, Pooling, Reader};
 
 use crate::admission::Places;
+use crate::cache::Claim;
 use crate::queue::Waiting;
 use crate::{Argument, Error, Timings, Token, Usage};
 
@@ -29,6 +30,13 @@ pub(crate) struct Origin {
     pub request: u64,
 }
 
+impl Origin {
+    /// Each owner is a line, and so is each request without one. Lines get equal shares.
+    pub fn shares_line(&self, other: &Self) -> bool {
+        self.owner == other.owner && (self.owner.is_some() || self.request == other.request)
+    }
+}
+
 /// What the scheduler and a task both work on.
 pub(crate) struct Progress {
     /// The prompt, then the generated or given tokens.
@@ -36,10 +44,12 @@ pub(crate) struct Progress {
     /// A guess at what follows `tokens`. The scheduler cuts it to what it evaluates.
     pub draft: Vec<Token>,
     pub origin: Origin,
-    pub cache: bool,
+    pub claim: Claim,
     pub usage: Usage,
     /// The sequence's place among those that the engine takes at once.
     pub admission: Option<Places>,
+    /// The most tokens that it had evaluated when it gave a slot up.
+    reached: usize,
     over: bool,
     queued: Instant,
     seated: Option<Instant>,
@@ -70,9 +80,10 @@ impl Progress {
             usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
             tokens: prompt,
             draft: Vec::new(),
+            claim: Claim::new(&origin, cache),
             origin,
-            cache,
             admission: None,
+            reached: 0,
             over: false,
             queued: Instant::now(),
             seated: None,
@@ -80,12 +91,16 @@ impl Progress {
         })
     }
 
-    pub fn seat(&mut self) {
-        self.seated.get_or_insert_with(Instant::now);
+    /// It got a slot that holds `cached` of its tokens. Returns how many it must evaluate again.
+    pub fn seat(&mut self, cached: usize) -> usize {
+        if self.seated.is_none() {
+            (self.seated, self.usage.cached_tokens) = (Some(Instant::now()), cached);
+        }
+        self.reached.saturating_sub(cached)
     }
 
-    pub fn has_had_a_turn(&self) -> bool {
-        self.first_output.is_some()
+    pub fn unseat(&mut self, evaluated: usize) {
+        self.reached = self.reached.max(evaluated);
     }
 
     fn begin_turn(&mut self) {
@@ -117,6 +132,11 @@ impl Sequence {
             Task::Generate(_) => self.progress.tokens.len() - 1,
             Task::Read(reader) => reader.position(),
         }
+    }
+
+    /// The tokens before that position.
+    pub fn context(&self) -> &[Token] {
+        &self.progress.tokens[..self.first_wanted()]
     }
 
     /// The layers whose hidden states it needs.

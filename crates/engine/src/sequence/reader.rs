@@ -3,9 +3,9 @@
 use tokio::sync::oneshot;
 
 use super::{Origin, Progress, Sequence, Task};
+use crate::backend::{Backend, FINAL_LAYER};
 use crate::sampling::distribution::Distribution;
 use crate::sampling::logits::check_model_output;
-use crate::scheduler::{Backend, FINAL_LAYER};
 use crate::{Argument, Error, LayerStates, Positions, Reading, ScoredToken, Token};
 
 /// An answer in the making.

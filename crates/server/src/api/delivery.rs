@@ -1,23 +1,28 @@
 //! Sends a job's output, whole or as it comes.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
+use tokio::time::{sleep, timeout};
 
 use super::dialect::{Dialect, Framing};
 use crate::error::ApiError;
-use crate::http::{Outcome, log_failure};
+use crate::http::{LateFailure, Outcome};
 use crate::service::{Job, Update, blocking, joined};
 
 /// The longest that a stream stays silent, since proxies drop one that does.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// The same before its plugins have started, since a failure there should have its proper status.
+const START_SILENCE: Duration = Duration::from_secs(30);
 
 /// How a route shows its output.
 pub trait Format: Send + 'static {
@@ -63,35 +68,42 @@ impl Events {
 
 /// The end of every generating route.
 pub async fn deliver(dialect: &'static Dialect, job: Job, mut format: impl Format) -> Outcome {
-    let is_streamed = job.is_streamed;
+    let (is_streamed, on_queued) = (job.is_streamed, Arc::clone(&job.on_queued));
     let mut updates = job.run()?.fuse();
     if !is_streamed {
         let samples = joined(updates.boxed()).await?;
         return blocking(move || Ok(Json(format.whole(samples)).into_response())).await;
     }
     // Until something is sent, a failure can have its proper status.
-    let first = updates.try_next().await?;
+    let silence = async { tokio::join!(on_queued.notified(), sleep(KEEP_ALIVE)) };
+    let (first, has_waited) = tokio::select! {
+        first = updates.try_next() => (first?, false),
+        _ = timeout(START_SILENCE, silence) => (None, true),
+    };
     let updates = stream::iter(first.map(Ok::<_, ApiError>)).chain(updates);
     let new_events = move || Events { framing: &dialect.framing, text: String::new() };
     let mut opening = new_events();
+    opening.text.extend(has_waited.then_some(dialect.framing.keep_alive));
     format.open(&mut opening);
-    let chunks = stream::unfold(Some((updates, format)), move |running| async move {
-        let ((mut updates, mut format), mut events) = (running?, new_events());
-        let next = tokio::time::timeout(KEEP_ALIVE, updates.next()).await;
-        let goes_on = matches!(next, Err(_) | Ok(Some(Ok(_))));
-        match next {
-            Err(_) => events.text.push_str(dialect.framing.keep_alive),
-            Ok(Some(Ok(update))) => format.stream(update, &mut events),
-            Ok(Some(Err(error))) => {
-                log_failure(&error);
-                format.fail(&error, (dialect.error_body)(&error), &mut events);
+    let failure = LateFailure::default();
+    let chunks =
+        stream::unfold(Some((updates, format, failure.clone())), move |running| async move {
+            let ((mut updates, mut format, failure), mut events) = (running?, new_events());
+            let next = timeout(KEEP_ALIVE, updates.next()).await;
+            let goes_on = matches!(next, Err(_) | Ok(Some(Ok(_))));
+            match next {
+                Err(_) => events.text.push_str(dialect.framing.keep_alive),
+                Ok(Some(Ok(update))) => format.stream(update, &mut events),
+                Ok(Some(Err(error))) => {
+                    failure.record(&error);
+                    format.fail(&error, (dialect.error_body)(&error), &mut events);
+                }
+                Ok(None) => format.close(&mut events),
             }
-            Ok(None) => format.close(&mut events),
-        }
-        Some((events.text, goes_on.then_some((updates, format))))
-    });
+            Some((events.text, goes_on.then_some((updates, format, failure))))
+        });
     let body =
         Body::from_stream(stream::iter([opening.text]).chain(chunks).map(Ok::<_, Infallible>));
-    Ok(([(CONTENT_TYPE, dialect.framing.content_type), (CACHE_CONTROL, "no-cache")], body)
-        .into_response())
+    let headers = [(CONTENT_TYPE, dialect.framing.content_type), (CACHE_CONTROL, "no-cache")];
+    Ok((headers, Extension(failure), body).into_response())
 }

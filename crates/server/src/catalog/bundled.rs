@@ -42,6 +42,24 @@ pub fn find(name: &str) -> Option<&'static Bundled> {
     all().find(|bundled| bundled.name == name)
 }
 
+/// Whether it chooses among tokens by their probabilities, and so could leave a policy none.
+pub fn is_cut(name: &str) -> bool {
+    const CUTS: [&str; 11] = [
+        "adaptive-p",
+        "dynamic-temperature",
+        "epsilon-cutoff",
+        "eta-cutoff",
+        "mirostat",
+        "smoothing",
+        "tail-free",
+        "top-a",
+        "top-n-sigma",
+        "typical",
+        "xtc",
+    ];
+    CUTS.contains(&name)
+}
+
 pub const BUDGET: &str = "thinking-budget";
 pub const TOOLS: &str = "tools";
 

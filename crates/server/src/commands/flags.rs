@@ -22,7 +22,7 @@ pub struct LoadFlags {
     /// A Jinja file to use in place of the model's own chat template.
     #[arg(long, value_name = "FILE")]
     chat_template: Option<PathBuf>,
-    /// Tokens of prompt and output together [default: 4096, or all that the model takes if less].
+    /// Tokens of prompt and output together [default: the model's own, up to 32768].
     #[arg(long, value_name = "N")]
     context: Option<NonZeroUsize>,
     /// Threads for the model [default: one per free core].

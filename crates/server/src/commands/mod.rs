@@ -66,6 +66,8 @@ pub enum Command {
     Key(key::Key),
     /// Print the script that completes these commands in a shell.
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    TryModel(crate::vetting::Trial),
 }
 
 impl Command {
@@ -100,6 +102,7 @@ impl Command {
             Self::Show { model, json } => store::show(&model, json),
             Self::Rm { models } => store::remove(&models),
             Self::Plugin(command) => command.run(),
+            Self::TryModel(trial) => trial.run(),
             Self::Key(command) => command.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -33,7 +33,7 @@ pub struct Serve {
     /// or a Hugging Face id. The first is the default.
     #[arg(long, value_name = "M")]
     model: Vec<String>,
-    /// Tokens per sequence, prompt and output together [default: 4096].
+    /// Tokens per sequence, prompt and output together [default: the model's own, up to 32768].
     #[arg(long, value_name = "N")]
     context: Option<NonZeroUsize>,
     /// Sequences at once, for each model [default: 4].

@@ -5,20 +5,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
-use logitbox_engine::{Engine, ModelOptions};
+use logitbox_engine::ModelOptions;
 use logitbox_models::{Card, StoredModel};
 use serde_json::{Value, json};
 
 use crate::config::ModelConfig;
 use crate::home;
 use crate::terminal::{Table, print_json, printable};
+use crate::vetting::vet;
 
 pub fn pull(model: &str) -> Result<()> {
     let path = home::checked_model_file(&ModelConfig::from_source(model).source()?)?;
     // Success should mean that the model will run, and loading it is the only proof.
-    let mut options = ModelOptions::default();
-    (options.context, options.parallel, options.exact) = (1.try_into().ok(), 1, false);
-    Engine::load(&path, &options)?;
+    vet(&path, &ModelOptions::default(), Card::read(&path)?.chat_template())?;
     Ok(writeln!(stdout(), "{}", path.display())?)
 }
 

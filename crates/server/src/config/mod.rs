@@ -3,6 +3,7 @@
 mod keep_alive;
 mod model;
 mod plugins;
+mod policy;
 mod preset;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,8 @@ use serde::{Deserialize, Deserializer};
 
 pub use keep_alive::KeepAlive;
 pub use model::ModelConfig;
-pub use plugins::{PluginConfig, Plugins, Policy};
+pub use plugins::{PluginConfig, Plugins};
+pub use policy::Policy;
 pub use preset::{PluginEntry, Preset};
 
 use crate::limits::Limits;
@@ -93,6 +95,8 @@ pub struct Key {
     pub max_requests: Option<NonZeroUsize>,
     /// Whether it may look inside the model. Absent: it may.
     pub inside: Option<bool>,
+    /// Whether it may change how long a model stays loaded. Absent: as `inside`.
+    pub unload: Option<bool>,
 }
 
 impl Config {
@@ -190,7 +194,7 @@ impl Config {
         for model in self.models.iter_mut().chain(&mut self.for_stored) {
             model.parallel = parallel.or(model.parallel);
             if context.is_some() {
-                (model.context, model.usual_context) = (context.filter(|_| is_lone), context);
+                (model.context, model.longest_context) = (context.filter(|_| is_lone), context);
             }
         }
     }

@@ -27,7 +27,9 @@ pub struct ModelConfig {
     pub(super) context: Option<NonZeroUsize>,
     /// Where `context` is absent.
     #[serde(skip)]
-    pub(super) usual_context: Option<NonZeroUsize>,
+    pub(super) longest_context: Option<NonZeroUsize>,
+    cache_mb: Option<NonZeroUsize>,
+    mmap: Option<bool>,
     pub(super) parallel: Option<usize>,
     queue: Option<usize>,
     exact: Option<bool>,
@@ -136,7 +138,9 @@ impl ModelConfig {
         let mut options = ModelOptions::default();
         options.threads = threads;
         options.context = self.context;
-        options.usual_context = self.usual_context.map_or(options.usual_context, NonZeroUsize::get);
+        options.longest_context = self.longest_context;
+        options.cache_mb = self.cache_mb;
+        options.mmap = self.mmap.unwrap_or(options.mmap);
         options.gpu_layers = self.gpu_layers;
         options.parallel = self.parallel.unwrap_or(options.parallel);
         options.queue = self.queue.unwrap_or(queue);

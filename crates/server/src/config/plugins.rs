@@ -10,6 +10,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Table, Value};
 
+use super::Policy;
 use crate::catalog::bundled;
 
 #[derive(Debug, Default)]
@@ -20,18 +21,10 @@ pub struct Plugins {
     pub allowed: BTreeMap<String, PluginConfig>,
     /// Those that only the policy runs.
     pub reserved: BTreeMap<String, PluginConfig>,
+    /// With the entries that are turned off.
     pub policy: Vec<Policy>,
     /// The names, allowed or not, that no file on the command line may take.
     pub protected: BTreeSet<String>,
-}
-
-/// A plugin that runs on every request.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Policy {
-    pub plugin: Name,
-    #[serde(default)]
-    pub params: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Debug, Clone)]
@@ -62,12 +55,13 @@ pub(super) struct Section {
 struct PluginTable(Vec<(Name, Value)>);
 
 impl Section {
-    pub fn resolve(self, policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
+    pub fn resolve(self, mut policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
         let line = |at: &Name| format!("line {}, `{at}`", super::line_at(text, at.span().start));
         let is_allowed = |name: &String| {
             self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };
-        let is_policy = |name: &String| policy.iter().any(|entry| entry.plugin.get_ref() == name);
+        let in_force = Vec::from_iter(policy.iter().filter(|e| e.is_enabled()).map(|e| &e.plugin));
+        let is_policy = |name: &String| in_force.iter().any(|plugin| plugin.get_ref() == name);
         let plain = PluginConfig {
             path: None,
             pin: None,
@@ -102,11 +96,16 @@ impl Section {
             protected.insert(name.get_ref().clone());
             known.insert(name.into_inner(), plugin);
         }
-        let mut named = self.allow.iter().flatten().chain(policy.iter().map(|entry| &entry.plugin));
+        let mut named = self.allow.iter().flatten().chain(in_force.iter().copied());
         if let Some(name) = named.find(|name| !known.contains_key(name.get_ref())) {
             bail!("{}: it is neither bundled nor under [plugins.NAME]", line(name));
         }
         known.retain(|name, _| is_allowed(name) || is_policy(name));
+        for entry in &mut policy {
+            let Some(table) = known.get(entry.plugin.get_ref()) else { continue };
+            let path = table.path.as_ref().map(|_| "path".to_owned());
+            entry.from_table = table.params.keys().cloned().chain(path).collect();
+        }
         let (allowed, reserved) = known.into_iter().partition(|(name, _)| is_allowed(name));
         Ok(Plugins { limits: self.limits, allowed, reserved, policy, protected })
     }

@@ -27,6 +27,9 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// How long a refused connection stays, so that closing it doesn't wipe the refusal out.
 const LINGER: Duration = Duration::from_millis(200);
 
+/// For the requests that a drain cuts to tell their clients.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
 /// Serves until `stop`, and then until the running requests have ended or had their time.
 pub async fn serve(
     listener: TcpListener,
@@ -60,10 +63,13 @@ pub async fn serve(
     drop(listener);
     tracing::info!(connections = open.count(), "draining");
     let limit = service.rules().limits.drain_s;
-    match timeout(limit.duration(), open.shutdown()).await {
-        Ok(()) => tracing::info!("drained"),
-        Err(_) => tracing::warn!("ending the requests that still run after drain_s = {}", limit.0),
+    let mut drained = pin!(open.shutdown());
+    if timeout(limit.duration(), &mut drained).await.is_ok() {
+        return tracing::info!("drained");
     }
+    tracing::warn!("ending the requests that still run after drain_s = {}", limit.0);
+    service.close();
+    _ = timeout(LAST_WORDS, drained).await;
 }
 
 fn attend(stream: TcpStream, router: &Router, limits: &Limits, open: &GracefulShutdown) {

@@ -18,6 +18,7 @@ use serde::Serialize;
 pub use auth::{OpenRequests, require_inside, with_keys};
 pub use body::JsonBytes;
 pub use connections::serve;
+pub use observe::LateFailure;
 pub use origins::check_lists;
 
 use crate::error::{ApiError, Code};
@@ -42,7 +43,7 @@ pub async fn large_json(reply: impl Serialize + Send + 'static) -> Result<Respon
 }
 
 /// A message can quote the request, so only a debug log has it.
-pub fn log_failure(error: &ApiError) {
+fn log_failure(error: &ApiError) {
     match error.code {
         Code::Internal => tracing::error!(reason = error.message, "a request failed"),
         code => tracing::info!(?code, "refused"),

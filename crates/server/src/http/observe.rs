@@ -1,6 +1,6 @@
 //! Gives each request its id and its `Caller`, and logs and counts it when it ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
@@ -9,8 +9,9 @@ use axum::middleware::Next;
 use axum::response::Response;
 use tracing::{Instrument, Span};
 
-use super::UNKNOWN_REST;
 use super::holding::until_sent;
+use super::{UNKNOWN_REST, log_failure};
+use crate::error::ApiError;
 use crate::metrics::{Metrics, UNKNOWN_ROUTE};
 use crate::service::{Caller, Service};
 
@@ -22,12 +23,24 @@ const CLIENT_LEFT: u16 = 499;
 /// Monitors ask for these all day, so only their failures are logged.
 const QUIET_ROUTES: [&str; 2] = ["/health", "/metrics"];
 
+/// In a stream's response. If the stream fails, it is logged and counted with that failure's status.
+#[derive(Clone, Default)]
+pub struct LateFailure(Arc<OnceLock<u16>>);
+
+impl LateFailure {
+    pub fn record(&self, error: &ApiError) {
+        log_failure(error);
+        self.0.get_or_init(|| error.code.status().as_u16());
+    }
+}
+
 struct Open {
     metrics: Arc<Metrics>,
     span: Span,
     /// As the router has it: the path itself is the client's text.
     route: String,
     status: u16,
+    failure: Option<LateFailure>,
     began: Instant,
     presence: Arc<()>,
 }
@@ -45,7 +58,8 @@ pub async fn observe(
     let metrics = Arc::clone(&service.metrics);
     metrics.open_requests.inc();
     let (status, began, presence) = (CLIENT_LEFT, Instant::now(), Arc::new(()));
-    let mut open = Open { metrics, span: span.clone(), route, status, began, presence };
+    let mut open =
+        Open { metrics, span: span.clone(), route, status, failure: None, began, presence };
     let presence = Some(Arc::downgrade(&open.presence));
     let caller = Caller { presence, ..service.caller() };
     let deadline = caller.deadline();
@@ -53,6 +67,7 @@ pub async fn observe(
 
     let mut response = next.run(request).instrument(span.clone()).await;
     open.status = response.status().as_u16();
+    open.failure = response.extensions_mut().remove();
     response.headers_mut().extend(HeaderValue::try_from(id).map(|id| (REQUEST_ID, id)));
     span.in_scope(|| until_sent(response, open, deadline))
 }
@@ -67,7 +82,8 @@ fn id_of(request: &Request) -> String {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        let (route, status) = (self.route.as_str(), self.status);
+        let failure = self.failure.as_ref().and_then(|failure| failure.0.get());
+        let (route, status) = (self.route.as_str(), *failure.unwrap_or(&self.status));
         self.metrics.open_requests.dec();
         self.metrics.ended(route, status);
         if status != 200 || !QUIET_ROUTES.contains(&route) {

@@ -106,12 +106,22 @@ impl Caller {
         }
     }
 
+    /// The alternatives are the model's own, so they would show what a policy bans.
+    pub(super) fn may_see_alternatives(&self) -> bool {
+        self.rules.policy.is_empty() || self.check_inside().is_ok()
+    }
+
+    /// Whether it may change how long a model stays loaded, which is the same for everyone.
+    pub fn may_unload(&self) -> bool {
+        self.key.as_ref().is_none_or(|key| key.unload.or(key.inside) != Some(false))
+    }
+
     /// When a remote caller's request has had all its time.
     pub fn deadline(&self) -> Instant {
         self.arrived + self.rules.limits.request_s.duration()
     }
 
-    /// Gives up on `work` at the deadline.
+    /// Gives up on `work` at the deadline, or when the server closes.
     pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, ApiError> {
         if self.presence.is_none() {
             return Ok(work.await);
@@ -120,7 +130,16 @@ impl Caller {
         let late = || ApiError::new(Code::TimedOut, format!("it ran past request_s = {}", limit.0));
         // A timeout alone would never stop work that is always ready.
         let left = self.deadline().checked_duration_since(Instant::now()).ok_or_else(late)?;
-        tokio::time::timeout(left, work).await.map_err(|_| late())
+        let mut is_closing = self.service.is_closing.subscribe();
+        tokio::select! {
+            biased;
+            _ = is_closing.wait_for(|&is_closing| is_closing) => {
+                let limit = self.rules.limits.drain_s.0;
+                let message = format!("the server is stopping, and it ran past drain_s = {limit}");
+                Err(ApiError::new(Code::ShuttingDown, message))
+            }
+            outcome = tokio::time::timeout(left, work) => outcome.map_err(|_| late()),
+        }
     }
 
     pub(super) fn is_present(&self) -> bool {

@@ -19,9 +19,6 @@ impl Job {
         let siblings = model.engine().admit(caller.owner().as_deref(), settings.samples);
         let mut siblings = siblings.map_err(|error| self.blame(error))?;
         for sample in 0..settings.samples {
-            if !caller.is_present() {
-                return Err(Error::Cancelled.into());
-            }
             let mut request = self.request(prompt, sample)?;
             let stage = |call, is_policy| self.stage(call, is_policy, &account, &prompt.reply);
             request.stages =
@@ -45,6 +42,8 @@ impl Job {
         (request.logprobs, request.inspect) = (settings.logprobs, settings.inspect);
         (request.cache, request.draft) = (settings.cache, settings.draft);
         request.forced = settings.forced.clone();
+        let caller = self.caller.clone();
+        request.is_wanted = Box::new(move || caller.is_present());
         if let Some(value) = settings.reasoning_temperature {
             let reasoning = Temperature::new(value);
             let reasoning = reasoning.map_err(|e| ApiError::blaming("reasoning_temperature", e))?;

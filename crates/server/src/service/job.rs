@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use logitbox_engine::limits::MAX_LOGPROBS;
 use logitbox_engine::{Argument, Query, Sampling, Token, TokenLogprobs};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use super::samples::Samples;
 use super::{Caller, Lease, PluginCall, Prompted, Purpose, Updates, blocking};
@@ -26,6 +26,8 @@ pub struct Job {
     pub padding: usize,
     /// The job ends early, and without a summary, when its sender is dropped.
     pub until: Option<oneshot::Receiver<()>>,
+    /// Told once a prompt has passed every check, and waits only for the model.
+    pub on_queued: Arc<Notify>,
 }
 
 /// What each sample's output repeats of its prompt.
@@ -85,6 +87,11 @@ impl Job {
     ) -> Result<Self, ApiError> {
         model.engine().check_generates()?;
         settings.order_presets_plugins();
+        if let Some(count @ ..=MAX_LOGPROBS) = &mut settings.logprobs
+            && !caller.may_see_alternatives()
+        {
+            *count = 0;
+        }
         for prompt in &mut prompts {
             model.check_length(&prompt.tokens, settings.purpose())?;
             settings.limit_reasoning(prompt.reply.budget(), "reasoning_effort");
@@ -93,7 +100,8 @@ impl Job {
                 .map_err(|why| ApiError::invalid("tools", why))?;
         }
         let (caller, echo) = (caller.clone(), Echo::Nothing);
-        Ok(Self { caller, model, settings, prompts, is_streamed, echo, padding: 0, until: None })
+        let (padding, until, on_queued) = Default::default();
+        Ok(Self { caller, model, settings, prompts, is_streamed, echo, padding, until, on_queued })
     }
 
     /// A batch takes only as many places as there are slots, so that it can't fill the queue.
@@ -151,11 +159,13 @@ impl Job {
         }
         // Only starting a plugin takes long enough to be worth another thread.
         let is_quick = self.settings.plugins.is_empty() && self.caller.rules.policy.is_empty();
+        let caller = self.caller.clone();
         let start = move || {
             let generations = self.start(&prompt).map_err(|error| self.failed(error))?;
+            self.on_queued.notify_one();
             Ok(Samples::stream(self, number, prompt, generations))
         };
-        if is_quick { start() } else { blocking(start).await }
+        if is_quick { start() } else { caller.in_time(blocking(start)).await? }
     }
 
     async fn score(&self, tokens: &[Token]) -> Result<Vec<TokenLogprobs>, ApiError> {
@@ -168,6 +178,14 @@ impl Job {
         let alternatives = self.settings.logprobs.unwrap_or(0);
         let pending =
             self.model.engine().score(&query, vec![rest.to_vec()], alternatives)?.remove(0);
-        Ok(pending.await?.value.into_iter().map(|scored| scored.logprobs).collect())
+        self.on_queued.notify_one();
+        Ok(self
+            .caller
+            .in_time(pending)
+            .await??
+            .value
+            .into_iter()
+            .map(|scored| scored.logprobs)
+            .collect())
     }
 }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use logitbox_engine::{Load, ModelOptions};
+use logitbox_engine::{Engine, ModelOptions};
 use logitbox_models::Card;
 use parking_lot::Mutex;
 
@@ -27,6 +28,8 @@ struct Residence {
     index: usize,
     /// Its file as it was last found.
     found: Mutex<Option<(PathBuf, Arc<Card>)>>,
+    /// Whether its file was missing or didn't load, the last time that was tried.
+    has_failed: AtomicBool,
 }
 
 impl Drop for Residence {
@@ -52,7 +55,8 @@ impl Listing {
             Some(earlier) => Arc::clone(&earlier.residence),
             None => {
                 let index = pool.add(terms(&config, &options));
-                Arc::new(Residence { pool: Arc::clone(pool), index, found: Mutex::default() })
+                let (found, has_failed) = Default::default();
+                Arc::new(Residence { pool: Arc::clone(pool), index, found, has_failed })
             }
         };
         Self { config, options, residence }
@@ -78,7 +82,7 @@ impl Listing {
         &self,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Lease<LoadedModel>, Refusal> {
-        let load = || LoadedModel::load(self).map_err(|error| format!("{error:#}"));
+        let load = || self.noting(LoadedModel::load(self)).map_err(|error| format!("{error:#}"));
         self.residence.pool.lease(self.residence.index, is_wanted, load)
     }
 
@@ -92,8 +96,19 @@ impl Listing {
         self.residence.pool.time_left(self.residence.index)
     }
 
-    pub(super) fn current_load(&self) -> Option<Load> {
-        self.residence.pool.peek(self.residence.index, |model| model.engine().current_load())
+    /// Takes a quick look at a loaded model, which doesn't count as a use.
+    pub(super) fn peek<T>(&self, look: impl FnOnce(&Engine) -> T) -> Option<T> {
+        self.residence.pool.peek(self.residence.index, |model| look(model.engine()))
+    }
+
+    pub(super) fn is_failing(&self) -> bool {
+        let has_failed = self.residence.has_failed.load(Ordering::Relaxed);
+        self.peek(Engine::is_running).map_or(has_failed, |is_running| !is_running)
+    }
+
+    fn noting<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.residence.has_failed.store(outcome.is_err(), Ordering::Relaxed);
+        outcome
     }
 
     /// The operator's chat template, or else the model's own.
@@ -101,21 +116,25 @@ impl Listing {
         self.config.template.as_deref().or(card.chat_template())
     }
 
-    /// Tokens per sequence.
+    /// Tokens per sequence. Before a load it isn't known whether memory will shorten that.
     pub fn window(&self, card: &Card) -> usize {
-        self.options.window(card.trained_context())
+        self.peek(Engine::window).unwrap_or(self.options.window(card.trained_context()))
     }
 
-    /// The model's file and what it says, fetched or imported if need be.
+    /// The model's file and what it says, fetched or imported if need be. A loaded model is described
+    /// as it was loaded, whatever has happened to its file since.
     pub fn find(&self) -> Result<(PathBuf, Arc<Card>)> {
         let is_current = |(path, card): &(PathBuf, Arc<Card>)| {
             path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time == card.modified)
         };
-        if let Some(found) = self.found().filter(is_current) {
+        if let Some(found) = self.found().filter(|f| self.time_left().is_some() || is_current(f)) {
             return Ok(found);
         }
-        let path = home::model_file(&self.config.source()?)?;
-        let found = (path.clone(), Arc::new(Card::read(&path)?));
+        let read = || {
+            let path = home::model_file(&self.config.source()?)?;
+            Ok((path.clone(), Arc::new(Card::read(&path)?)))
+        };
+        let found = self.noting(read())?;
         *self.residence.found.lock() = Some(found.clone());
         Ok(found)
     }

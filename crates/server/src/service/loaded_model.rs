@@ -3,16 +3,18 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use logitbox_chat::Chat;
-use logitbox_engine::{Engine, Vocabulary};
+use logitbox_engine::{Budget, Engine, Vocabulary};
 use logitbox_sandbox::Preparations;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use super::Listing;
 use crate::home;
+use crate::vetting::{Stamp, vet};
 
 pub struct LoadedModel {
     name: String,
@@ -22,26 +24,42 @@ pub struct LoadedModel {
     pub(super) plugins: Preparations,
     /// The weights, open since the load in case the path is replaced, and their hash once asked for.
     file: Mutex<(File, Option<String>)>,
+    modified: SystemTime,
 }
 
 impl LoadedModel {
     pub(super) fn load(listing: &Listing) -> Result<Self> {
         let (name, parallel) = (listing.name().to_owned(), listing.options.parallel);
         let path = home::checked_model_file(&listing.config.source()?)?;
-        let engine = Engine::load(&path, &listing.options)?;
-        let chat = Chat::new(engine.tokenizer(), listing.template(&listing.find()?.1));
-        let chat = chat.map_err(anyhow::Error::msg)?;
-        let file = Mutex::new((File::open(&path)?, None));
-        let (context, exact) = (engine.window(), engine.is_exact());
-        let threads = listing.options.thread_count();
-        tracing::info!(model = name, context, parallel, threads, exact, "loaded");
+        let card = listing.find()?.1;
+        let template = listing.template(&card);
+        let stamp = vet(&path, &listing.options, template)?;
+        let (file, engine) = (File::open(&path)?, Engine::load(&path, &listing.options)?);
+        let is_same = Stamp::of(&path)? == stamp && file.metadata()?.modified()? == card.modified;
+        ensure!(is_same, "{} changed while it was being loaded", path.display());
+        let chat = Chat::new(engine.tokenizer(), template).map_err(anyhow::Error::msg)?;
+        let Budget { window: context, reason: why, running_tokens, bytes, .. } = *engine.budget();
+        let (threads, exact) = (listing.options.thread_count(), engine.is_exact());
+        let cache_mb = bytes >> 20;
+        tracing::info!(
+            model = name,
+            context,
+            why,
+            parallel,
+            running_tokens,
+            cache_mb,
+            threads,
+            exact,
+            "loaded"
+        );
         Ok(Self {
             name,
             plugins: Preparations::new(engine.tokenizer()),
             engine,
             chat,
             parallel,
-            file,
+            file: Mutex::new((file, None)),
+            modified: card.modified,
         })
     }
 
@@ -67,6 +85,9 @@ impl LoadedModel {
         let mut hash = Sha256::new();
         file.rewind()?;
         io::copy(file, &mut hash)?;
+        if file.metadata()?.modified()? != self.modified {
+            return Err(io::Error::other("the file was overwritten after the model was loaded"));
+        }
         Ok(known.insert(hex::encode(hash.finalize())).clone())
     }
 

@@ -20,8 +20,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
+use logitbox_engine::Engine;
 use logitbox_sandbox::Account;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 
 pub use caller::Caller;
 pub use job::{Echo, Job, Settings, UNLIMITED};
@@ -37,7 +39,7 @@ pub use rules::Rules;
 pub use samples::{Update, Updates, joined};
 
 use crate::catalog::Catalog;
-use crate::config::Config;
+use crate::config::{Config, Policy};
 use crate::error::{ApiError, Code, quoted};
 use crate::metrics::{Metrics, label};
 
@@ -52,6 +54,8 @@ pub struct Service {
     scrape: Mutex<()>,
     /// Whether a client has asked for a tokenizer without naming a model, and so has the default's.
     pub has_lent_default_tokenizer: AtomicBool,
+    /// Set when the requests that still run must end.
+    is_closing: watch::Sender<bool>,
 }
 
 impl Service {
@@ -65,6 +69,7 @@ impl Service {
             metrics: Arc::default(),
             scrape: Mutex::default(),
             has_lent_default_tokenizer: false.into(),
+            is_closing: watch::Sender::new(false),
         })
     }
 
@@ -119,6 +124,7 @@ impl Service {
             model.check_plugins(&rules, false)?;
         }
         check_presets(&rules)?;
+        Policy::check_succession(&earlier.policy_entries, &rules.policy_entries)?;
         rules.apply_limits();
         *self.rules.write() = Arc::new(rules);
         Ok(())
@@ -139,11 +145,27 @@ impl Service {
         }
     }
 
+    /// Fails each request that still runs, so that its client hears why.
+    pub fn close(&self) {
+        self.is_closing.send_replace(true);
+    }
+
+    /// How many of the configured models can't serve, and how many there are.
+    pub fn failing_models(&self) -> (usize, usize) {
+        let rules = self.rules();
+        let models = rules.offer.configured();
+        (models.iter().filter(|listing| listing.is_failing()).count(), models.len())
+    }
+
     pub fn metrics_text(&self) -> String {
         let (metrics, rules, _alone) = (&self.metrics, self.rules(), self.scrape.lock());
-        [&metrics.loaded, &metrics.running, &metrics.waiting].iter().for_each(|all| all.clear());
+        let gauges = [&metrics.loaded, &metrics.running, &metrics.waiting, &metrics.cache_bytes];
+        gauges.iter().for_each(|all| all.clear());
         for listing in rules.offer.models() {
-            let (model, load) = (label("model", listing.name()), listing.current_load());
+            let (model, load) =
+                (label("model", listing.name()), listing.peek(Engine::current_load));
+            let bytes = listing.peek(Engine::cache_bytes).unwrap_or(0);
+            metrics.cache_bytes.get_or_create(&model).set(bytes as i64);
             metrics.loaded.get_or_create(&model).set(load.is_some().into());
             metrics.running.get_or_create(&model).set(load.unwrap_or_default().running as i64);
             metrics.waiting.get_or_create(&model).set(load.unwrap_or_default().waiting as i64);

@@ -8,7 +8,7 @@ use logitbox_engine::limits::MAX_STAGES;
 
 use super::{Offer, PluginCall};
 use crate::catalog::Catalog;
-use crate::config::{Config, Key, Preset};
+use crate::config::{Config, Key, Policy, Preset};
 use crate::limits::Limits;
 
 pub struct Rules {
@@ -16,6 +16,8 @@ pub struct Rules {
     /// Plugins of the catalog that only the policy runs.
     pub reserved: BTreeSet<String>,
     pub policy: Vec<PluginCall>,
+    /// As the config has it, to compare the next one with.
+    pub(super) policy_entries: Vec<Policy>,
     pub keys: Vec<Arc<Key>>,
     pub limits: Limits,
     pub origins: Vec<String>,
@@ -31,6 +33,7 @@ impl Rules {
         let rules = Self {
             reserved: config.plugins.reserved.keys().cloned().collect(),
             policy: policy(config, &catalog)?,
+            policy_entries: config.plugins.policy.clone(),
             keys: config.keys.iter().cloned().map(Arc::new).collect(),
             limits: config.limits.clone(),
             origins: config.server.origins.clone(),
@@ -75,7 +78,8 @@ impl Rules {
 }
 
 fn policy(config: &Config, catalog: &Catalog) -> Result<Vec<PluginCall>> {
-    let (entries, mut calls) = (&config.plugins.policy, Vec::<PluginCall>::new());
+    let entries = Vec::from_iter(config.plugins.policy.iter().filter(|entry| entry.is_enabled()));
+    let mut calls = Vec::<PluginCall>::new();
     ensure!(entries.len() <= MAX_STAGES, "[[policy]] has more than {MAX_STAGES} entries");
     for entry in entries {
         let (name, params) = (entry.plugin.get_ref().clone(), entry.params.clone().into());

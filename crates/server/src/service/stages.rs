@@ -9,6 +9,7 @@ use logitbox_engine::{NamedStage, StageError};
 use logitbox_sandbox::{Account, PreparedPlugin, StageTerms, Trial};
 
 use super::{Job, LoadedModel, PluginCall, Rules};
+use crate::catalog::bundled;
 use crate::error::{ApiError, Code};
 use crate::metrics::label;
 
@@ -85,6 +86,7 @@ impl Job {
             account: account.clone(),
             meter: Some(meter),
             has_secret_params: is_policy,
+            is_cut: bundled::is_cut(&call.name),
         };
         let params = call.params_with_tags(rules, reply);
         let stage = plugin.stage_on(terms, params.as_ref().unwrap_or(&call.params));

@@ -1,12 +1,10 @@
 //! Masked attention over an F16 cache, one query and head at a time.
 //!
-//! Keys are taken in the cache's order from the first that a query sees, and masked ones add nothing.
-//! So a result depends on neither the other queries nor the length of the cache, and in an encoder's
-//! pass not on where its text begins.
+//! It takes only the cells that a query sees, in the order of its `Sight`. So a result depends on
+//! neither the other queries nor where in the cache its keys lie.
 
 use std::arch::x86_64::*;
 use std::cell::RefCell;
-use std::ops::Range;
 
 use llama_cpp_sys_2 as sys;
 
@@ -14,9 +12,6 @@ use super::tensor::{Node, View, Worker};
 use crate::sampling::distribution::{highest, weight};
 
 const LANES: usize = 8;
-
-/// Negative infinity as an `f16`.
-const MASKED: u16 = 0xFC00;
 
 /// A head's rows lie apart in the cache, so they are fetched this many keys ahead.
 const PREFETCH_KEYS: usize = 16;
@@ -33,72 +28,64 @@ pub(super) fn takes(node: &Node) -> bool {
         && lengths.iter().all(|length| length.is_multiple_of(LANES))
         && keys.sizes[1..] == values.sizes[1..]
         && mask.sizes[0] == keys.sizes[1]
+        && (mask.is_input && mask.is_matrix() && queries.sizes[3] == 1)
 }
 
 #[target_feature(enable = "avx2,fma,f16c")]
 pub(super) unsafe fn attend(node: &Node, worker: Worker) {
     thread_local!(static SCORES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
-    let [queries, keys, values, mask] = node.inputs().expect("`takes` checked");
+    let [queries, keys, values, _] = node.inputs().expect("`takes` checked");
     let (output, scale) = (node.output(), f32::from_bits(node.param(0) as u32));
-    let [_, tokens, heads, slots] = queries.sizes;
+    // SAFETY: nothing changes a sight while a graph is computed.
+    let sight = unsafe { &*node.sight().expect("`take_over` stored it") };
+    sight.mark_used();
+    let [_, tokens, heads, _] = queries.sizes;
     let mut scores = SCORES.take();
     // Tokens innermost: they share a head's keys, and each worker gets early and late ones alike.
-    for job in worker.share(slots * heads * tokens) {
-        let (slot, head, token) = (job / tokens / heads, job / tokens % heads, job % tokens);
+    for job in worker.share(heads * tokens) {
+        let (head, token) = (job / tokens, job % tokens);
+        let (cells, shared_head) = (sight.of(token), head / (heads / keys.sizes[2]));
+        let [keys, values] = [&keys, &values].map(|view| Rows::new(view, shared_head, cells));
         // SAFETY: all indices are within the sizes, and no other worker has this output row.
         unsafe {
-            let mask_row = mask.row([token, head % mask.sizes[2], slot % mask.sizes[3]]);
-            let mask = std::slice::from_raw_parts::<u16>(mask_row, mask.sizes[0]);
-            let (seen, query) = (unmasked(mask), queries.row([token, head, slot]));
-            let cache = [seen.start, head / (heads / keys.sizes[2]), slot];
-            score(query, Rows::new(&keys, cache), &mask[seen.clone()], scale, &mut scores);
+            score(queries.row([token, head, 0]), keys, scale, &mut scores);
             let total = exponentiate(&mut scores);
-            let weights = &scores[..seen.len()];
-            mix(weights, total, Rows::new(&values, cache), output.row([head, token, slot]));
+            mix(&scores[..cells.len()], total, values, output.row([head, token, 0]));
         }
     }
     SCORES.replace(scores);
 }
 
-/// From the first key that a query sees to the last.
-#[inline]
-#[target_feature(enable = "avx2")]
-fn unmasked(mask: &[u16]) -> Range<usize> {
-    let (is_blank, is_seen) =
-        (|block: &&[u16; 16]| **block == [MASKED; 16], |m: &u16| *m != MASKED);
-    let mask =
-        &mask[..mask.len() - 16 * mask.as_rchunks().1.iter().rev().take_while(is_blank).count()];
-    let skipped = 16 * mask.as_chunks().0.iter().take_while(is_blank).count();
-    let end = mask.iter().rposition(is_seen).map_or(0, |last| last + 1);
-    mask[skipped..].iter().position(is_seen).map_or(0, |first| skipped + first)..end
-}
-
-/// One head's keys or values.
+/// One head's keys or values, in the cells that a query sees.
 #[derive(Clone, Copy)]
-struct Rows {
+struct Rows<'a> {
     first: *const u16,
     stride: usize,
     length: usize,
+    cells: &'a [u32],
 }
 
-impl Rows {
-    fn new(view: &View, indices: [usize; 3]) -> Self {
-        Self { first: view.row(indices), stride: view.strides[1], length: view.sizes[0] }
+impl<'a> Rows<'a> {
+    fn new(view: &View, head: usize, cells: &'a [u32]) -> Self {
+        Self {
+            first: view.row([0, head, 0]),
+            stride: view.strides[1],
+            length: view.sizes[0],
+            cells,
+        }
     }
 
+    /// An index past the end stands for the last.
     #[inline]
-    #[target_feature(enable = "avx2,f16c")]
-    unsafe fn load(self, row: usize, offset: usize) -> __m256 {
-        // SAFETY: the caller stays within the rows.
-        _mm256_cvtph_ps(unsafe {
-            _mm_loadu_si128(self.first.byte_add(row * self.stride).add(offset).cast())
-        })
+    fn row(self, index: usize) -> *const u16 {
+        let cell = self.cells[index.min(self.cells.len() - 1)];
+        self.first.wrapping_byte_add(cell as usize * self.stride)
     }
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn prefetch_after(self, row: usize) {
-        let ahead = self.first.wrapping_byte_add((row + PREFETCH_KEYS) * self.stride);
+    fn prefetch_after(self, index: usize) {
+        let ahead = self.row(index + PREFETCH_KEYS);
         for offset in (0..self.length).step_by(32) {
             _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(offset).cast());
         }
@@ -106,32 +93,34 @@ impl Rows {
 }
 
 #[inline]
+#[target_feature(enable = "avx2,f16c")]
+unsafe fn load(row: *const u16, offset: usize) -> __m256 {
+    // SAFETY: the caller stays within the row.
+    _mm256_cvtph_ps(unsafe { _mm_loadu_si128(row.add(offset).cast()) })
+}
+
+/// The scores fill whole registers, and those past the last key are negative infinity.
+#[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-unsafe fn score(query: *const f32, keys: Rows, mask: &[u16], scale: f32, scores: &mut Vec<f32>) {
-    scores.resize(mask.len().next_multiple_of(LANES), 0.0);
-    // A last block that isn't full repeats its last key, masked.
-    let ((whole, rest), last) = (mask.as_chunks::<LANES>(), mask.len().saturating_sub(1));
-    let filled: [_; LANES] = std::array::from_fn(|lane| *rest.get(lane).unwrap_or(&MASKED));
-    let blocks = whole.iter().chain([&filled]).zip(scores.as_chunks_mut::<LANES>().0);
-    for (first, (mask, scores)) in (0..).step_by(LANES).zip(blocks) {
-        let rows: [_; LANES] = std::array::from_fn(|lane| last.min(first + lane));
+unsafe fn score(query: *const f32, keys: Rows, scale: f32, scores: &mut Vec<f32>) {
+    scores.resize(keys.cells.len().next_multiple_of(LANES), 0.0);
+    for (first, scores) in (0..).step_by(LANES).zip(scores.as_chunks_mut::<LANES>().0) {
+        let rows: [_; LANES] = std::array::from_fn(|lane| keys.row(first + lane));
         let mut sums = [_mm256_setzero_ps(); LANES];
         (first..first + LANES).for_each(|key| keys.prefetch_after(key));
-        // SAFETY: the query is as long as a key, and there is a key for each entry of the mask.
+        // SAFETY: the query is as long as a key.
         unsafe {
             for offset in (0..keys.length).step_by(LANES) {
                 let query = _mm256_loadu_ps(query.add(offset));
                 for (&row, sum) in rows.iter().zip(&mut sums) {
-                    *sum = _mm256_fmadd_ps(query, keys.load(row, offset), *sum);
+                    *sum = _mm256_fmadd_ps(query, load(row, offset), *sum);
                 }
             }
-            let mask = _mm256_cvtph_ps(_mm_loadu_si128(mask.as_ptr().cast()));
-            let biased = _mm256_fmadd_ps(sum_each(sums), _mm256_set1_ps(scale), mask);
-            // A masked cell can hold anything that an earlier sequence left, so it is not added to.
-            let masked = _mm256_cmp_ps::<_CMP_EQ_OQ>(mask, _mm256_set1_ps(f32::NEG_INFINITY));
-            _mm256_storeu_ps(scores.as_mut_ptr(), _mm256_blendv_ps(biased, mask, masked));
+            let scaled = _mm256_mul_ps(sum_each(sums), _mm256_set1_ps(scale));
+            _mm256_storeu_ps(scores.as_mut_ptr(), scaled);
         }
     }
+    scores[keys.cells.len()..].fill(f32::NEG_INFINITY);
 }
 
 /// Lane `i` of the result is the sum of register `i`.
@@ -191,10 +180,11 @@ unsafe fn mix_part<const REGISTERS: usize>(
     let mut sums = [_mm256_setzero_ps(); REGISTERS];
     // SAFETY: there is a row of values for each weight, and the caller keeps the part in range.
     unsafe {
-        for (row, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
-            values.prefetch_after(row);
+        for (key, &weight) in weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0) {
+            values.prefetch_after(key);
+            let row = values.row(key);
             for (index, sum) in sums.iter_mut().enumerate() {
-                let value = values.load(row, offset + index * LANES);
+                let value = load(row, offset + index * LANES);
                 *sum = _mm256_fmadd_ps(_mm256_set1_ps(weight), value, *sum);
             }
         }

@@ -9,23 +9,28 @@
 mod attention;
 mod matmul;
 mod q8_0;
+mod sight;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use llama_cpp_sys_2 as sys;
+use sight::{Sight, Sights};
 use tensor::{Node, Worker};
 
-/// `ggml_custom_op_params`, which a custom node holds at the start of its `op_params`.
+/// What a replaced node holds at the start of its `op_params`: `ggml_custom_op_params`, and one more.
 #[repr(C)]
 struct CustomOperation {
     function: unsafe extern "C" fn(*mut sys::ggml_tensor, c_int, c_int, *mut c_void),
     /// -1 is all threads.
     tasks: c_int,
     kernel: Kernel,
+    /// For attention, and otherwise null.
+    sight: *const Sight,
 }
 
 /// Safe to call only with a node that its module `takes`, while ggml computes that node.
@@ -39,6 +44,7 @@ pub(super) struct Kernels {
     /// Give up every faster way whose result depends on the batch.
     exact: bool,
     missed_a_node: AtomicBool,
+    sights: RefCell<Sights>,
 }
 
 impl Kernels {
@@ -47,15 +53,35 @@ impl Kernels {
         let runs_here = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c");
-        runs_here.then(|| Self { exact, missed_a_node: AtomicBool::new(false) })
+        runs_here.then(|| Self { exact, missed_a_node: false.into(), sights: RefCell::default() })
+    }
+
+    /// `positions` has that of each cell's token, or is empty if they aren't known.
+    pub fn begin_pass(&self, positions: &[u32]) {
+        self.sights.borrow_mut().begin_pass(positions);
     }
 
     /// # Safety
-    /// The node's sources must be alive and on the CPU, and no thread may be computing it yet.
+    /// The node's sources must be alive and on the CPU, the graph's inputs must be filled, and no
+    /// thread may be computing.
     pub unsafe fn take_over(&self, tensor: &mut sys::ggml_tensor) {
         // SAFETY: the caller's promise.
-        if let Some(kernel) = self.choose(&unsafe { Node::new(tensor) }) {
+        let node = unsafe { Node::new(tensor) };
+        let kernel = self.choose(&node);
+        // A graph that is used again has its nodes replaced already.
+        let attends = node.sight().is_some()
+            || (kernel.is_some() && node.operation() == sys::GGML_OP_FLASH_ATTN_EXT);
+        let inputs = node.inputs().filter(|_| attends);
+        if let Some(kernel) = kernel {
             replace(tensor, kernel);
+        }
+        if let Some([queries, _, _, mask]) = inputs {
+            let mut sights = self.sights.borrow_mut();
+            // SAFETY: `takes` checked the mask, and `replace` stored an operation with this field.
+            unsafe {
+                let operation = tensor.op_params.as_mut_ptr().cast::<CustomOperation>();
+                (&raw mut (*operation).sight).write_unaligned(sights.of(&mask, queries.sizes[1]));
+            }
         }
     }
 
@@ -80,7 +106,7 @@ impl Kernels {
 fn replace(tensor: &mut sys::ggml_tensor, kernel: Kernel) {
     tensor.op = sys::GGML_OP_CUSTOM;
     tensor.op_params.copy_within(..MOVED_PARAMS, MOVED_PARAMS);
-    let custom = CustomOperation { function: compute, tasks: -1, kernel };
+    let custom = CustomOperation { function: compute, tasks: -1, kernel, sight: std::ptr::null() };
     // SAFETY: it fits before the moved params, as asserted above.
     unsafe { tensor.op_params.as_mut_ptr().cast::<CustomOperation>().write_unaligned(custom) };
 }

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use llama_cpp_sys_2 as sys;
 
-use super::MOVED_PARAMS;
+use super::{CustomOperation, MOVED_PARAMS, Sight};
 
 /// A node of a ggml graph.
 pub(super) struct Node<'a>(&'a sys::ggml_tensor);
@@ -15,6 +15,8 @@ pub(super) struct View {
     pub strides: [usize; 4],
     /// In a layout of a back end's own, which only that back end can read.
     pub is_repacked: bool,
+    /// Filled before the graph runs, and not computed by it.
+    pub is_input: bool,
     data: *mut u8,
 }
 
@@ -42,6 +44,14 @@ impl<'a> Node<'a> {
         self.0.op_params[moved + index]
     }
 
+    /// For attention that was replaced. It is valid from `take_over` until the next pass.
+    pub fn sight(&self) -> Option<*const Sight> {
+        let operation = self.0.op_params.as_ptr().cast::<CustomOperation>();
+        // SAFETY: the field lies within the params, where ggml's own custom nodes have zeros.
+        let sight = unsafe { (&raw const (*operation).sight).read_unaligned() };
+        (self.0.op == sys::GGML_OP_CUSTOM && !sight.is_null()).then_some(sight)
+    }
+
     pub fn output(&self) -> View {
         View::new(self.0)
     }
@@ -62,6 +72,7 @@ impl View {
             sizes: tensor.ne.map(|size| size as usize),
             strides: tensor.nb,
             is_repacked: !tensor.extra.is_null(),
+            is_input: tensor.flags & sys::GGML_TENSOR_FLAG_INPUT as i32 != 0,
             data: tensor.data.cast(),
         }
     }

@@ -147,47 +147,52 @@ fn outside_exact_mode_a_product_of_whole_numbers_is_their_sum() {
 }
 
 #[test]
-fn attention_follows_its_formula_and_ignores_masked_cells_and_other_queries() {
+fn attention_follows_its_formula_wherever_its_cells_lie_and_ignores_the_others() {
     const CELLS: usize = 48;
     const SCALE: f32 = 0.125;
     for length in [64, 80] {
         let mut graph = Graph::new();
-        // Two slots, with four heads that share two of keys and values.
-        let (keys, values) = (graph.values(length * CELLS * 4), graph.values(length * CELLS * 4));
-        let queries = graph.values(length * 8);
-        // One output row per slot, token and head. Token `t` sees `seen[t]` cells.
-        let attend = |seen: &[usize], spoil_from: usize, threads| {
+        // Four heads share two of keys and values, which are given by position.
+        let (keys, values) = (graph.values(length * CELLS * 2), graph.values(length * CELLS * 2));
+        let queries = graph.values(length * 4);
+        // One output row per token and head. Token `t` sees `seen[t]` positions, and cell `c` holds
+        // the position `c × step`.
+        let attend = |seen: &[usize], spoil_from: usize, step: usize, threads| {
+            let positions = Vec::from_iter((0..CELLS).map(|cell| (cell * step % CELLS) as u32));
             let cache = |data: &[f32]| {
-                let mut data = data.to_vec();
-                data.chunks_mut(length * CELLS)
-                    .for_each(|head| head[spoil_from * length..].fill(f32::NAN));
-                graph.tensor(sys::GGML_TYPE_F16, [length, CELLS, 2, 2], &data)
+                let mut cells = Vec::new();
+                for head in data.chunks(length * CELLS) {
+                    for position in positions.iter().map(|&position| position as usize) {
+                        let spoil = |&value| if position < spoil_from { value } else { f32::NAN };
+                        cells.extend(head[position * length..][..length].iter().map(spoil));
+                    }
+                }
+                graph.tensor(sys::GGML_TYPE_F16, [length, CELLS, 2, 1], &cells)
             };
             let per_token: Vec<_> =
                 queries.chunks(length).flat_map(|q| q.repeat(seen.len())).collect();
-            let queries = graph.tensor(sys::GGML_TYPE_F32, [length, seen.len(), 4, 2], &per_token);
-            let row =
-                |&seen| (0..CELLS).map(move |cell| if cell < seen { 0.0 } else { -f32::INFINITY });
-            let mask = seen.iter().flat_map(row).collect::<Vec<_>>().repeat(2);
-            let mask = graph.tensor(sys::GGML_TYPE_F16, [CELLS, seen.len(), 1, 2], &mask);
-            let (keys, values) = (cache(&keys), cache(&values));
+            let queries = graph.tensor(sys::GGML_TYPE_F32, [length, seen.len(), 4, 1], &per_token);
+            let bias = |is_seen| if is_seen { 0.0 } else { -f32::INFINITY };
+            let row = |&seen| positions.iter().map(move |&at| bias((at as usize) < seen));
+            let mask = Vec::from_iter(seen.iter().flat_map(row));
+            let mask = graph.tensor(sys::GGML_TYPE_F16, [CELLS, seen.len(), 1, 1], &mask);
+            let (keys, values, kernels) =
+                (cache(&keys), cache(&values), Kernels::new(true).unwrap());
+            kernels.begin_pass(&positions);
             // SAFETY: the tensors belong to the context, and their shapes fit.
             let node = unsafe {
-                sys::ggml_flash_attn_ext(
-                    graph.context,
-                    queries,
-                    keys,
-                    values,
-                    mask,
-                    SCALE,
-                    0.0,
-                    0.0,
-                )
+                sys::ggml_set_input(mask);
+                let context = graph.context;
+                let node =
+                    sys::ggml_flash_attn_ext(context, queries, keys, values, mask, SCALE, 0.0, 0.0);
+                kernels.take_over(&mut *node);
+                node
             };
-            graph.compute(node, Some(attention::attend), threads)
+            assert!(kernels.took_every_node());
+            graph.compute(node, None, threads)
         };
 
-        let alone = attend(&[21], CELLS, 1);
+        let alone = attend(&[21], CELLS, 1, 1);
         for (head, found) in alone.chunks(length).enumerate() {
             let rows = |data: &[f32]| data[head / 2 * length * CELLS..][..21 * length].to_vec();
             let dot = |key: &[f32]| {
@@ -201,8 +206,8 @@ fn attention_follows_its_formula_and_ignores_masked_cells_and_other_queries() {
                 assert!((found - mixed / weights.iter().sum::<f32>()).abs() < 1e-5);
             }
         }
-        assert!(attend(&[21], 21, 3) == alone);
-        let among_others = attend(&[1, 21, 48], CELLS, 2);
-        assert!(among_others.chunks(4 * length).skip(1).step_by(3).flatten().eq(&alone));
+        assert!(attend(&[21], 21, 29, 3) == alone);
+        let among_others = attend(&[1, 21, 48], CELLS, 7, 2);
+        assert!(among_others[4 * length..][..4 * length] == alone);
     }
 }

@@ -1,5 +1,8 @@
 //! The scheduler on a fake backend, driven one pass at a time.
 
+mod caching;
+mod fairness;
+mod fake;
 mod property;
 mod reading;
 
@@ -11,7 +14,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::sync::mpsc::Receiver;
 
+use self::fake::{FakeBackend, TOKEN_BYTES, logits_after};
 use super::*;
+use crate::backend::Memory;
 use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
 use crate::sequence::{Generator, Origin};
 use crate::text::vocabulary::Kind;
@@ -20,72 +25,8 @@ use crate::{Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabular
 const VOCABULARY_SIZE: usize = 16;
 const WINDOW: usize = 2000;
 
-/// Logits are a hash of a slot's tokens, so a cache that is wrong in any way changes them.
-#[derive(Default)]
-struct FakeBackend {
-    caches: [Vec<Token>; 8],
-    rows: Vec<Vec<f32>>,
-    /// Of any layer: the logits again, for every token.
-    states: Vec<f32>,
-    broken: bool,
-    /// Starts over on a long cut, as a model with a sliding window does.
-    forgets: bool,
-    evaluated: usize,
-}
-
-fn logits_after(tokens: &[Token]) -> Vec<f32> {
-    let mut hasher = DefaultHasher::new();
-    tokens.hash(&mut hasher);
-    let mut random = ChaCha8Rng::seed_from_u64(hasher.finish());
-    (0..VOCABULARY_SIZE).map(|_| random.random_range(0.0..60.0)).collect()
-}
-
-impl Backend for FakeBackend {
-    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
-        assert!(layers.is_empty() || batch.iter().all(|entry| entry.slot == batch[0].slot));
-        assert!(batch.len() <= BATCH_TOKENS);
-        let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
-        assert!(outputs <= self.caches.len() + BATCH_EXTRA_OUTPUTS);
-        self.evaluated += batch.len();
-        self.rows.clear();
-        self.states.clear();
-        for entry in batch {
-            let cache = &mut self.caches[entry.slot];
-            assert_eq!(entry.position, cache.len());
-            cache.push(entry.token);
-            self.states.extend(layers.iter().take(1).flat_map(|_| logits_after(cache)));
-            let logits = entry.wants_logits.then(|| logits_after(cache));
-            self.rows.push(logits.unwrap_or_default());
-        }
-        if self.broken { Err("broken".into()) } else { Ok(()) }
-    }
-
-    fn logits(&self, row: usize) -> &[f32] {
-        &self.rows[row]
-    }
-
-    fn states(&self, _: usize) -> &[f32] {
-        &self.states
-    }
-
-    fn truncate(&mut self, slot: usize, keep: usize) -> usize {
-        let keep = if self.forgets && self.caches[slot].len() > keep + 20 { 0 } else { keep };
-        self.caches[slot].truncate(keep);
-        keep
-    }
-
-    fn can_truncate(&self) -> bool {
-        true
-    }
-
-    fn copy(&mut self, from: usize, to: usize) {
-        self.caches[to] = self.caches[from].clone();
-    }
-
-    fn window(&self) -> usize {
-        WINDOW
-    }
-}
+/// A budget, in tokens, that no test fills.
+const ROOMY: usize = 1 << 20;
 
 struct Rig {
     scheduler: Scheduler<FakeBackend>,
@@ -99,10 +40,25 @@ struct Rig {
 
 impl Rig {
     fn new(slots: usize) -> Self {
+        Self::with(slots, Memory::Whole, slots * WINDOW, ROOMY)
+    }
+
+    /// With few or many slots and cells, any kind of memory, and a store of any size.
+    fn random(random: &mut ChaCha8Rng) -> Self {
+        let memory = [Memory::SlidingWindow, Memory::Recurrent, Memory::Whole, Memory::Whole];
+        let memory = memory[random.random_range(0..4)];
+        let cells = [1000, 1300, 8 * WINDOW][random.random_range(0..3)];
+        let budget = [0, 1500, 3000, ROOMY][random.random_range(0..4)];
+        Self::with(random.random_range(1..=8), memory, cells, budget)
+    }
+
+    /// The `budget` is in tokens.
+    fn with(slots: usize, memory: Memory, cells: usize, budget: usize) -> Self {
+        let cache = Cache::new(FakeBackend::new(memory, cells), slots, budget * TOKEN_BYTES);
         let (arrivals, inbox) = mpsc::channel();
         let letters = (b'a'..).take(VOCABULARY_SIZE).map(|letter| (vec![letter], Kind::Text));
         Self {
-            scheduler: Scheduler::new(FakeBackend::default(), slots, inbox),
+            scheduler: Scheduler::new(cache, BATCH_TOKENS, inbox),
             arrivals,
             request: 0,
             owner: None,
@@ -123,6 +79,7 @@ impl Rig {
     ) -> Receiver<Event> {
         let mut request = Request::new(prompt, 1);
         change(&mut request);
+        request.draft &= self.scheduler.cache.backend.memory() != Memory::Recurrent;
         let origin = Origin { owner: self.owner.map(str::to_owned), request: self.request };
         let started = Generator::start(request, origin, &self.vocabulary, WINDOW);
         let (sequence, events) = started.unwrap();
@@ -134,12 +91,15 @@ impl Rig {
     fn pass(&mut self) -> Vec<Token> {
         self.scheduler.receive();
         self.scheduler.pass();
-        let caches = &self.scheduler.backend.caches;
-        self.scheduler
-            .batch
+        let Scheduler { batch, cache, .. } = &self.scheduler;
+        batch
             .members()
-            .filter_map(|(slot, _)| caches[slot].first().copied())
+            .filter_map(|(slot, _)| cache.backend.tokens(slot).first().copied())
             .collect()
+    }
+
+    fn backend(&mut self) -> &mut FakeBackend {
+        &mut self.scheduler.cache.backend
     }
 
     fn usage(&mut self, events: Receiver<Event>) -> crate::Usage {
@@ -306,89 +266,12 @@ fn a_panic_in_a_stage_or_a_failed_pass_fails_only_its_requests() {
     let mut rig = Rig::new(1);
     let events = rig.submit(vec![1], with_stage(Panics));
     assert!(matches!(rig.last_event(events), Event::Failed(Error::Internal(_))));
-    rig.scheduler.backend.broken = true;
+    rig.backend().broken = true;
     let events = rig.submit(vec![1, 2], |_| {});
     assert!(matches!(rig.last_event(events), Event::Failed(Error::Internal(_))));
-    rig.scheduler.backend.broken = false;
+    rig.backend().broken = false;
     let events = rig.submit(vec![1, 2], |_| {});
     assert!(matches!(rig.last_event(events), Event::Finished(_)));
-}
-
-#[test]
-fn a_prefix_is_reused_by_its_owner_only() {
-    let mut rig = Rig::new(2);
-    let mut cached = |owner, cache: bool| {
-        rig.owner = Some(owner);
-        let events = rig.submit(vec![1; 10], |request| {
-            (request.cache, request.max_tokens) = (cache, 1);
-        });
-        rig.usage(events).cached_tokens
-    };
-    let found = [cached("a", true), cached("b", true), cached("a", true), cached("a", false)];
-    assert_eq!(found, [0, 0, 9, 0]);
-}
-
-#[test]
-fn samples_share_one_evaluation_of_their_prompt_even_without_the_cache() {
-    for (slots, first_slot) in [(1, 0), (2, 0), (3, 1), (3, 2), (8, 5)] {
-        let mut rig = Rig::new(slots);
-        rig.scheduler.seatings = 1;
-        rig.scheduler.slots[..first_slot].iter_mut().for_each(|slot| slot.seating = 1);
-        let sample = |request: &mut Request| (request.cache, request.max_tokens) = (false, 1);
-        let samples: Vec<_> = (0..5).map(|_| rig.submit_sample(vec![1; 900], sample)).collect();
-        let cached: usize = samples.into_iter().map(|events| rig.usage(events).cached_tokens).sum();
-        assert_eq!((cached, rig.scheduler.backend.evaluated), (4 * 899, 900 + 4));
-    }
-}
-
-#[test]
-fn a_new_conversation_copies_a_short_prefix_and_spares_the_long_one() {
-    let mut rig = Rig::new(2);
-    let mut cached = |parts: &[&[Token]]| {
-        let events = rig.submit(parts.concat(), |request| request.max_tokens = 1);
-        rig.usage(events).cached_tokens
-    };
-    let (system, first, second) = (&[1; 30][..], &[2; 500][..], &[3; 500][..]);
-    assert_eq!(cached(&[system, first]), 0);
-    assert_eq!(cached(&[system, second]), 30);
-    assert_eq!(cached(&[system, first, &[4]]), 530);
-}
-
-#[test]
-fn a_next_turn_reuses_its_prompt_however_long_the_reply_that_it_drops() {
-    let mut rig = Rig::new(2);
-    let events = rig.submit(vec![1; 10], |request| request.max_tokens = 1500);
-    rig.usage(events);
-    let events = rig.submit([&[1; 9][..], &[2; 5]].concat(), |request| request.max_tokens = 1);
-    assert_eq!(rig.usage(events).cached_tokens, 9);
-}
-
-#[test]
-fn owners_and_requests_take_turns_in_the_queue() {
-    let mut rig = Rig::new(1);
-    let (greedy, modest) = (Some("greedy"), Some("modest"));
-    let mut clients = Vec::new();
-    // Each request's owner, its prompt, and how many samples it has.
-    for (owner, token, samples) in
-        [(greedy, 1, 1), (greedy, 1, 1), (greedy, 1, 1), (None, 2, 2), (None, 3, 1), (modest, 4, 1)]
-    {
-        (rig.owner, rig.request) = (owner, rig.request + 1);
-        let sample = |_| rig.submit_sample(vec![token], |request| request.max_tokens = 1);
-        clients.extend((0..samples).map(sample));
-    }
-    assert_eq!(Vec::from_iter((0..7).flat_map(|_| rig.pass())), [1, 2, 3, 4, 1, 2, 1]);
-}
-
-#[test]
-fn a_slot_between_two_streams_joins_the_pass_and_keeps_its_cache() {
-    let mut rig = Rig::new(3);
-    let _first = rig.submit(vec![1], |_| {});
-    let between = rig.submit(vec![2; 9], |request| request.max_tokens = 1);
-    let _last = rig.submit(vec![3], |_| {});
-    rig.usage(between);
-    assert_eq!(rig.pass(), [1, 3]);
-    assert!(rig.scheduler.batch.entries.iter().map(|entry| entry.slot).eq(0..3));
-    assert_eq!(rig.scheduler.backend.caches[1], [2; 9]);
 }
 
 #[test]
@@ -406,5 +289,5 @@ fn a_stage_whose_guesses_miss_is_asked_less_often() {
     let mut rig = Rig::new(1);
     let events = rig.submit(vec![1], with_stage(Wrong));
     assert_eq!(rig.usage(events).generated_tokens, 256);
-    assert!((257..256 + 32).contains(&rig.scheduler.backend.evaluated));
+    assert!((257..256 + 32).contains(&rig.backend().evaluated));
 }

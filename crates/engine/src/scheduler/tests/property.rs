@@ -1,4 +1,5 @@
-//! Random arrivals, cancels, stalls, drafts and rewinds, against a plain loop that runs one request.
+//! Random arrivals, cancels, stalls, drafts and rewinds, with shared prefixes, eviction and pre-emption,
+//! against a plain loop that runs one request.
 
 use super::*;
 use crate::sampling::distribution::Distribution;
@@ -106,10 +107,10 @@ struct Client {
 #[test]
 fn every_request_gets_what_it_would_alone() {
     let (mut finished, mut saved_passes, mut cached_tokens) = (0, 0, 0);
+    let (mut preempted, mut restored) = (0, 0);
     for seed in 0..60 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut rig = Rig::new(random.random_range(1..=8));
-        rig.scheduler.backend.forgets = seed % 5 == 0;
+        let mut rig = Rig::random(&mut random);
         let stem: Vec<Token> = (0..700).map(|_| random.random_range(0..16)).collect();
         let (mut clients, mut arrivals) = (Vec::new(), 20);
         for round in 0.. {
@@ -121,7 +122,7 @@ fn every_request_gets_what_it_would_alone() {
                 prompt.extend((0..random.random_range(0..3)).map(|_| random.random_range(0..16)));
                 let (seed, max_tokens) = (random.random(), random.random_range(1..100));
                 let expected = reference(&prompt, seed, max_tokens);
-                rig.owner = [None, Some("a")][random.random_range(0..2)];
+                rig.owner = [None, Some("a"), Some("b")][random.random_range(0..3)];
                 let events = rig.submit(prompt, |request| {
                     with_stage(Restless::new(seed))(request);
                     (request.seed, request.max_tokens, request.logprobs) =
@@ -161,12 +162,14 @@ fn every_request_gets_what_it_would_alone() {
                 client.received < client.patience
             });
             if arrivals == 0 && clients.is_empty() {
+                preempted += rig.scheduler.seatings.saturating_sub(20);
+                restored += rig.backend().restored;
                 break;
             }
         }
     }
-    assert!(
-        finished > 600 && saved_passes > 500 && cached_tokens > 5000,
-        "too little was exercised"
-    );
+    let counts = [finished, saved_passes, cached_tokens, preempted as usize, restored];
+    let is_enough =
+        counts.iter().zip([600, 500, 5000, 100, 5000]).all(|(&count, least)| count > least);
+    assert!(is_enough, "too little was exercised: {counts:?}");
 }

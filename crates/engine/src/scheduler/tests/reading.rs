@@ -58,8 +58,7 @@ impl Rig {
 fn every_question_gets_what_it_would_alone() {
     for seed in 0..40 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut rig = Rig::new(random.random_range(1..=8));
-        rig.scheduler.backend.forgets = seed % 5 == 0;
+        let mut rig = Rig::random(&mut random);
         let stem: Vec<Token> = (0..900).map(|_| random.random_range(0..16)).collect();
         let (mut asked, mut streams) = (Vec::new(), Vec::new());
         for _ in 0..16 {
@@ -95,7 +94,7 @@ fn continuations_share_one_evaluation_of_the_context() {
         (0..7).map(|token| rig.ask(&[9; 700], scores(&[token; 5]), false)).collect();
     asked.into_iter().for_each(|awaited| drop(rig.answer(awaited)));
     // Each evaluates the context's last token, and all of its own but the last.
-    assert_eq!(rig.scheduler.backend.evaluated, 699 + 7 * 5);
+    assert_eq!(rig.backend().evaluated, 699 + 7 * 5);
 }
 
 #[test]
@@ -106,10 +105,21 @@ fn a_stream_keeps_flowing_beside_a_long_question() {
         rig.pass();
         let _awaited = rig.ask(&[2; 900], answer, true);
         for _ in 0..10 {
-            let before = rig.scheduler.backend.evaluated;
+            let before = rig.backend().evaluated;
             let passes = [rig.pass(), rig.pass()].concat();
             assert!(passes.contains(&1) && passes.contains(&2));
-            assert!(rig.scheduler.backend.evaluated - before <= 2 * (1 + SHARED_PROMPT_TOKENS));
+            assert!(rig.backend().evaluated - before <= 2 * (1 + SHARED_PROMPT_TOKENS));
         }
     }
+}
+
+#[test]
+fn a_short_question_about_states_is_answered_beside_a_long_one() {
+    let mut rig = Rig::new(2);
+    let mut long = rig.ask(&[1; 1900], states(Positions::Last), true);
+    rig.pass();
+    rig.request += 1;
+    let short = rig.ask(&[2; 3], states(Positions::Last), true);
+    rig.answer(short);
+    assert!(long.try_recv().is_err());
 }

@@ -68,7 +68,7 @@ fn routes() -> Router {
 fn error_body(error: &ApiError) -> Value {
     let kind = match error.code {
         Code::Unauthorized => "unauthorized",
-        Code::Busy | Code::ModelUnavailable => "service_unavailable",
+        Code::Busy | Code::ModelUnavailable | Code::ShuttingDown => "service_unavailable",
         Code::Internal => "server_error",
         _ => "bad_input",
     };

@@ -159,8 +159,13 @@ async fn metrics(Extension(caller): Extension<Caller>) -> Result<impl IntoRespon
 
 /// Whether requests can be served. It needs no key.
 #[utoipa::path(get, path = "/health", security(()), responses(
-    (status = OK, description = "They can.", body = Object),
+    (status = OK, description = "They can: `status` is `ok`, or `degraded` if some models can't.", body = Object),
 ))]
-async fn health() -> Json<serde_json::Value> {
-    Json(serde_json::json!({"status": "ok"}))
+async fn health(Extension(caller): Extension<Caller>) -> Result<impl IntoResponse, ApiError> {
+    let status = match caller.service.failing_models() {
+        (0, _) => "ok",
+        (failing, all) if failing < all => "degraded",
+        _ => return Err(ApiError::new(Code::ModelUnavailable, "no configured model can serve")),
+    };
+    Ok(Json(serde_json::json!({"status": status})))
 }

@@ -13,7 +13,7 @@ use crate::api::compat::options::{Options, switched_logprobs};
 use crate::api::compat::{Incoming, input, unsupported};
 use crate::api::tokens::Ids;
 use crate::config::KeepAlive;
-use crate::error::ApiError;
+use crate::error::{ApiError, Code};
 use crate::http::Outcome;
 use crate::service::{Job, LoadedModel, Offered};
 
@@ -43,6 +43,10 @@ fn load_or_unload(
     kind: Kind,
 ) -> Result<impl serde::Serialize + use<>, ApiError> {
     let reason = if incoming.fields.get("keep_alive")? == Some(KeepAlive(Duration::ZERO)) {
+        if !incoming.caller.may_unload() {
+            let message = "this key may not unload a model; the operator can set its `unload`";
+            return Err(ApiError::new(Code::UnloadNotAllowed, message));
+        }
         incoming.chosen()?.listing.dismiss();
         "unload"
     } else {

@@ -30,12 +30,12 @@ pub(super) static DIALECT: Dialect = Dialect {
     uncounted_routes: &[],
     prefixes: &["/api"],
     error_body: |error| json!({"error": error.message}),
-    // Its clients take every line for an event, so there is none to keep a stream alive with.
+    // Its clients take every line for an event, but JSON may begin with spaces.
     framing: Framing {
         content_type: "application/x-ndjson",
         before_event: "",
         after_event: "\n",
-        keep_alive: "",
+        keep_alive: " ",
     },
     takes_any_model_name: false,
 };
@@ -77,9 +77,12 @@ fn load(incoming: &Incoming) -> Result<(Lease, Timing), ApiError> {
     Ok((incoming.model()?, Timing { began, loading: began.elapsed() }))
 }
 
-/// Keeps the model for as long as the request says, once that is known to be in order.
+/// Keeps the model for as long as the request says, once that is known to be in order. For a caller
+/// who may not change that, the operator's time holds: clients send this field unasked.
 fn keep_alive(incoming: &Incoming, model: &Lease) -> Result<(), ApiError> {
-    if let Some(KeepAlive(time)) = incoming.fields.get("keep_alive")? {
+    if let Some(KeepAlive(time)) = incoming.fields.get("keep_alive")?
+        && incoming.caller.may_unload()
+    {
         model.keep_alive(time);
     }
     Ok(())

@@ -18,7 +18,7 @@ pub(super) fn read(
 ) -> Result<Vec<Implied>, ApiError> {
     let mut implied = vllm::constraints(fields)?;
     let mut add = |plugin, params, field| implied.push(Implied { plugin, params, field });
-    for &path in conventions.answer_formats {
+    for &path in ["response_format"].iter().chain(conventions.answer_formats) {
         let format = match path.split_once('.') {
             Some((outer, inner)) => fields.object(outer)?.object(inner)?,
             None => fields.object(path)?,

@@ -20,7 +20,7 @@ pub struct Conventions {
     /// Otherwise it is no limit.
     pub zero_dry_window_is_off: bool,
     pub zero_tokens_is_unlimited: bool,
-    /// The fields that hold what OpenAI's chat calls `response_format`.
+    /// More fields that hold what `response_format` does.
     pub answer_formats: &'static [&'static str],
 }
 
@@ -46,7 +46,7 @@ impl Conventions {
         negative_temperature_is_greedy: true,
         zero_dry_window_is_off: true,
         zero_tokens_is_unlimited: false,
-        answer_formats: &["response_format"],
+        answer_formats: &[],
     };
 
     pub const OPENAI: Self = Self {

@@ -90,7 +90,7 @@ def many_chats(setup: Setup) -> Iterator[Row]:
 
 
 def behind_a_long_prompt(setup: Setup) -> Iterator[Row]:
-    """Short requests come at random times in the first half of each long prompt."""
+    """Short requests come at a random time during each long prompt."""
     peer = DefaultLlamaServer(setup.llama_server, setup.model, setup.threads)
     waits: list[list[float]] = []
     for server in (ours(setup), peer):
@@ -99,7 +99,7 @@ def behind_a_long_prompt(setup: Setup) -> Iterator[Row]:
             alone = server.run(Job(text(random, LONG_PROMPT_TOKENS), 1)).first_token_ms()
             for _ in range(setup.rounds):
                 long = pool.submit(server.run, Job(text(random, LONG_PROMPT_TOKENS), 1))
-                time.sleep(random.uniform(0.01, 0.5) * alone / 1000)
+                time.sleep(random.uniform(0.01, 0.9) * alone / 1000)
                 shares.append(100 * server.run(Job(text(random, 3), 1)).first_token_ms() / alone)
                 long.result()
         waits.append(shares)

@@ -101,7 +101,7 @@ def output(reply: str) -> dict[str, list[Any]]:
                 found.setdefault(name, []).append(value)
     texts = (".text", ".content", ".response", ".token")
     return {
-        name: ["".join(values)] if name.endswith(texts) else distinct(name, values)
+        name: ["".join(filter(None, values))] if name.endswith(texts) else distinct(name, values)
         for name, values in found.items()
     }
 

@@ -43,7 +43,7 @@ fn a_generations_tokens_score_the_very_logprobs_that_it_reported() {
     let server = Server::start();
     let story = json!([{"role": "user", "content": "Tell me a long story."}]);
     let contexts = [
-        // Longer than the positions that one pass scores.
+        // Longer than one pass.
         (json!({"prompt": "Once upon a time"}), 150),
         (json!({"messages": story}), 12),
         (json!({"messages": story, "prefill": "In a cold harbour"}), 12),
@@ -65,7 +65,10 @@ fn a_generations_tokens_score_the_very_logprobs_that_it_reported() {
             );
             assert_eq!(tops(&score["tokens"]), tops(&generated["logprobs"]));
             assert_eq!(score["usage"]["cached_tokens"] != 0, cache);
-            assert_eq!(score["usage"]["forward_passes"], if length > 128 { 2 } else { 1 });
+            // With one thread a pass takes 64 tokens, and the continuation's last isn't evaluated.
+            let count = |name: &str| score["usage"][name].as_u64().unwrap();
+            let evaluated = count("prompt_tokens") - count("cached_tokens") + length - 1;
+            assert_eq!(count("forward_passes"), evaluated.div_ceil(64));
 
             let first =
                 server.ask("logits", &with(context, json!({"ids": [generated["tokens"][0]]}))).ok();

@@ -33,7 +33,7 @@ pub struct Card {
 impl Card {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = std::fs::metadata(path).at(path)?;
-        let damaged = || Error::malformed(path, "it is damaged, or not a GGUF file");
+        let damaged = || Error::malformed(path, "it is damaged or incomplete, or not a GGUF file");
         let header = Header::read(path).ok_or_else(damaged)?;
         if header.file_bytes() > file.len() {
             return Err(Error::malformed(path, "it is incomplete"));

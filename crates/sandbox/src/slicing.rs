@@ -233,8 +233,10 @@ mod tests {
         let instance = Instance::new(&mut store, module, &[import.into()]).unwrap();
         let memories = ["a", "b"].map(|name| instance.get_memory(&mut store, name).unwrap());
         for (memory, period) in memories.iter().zip([251, 241]) {
-            let bytes = memory.data_mut(&mut store).iter_mut();
-            bytes.zip((0..period).cycle()).for_each(|(byte, value)| *byte = value);
+            let pattern = Vec::from_iter(0..period);
+            for part in memory.data_mut(&mut store).chunks_mut(pattern.len()) {
+                part.copy_from_slice(&pattern[..part.len()]);
+            }
         }
         let function = instance.get_typed_func::<_, ()>(&mut store, name).unwrap();
         let outcome = function.call(&mut store, <(u32, u32, u32)>::from(operands));

@@ -11,7 +11,8 @@ const USUAL_STORE_BYTES: usize = 4 << 30;
 /// A default window is a multiple of this, unless it is the model's trained length.
 const WINDOW_STEP: usize = 256;
 
-/// The budgets of this process's models. They take memory only as they fill, so it still looks free.
+/// What the running sequences of this process's models can come to take. Until then it looks free.
+/// Idle conversations don't count, since they give way.
 static PROMISED: AtomicUsize = AtomicUsize::new(0);
 
 /// The bytes that a model's cache takes.
@@ -38,7 +39,7 @@ pub struct Budget {
     pub bytes: usize,
 }
 
-/// Keeps later models from counting on a budget's memory.
+/// Keeps later models from counting on some memory.
 pub(super) struct Promise(usize);
 
 impl Footprint {
@@ -112,10 +113,12 @@ impl Budget {
         let bytes = set.unwrap_or(limit.clamp(running_bytes, running_bytes + USUAL_STORE_BYTES));
         Ok(Self { window, reason, running_tokens, bytes })
     }
+}
 
-    pub(super) fn promise(&self) -> Promise {
-        PROMISED.fetch_add(self.bytes, Ordering::Relaxed);
-        Promise(self.bytes)
+impl Promise {
+    pub(super) fn new(bytes: usize) -> Self {
+        PROMISED.fetch_add(bytes, Ordering::Relaxed);
+        Self(bytes)
     }
 }
 

@@ -73,7 +73,7 @@ impl SchedulerHandle {
             // A wrong guess would cost it the way back from a checkpoint.
             can_draft: model.memory() != Memory::Recurrent,
             cache_bytes,
-            _promise: budget.promise(),
+            _promise: Promise::new(footprint.bytes(budget.running_tokens, options.parallel)),
         })
     }
 }

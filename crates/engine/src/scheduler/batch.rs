@@ -3,7 +3,9 @@
 use super::slot::{Allowance, Slot};
 use crate::backend::{Backend, BatchEntry};
 use crate::cache::Cache;
-use crate::limits::{BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, MAX_DRAFT, SHARED_PROMPT_TOKENS};
+use crate::limits::{
+    BATCH_DRAFT_TOKENS, BATCH_EXTRA_OUTPUTS, MAX_DRAFT, SHARED_PROMPT_TOKENS, WORTH_A_PASS,
+};
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -60,10 +62,11 @@ impl Batch {
         for &index in &self.streams {
             add(index, 1 + MAX_DRAFT);
         }
-        // The shortest first, so that the others get what it leaves of its share.
+        // None gets more than the shortest needs, whose first token would wait for all of that.
         self.prompts.sort_unstable();
+        let most = self.prompts.first().map_or(0, |&(behind, _)| behind.max(WORTH_A_PASS));
         for (place, &(_, index)) in self.prompts.iter().enumerate() {
-            left -= add(index, left.div_ceil(self.prompts.len() - place));
+            left -= add(index, left.div_ceil(self.prompts.len() - place).min(most));
         }
     }
 

@@ -17,7 +17,8 @@ use crate::vetting::vet;
 pub fn pull(model: &str) -> Result<()> {
     let path = home::checked_model_file(&ModelConfig::from_source(model).source()?)?;
     // Success should mean that the model will run, and loading it is the only proof.
-    vet(&path, &ModelOptions::default(), Card::read(&path)?.chat_template())?;
+    let card = Card::read(&path).ok();
+    vet(&path, &ModelOptions::default(), card.as_ref().and_then(Card::chat_template))?;
     Ok(writeln!(stdout(), "{}", path.display())?)
 }
 

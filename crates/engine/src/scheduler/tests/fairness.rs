@@ -42,7 +42,7 @@ fn a_short_prompt_gets_through_in_the_next_pass_of_long_ones() {
     rig.pass();
     let short = rig.submit(vec![4; 100], |_| {});
     assert_eq!(rig.pass().len(), 4);
-    assert!(!short.is_empty() && rig.scheduler.batch.entries.len() == BATCH_TOKENS);
+    assert!(!short.is_empty() && rig.scheduler.batch.entries.len() == 4 * 100);
 }
 
 #[test]

@@ -3,56 +3,88 @@
 import argparse
 import os
 import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import embeddings
+from . import embeddings, experts, speed, suites
+from .dialects import dialects
+from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import Setup
+from .plugin_costs import plugin_costs, samplers
 from .report import HEADER, Row, chart
-from .servers import LOGITBOX
-from .suites import SUITES
+from .servers import LOGITBOX, check_peer
 
-MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
-CHOICES = [*MODELS, "MiniLM"]
-# The other suites' ratios go past 100, and would dwarf these.
-CHARTED = ("generation", "prompts", "drafts")
+Suite = Callable[[Setup], Iterator[Row]]
+SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
+MAIN, EXPERTS = "1.7B:Q4_K_M", "experts"
+ONLY_MAIN: list[Suite] = [speed.long_context, speed.beside_ollama, speed.start_up, speed.perplexity]
+PLUGINS: list[Suite] = [plugin_costs, suites.drafts, suites.slow_plugin, suites.busy_machine]
+INSIDE: list[Suite] = [scoring, distribution, python_loop, scoring_memory]
+
+# Each model's source, and the suites that run on it.
+PLAN: dict[str, tuple[str, list[Suite]]] = {
+    MAIN: (SMOL.format("1.7B") + ":Q4_K_M", [speed.speed, *ONLY_MAIN, speed.portable]),
+    **{
+        f"1.7B:{kind}": (f"{SMOL.format('1.7B')}:{kind}", [speed.speed])
+        for kind in ("Q4_0", "Q5_K_M", "Q6_K", "Q8_0")
+    },
+    "3B:Q4_K_M": ("HuggingFaceTB/SmolLM3-3B:Q4_K_M", [speed.speed]),
+    EXPERTS: (SMOL.format("135M"), [speed.speed, speed.beside_inexact]),
+    **{
+        f"360M:{kind}": (f"{SMOL.format('360M')}:{kind}", [speed.beside_inexact])
+        for kind in ("F16", "Q4_K_M")
+    },
+    "360M": (SMOL.format("360M"), [speed.speed, *PLUGINS, *INSIDE]),
+    "135M": (SMOL.format("135M"), [speed.speed, samplers, dialects, suites.growth]),
+    **{
+        f"MiniLM:{kind}": (f"{embeddings.MODEL}:{kind}", [embeddings.texts])
+        for kind in ("F16", "Q8_0")
+    },
+}
+SUITES = sorted({suite.__name__ for _, planned in PLAN.values() for suite in planned})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--llama-server", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--ollama", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--models", nargs="+", choices=CHOICES, default=CHOICES)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--quick", action="store_true", help=f"only {MAIN}'s speed and start")
+    parser.add_argument("--models", nargs="+", choices=PLAN, default=list(PLAN))
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=5, help="after one to warm up")
+    parser.add_argument("--rounds", type=int, default=3, help="after one to warm up")
+    parser.add_argument("--portable", type=Path, help="a binary from scripts/package, to compare")
     parser.add_argument("--chart", type=Path, help="write an SVG here")
     options = parser.parse_args()
+    if options.quick:
+        options.models, options.suites = [MAIN], ["speed", "start_up"]
 
-    version = [options.llama_server, "--version"]
-    peer = subprocess.check_output(version, stderr=subprocess.STDOUT, text=True)
-    print(f"{options.threads} threads; llama-server {' '.join(peer.split())}")
-    results: dict[str, list[Row]] = {}
-
-    def setup_for(name: str) -> Setup:
-        model = subprocess.check_output([LOGITBOX, "pull", name], text=True).strip()
-        return Setup(options.llama_server, Path(model), options.threads, options.rounds)
-
-    if "MiniLM" in options.models:
-        print(f"\n### MiniLM\n\n{HEADER}", flush=True)
-        for file_type in ("F16", "Q8_0"):
-            setup = setup_for(f"{embeddings.MODEL}:{file_type}")
-            print(embeddings.measure(setup, options.ollama, file_type).markdown(), flush=True)
-    for size in (size for size in options.models if size in MODELS):
-        setup = setup_for(MODELS[size])
-        rows = results[f"SmolLM2-{size}"] = []
-        print(f"\n### SmolLM2-{size}\n\n{HEADER}", flush=True)
-        for name in options.suites:
-            for row in SUITES[name](setup):
-                if name in CHARTED:
-                    rows.append(row)
-                print(row.markdown(), flush=True)
+    print(f"{options.threads} threads; llama-server has {check_peer(options.llama_server)}")
+    charted: dict[str, list[Row]] = {}
+    for name in options.models:
+        source, planned = PLAN[name]
+        model = Path(subprocess.check_output([LOGITBOX, "pull", source], text=True).strip())
+        print(f"\n### {name}\n\n{HEADER}", flush=True)
+        with tempfile.NamedTemporaryFile(suffix=".gguf") as made:
+            if name == EXPERTS:
+                experts.write(Path(made.name), model, experts.LARGE)
+                model = Path(made.name)
+            setup = Setup(
+                options.llama_server,
+                model,
+                options.threads,
+                options.rounds,
+                options.ollama,
+                options.portable,
+            )
+            for suite in (suite for suite in planned if suite.__name__ in options.suites):
+                for row in suite(setup):
+                    print(row.markdown(), flush=True)
+                    if suite in (speed.speed, speed.long_context) and name.endswith("Q4_K_M"):
+                        charted.setdefault(source.split("/")[1], []).append(row)
     if options.chart:
-        options.chart.write_text(chart(results))
+        options.chart.write_text(chart(charted))
 
 
 main()

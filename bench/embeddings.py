@@ -2,44 +2,17 @@
 
 import json
 import random
-import subprocess
 import time
-from pathlib import Path
+from collections.abc import Iterator
 
 from .method import Setup
+from .ollama import Ollama
 from .report import Row, at_least
-from .servers import Job, Json, Logitbox, Server
+from .servers import Logitbox, Server
 from .workloads import PASSAGE
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = 200
-
-
-class Ollama(Server):
-    health = "/api/version"
-
-    def __init__(self, binary: Path) -> None:
-        super().__init__()
-        variables = [f"HOME={self.folder.name}", f"OLLAMA_HOST={self.url}", "OLLAMA_NO_CLOUD=1"]
-        self.program: list[str | Path] = ["env", *variables, binary]
-
-    def command(self) -> list[str | Path]:
-        return [*self.program, "serve"]
-
-    def body(self, job: Job) -> Json:
-        raise NotImplementedError("it is a peer for embeddings only")
-
-    def add(self, model: Path, threads: int) -> None:
-        modelfile = Path(self.folder.name, "Modelfile")
-        modelfile.write_text(f"FROM {model}\nPARAMETER num_thread {threads}\n")
-        create = [*self.program, "create", "bench", "--file", modelfile]
-        subprocess.run(create, check=True, capture_output=True)
-
-    def __exit__(self, *_: object) -> None:
-        # Killed outright, it would leave the process that runs its model.
-        self.process.terminate()
-        self.process.wait()
-        super().__exit__()
 
 
 def texts_per_second(server: Server) -> float:
@@ -53,8 +26,8 @@ def texts_per_second(server: Server) -> float:
     return TEXTS / elapsed
 
 
-def measure(setup: Setup, ollama: Path, file_type: str) -> Row:
-    with Logitbox(setup.model, setup.threads, context=None) as ours, Ollama(ollama) as theirs:
-        theirs.add(setup.model, setup.threads)
+def texts(setup: Setup) -> Iterator[Row]:
+    theirs = Ollama(setup.ollama, setup.model, setup.threads)
+    with Logitbox(setup.model, setup.threads, context=None) as ours, theirs:
         pairs = setup.compare(texts_per_second, ours, theirs)
-        return Row(f"{TEXTS} short texts, {file_type} (texts/s)", *pairs, "Ollama", at_least(1))
+        yield Row(f"{TEXTS} short texts (texts/s)", *pairs, "Ollama", at_least(1))

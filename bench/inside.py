@@ -31,8 +31,8 @@ def scoring(setup: Setup) -> Iterator[Row]:
 
         def in_one_request() -> None:
             score = client.score(context, continuation=continuation)
-            if (len(score.tokens), score.usage["forward_passes"]) != (100, 1):
-                raise RuntimeError("expected 100 tokens from one pass")
+            if len(score.tokens) != 100:
+                raise RuntimeError("expected 100 tokens")
             passes.append(score.timings["prompt_ms"])
 
         def token_by_token(cache: bool) -> None:
@@ -54,7 +54,7 @@ def scoring(setup: Setup) -> Iterator[Row]:
             yield Row(work, *rounds.interleave(timed, theirs), PEER, target, higher_is_better=False)
 
         whole = [timed() for _ in range(setup.finer().rounds)]
-        other = "the forward pass in it"
+        other = "the forward passes in it"
         yield Row("Scoring 100 tokens (ms)", whole, passes[-len(whole) :], other, at_most(1.15))
 
 

@@ -18,6 +18,8 @@ class Setup:
     model: Path
     threads: int
     rounds: int
+    ollama: Path = Path("ollama")
+    portable: Path | None = None
     # Idle threads spin for a moment after a pass, and would slow the other side.
     pause: float = 0.2
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -59,6 +60,18 @@ def send(connection: http.client.HTTPConnection, path: str, body: str) -> http.c
     if response.status != 200:
         raise RuntimeError(response.read().decode())
     return response
+
+
+def check_peer(llama_server: Path) -> str:
+    """Its vector instructions. A ratio to a build without any would mean nothing."""
+    command: list[str | Path] = [llama_server, "--verbose", "--port", "0", "--model", os.devnull]
+    log = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
+    found = re.findall(r"\b(AVX2|AVX512\w*|AVX_VNNI|NEON) = 1", log)
+    if not found:
+        raise SystemExit(f"{llama_server} was built without vector instructions")
+    return ", ".join(dict.fromkeys(found))
 
 
 class Server(ABC):
@@ -146,6 +159,7 @@ class Server(ABC):
 class Logitbox(Server):
     route = "/v1/generate"
     text_field = "text"
+    binary = LOGITBOX
 
     def __init__(
         self, model: Path, threads: int | None, settings: str = "", context: int | None = CONTEXT
@@ -163,7 +177,7 @@ class Logitbox(Server):
         )
 
     def command(self) -> list[str | Path]:
-        return [LOGITBOX, "serve", "--config", self.config]
+        return [self.binary, "serve", "--config", self.config]
 
     def body(self, job: Job) -> Json:
         constraint = [{"name": "json", "params": {"schema": job.schema}}] if job.schema else []

@@ -1,83 +1,19 @@
-"""What is measured. Each suite yields rows."""
+"""Drafts, slow plugins, a busy machine and memory. Each suite yields rows."""
 
 import json
 import subprocess
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from statistics import median
 
-from .dialects import dialects
-from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import PEER, Setup
-from .plugin_costs import plugin_costs, samplers
 from .report import Row, at_least, at_most
-from .servers import Job, Logitbox, Run, Server
+from .servers import Job, Logitbox, Server
+from .speed import together, tokens_per_second
 from .workloads import COPY, INVOICE, STORIES, STORY, token_prompt
-
-INEXACT = "exact = false"
-STOCK = "own_kernels = false"
-COLD = Job(token_prompt(512), tokens=1)
-FIRST_TOKEN = "First token of a 512-token prompt, {} (ms)"
-
-
-def together(server: Server, jobs: list[Job]) -> list[Run]:
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        return list(pool.map(server.run, jobs))
-
-
-def tokens_per_second(jobs: list[Job], server: Server) -> float:
-    """From the first token to the last, which leaves the first stream's prompt out."""
-    runs = together(server, jobs)
-    span = max(run.arrivals[-1] for run in runs) - min(run.arrivals[0] for run in runs)
-    return sum(run.tokens - 1 for run in runs) / span
-
-
-def first_token_ms(job: Job, server: Server) -> float:
-    return server.run(job).first_token_ms()
-
-
-def streams(tokens: int) -> dict[str, list[Job]]:
-    stories = [replace(job, tokens=tokens) for job in STORIES]
-    return {"1 stream": stories[:1], "4 streams": stories}
-
-
-def generation(setup: Setup) -> Iterator[Row]:
-    with setup.ours() as ours, setup.peer() as peer:
-        for work, jobs in streams(48).items():
-            pairs = setup.compare(partial(tokens_per_second, jobs), ours, peer)
-            yield Row(f"Tokens/s, {work}", *pairs, PEER, at_least(1.05))
-
-
-def kernels(setup: Setup) -> Iterator[Row]:
-    deep = {"1 stream after 1,000 tokens": [Job(token_prompt(1000), tokens=32, cache=True)]}
-    with setup.ours() as ours, setup.ours(STOCK) as stock:
-        for work, jobs in (streams(48) | deep).items():
-            pairs = setup.compare(partial(tokens_per_second, jobs), ours, stock)
-            yield Row(f"Tokens/s, {work}", *pairs, f"`{STOCK}`")
-        pairs = setup.compare(partial(first_token_ms, COLD), ours, stock)
-        yield Row(FIRST_TOKEN.format("cold"), *pairs, f"`{STOCK}`", higher_is_better=False)
-
-
-def exact_mode(setup: Setup) -> Iterator[Row]:
-    with setup.ours() as ours, setup.ours(INEXACT) as inexact:
-        for work, jobs in streams(16).items():
-            pairs = setup.finer().compare(partial(tokens_per_second, jobs), ours, inexact)
-            yield Row(f"Tokens/s, {work}", *pairs, f"`{INEXACT}`", at_least(0.95))
-
-
-def prompts(setup: Setup) -> Iterator[Row]:
-    with setup.ours() as ours, setup.ours(INEXACT) as inexact, setup.peer() as peer:
-        for work, job, server, target in (
-            ("cached", replace(COLD, cache=True), ours, at_most(1)),
-            ("cold, exact off", COLD, inexact, at_most(1)),
-            ("cold", COLD, ours, None),
-        ):
-            pairs = setup.compare(partial(first_token_ms, job), server, peer)
-            yield Row(FIRST_TOKEN.format(work), *pairs, PEER, target, higher_is_better=False)
 
 
 def drafts(setup: Setup) -> Iterator[Row]:
@@ -119,7 +55,6 @@ def slow_plugin(setup: Setup) -> Iterator[Row]:
         three = [replace(job, tokens=32) for job in STORIES[:3]]
 
         def gap_ms(beside: list[Job]) -> float:
-            # Started second, so that its slot lies between the others'.
             runs = together(ours, [three[0], *beside, *three[1:]])
             quick = [runs[0], *runs[-2:]]
             return median(b - a for run in quick for a, b in pairwise(run.arrivals)) * 1000
@@ -159,13 +94,8 @@ def busy_machine(setup: Setup) -> Iterator[Row]:
                 busy.kill()
 
 
-def memory(setup: Setup) -> Iterator[Row]:
-    def peak_mb(server: Server) -> float:
-        together(server, [STORY, INVOICE, *[Job(token_prompt(1200), tokens=8, cache=True)] * 2])
-        return server.memory_mb("VmHWM")
-
-    with setup.ours() as ours, setup.peer() as peer:
-        yield Row("Peak memory (MB)", [peak_mb(ours)], [peak_mb(peer)], PEER, at_most(100), "MB")
+def growth(setup: Setup) -> Iterator[Row]:
+    with setup.ours() as ours:
 
         def resident_after(requests: int) -> float:
             for index in range(0, requests, 4):
@@ -182,36 +112,3 @@ def memory(setup: Setup) -> Iterator[Row]:
         before = resident_after(500)
         work = "Memory after 5,000 more requests (MB)"
         yield Row(work, [resident_after(5000)], [before], "after 500", at_most(5), "MB")
-
-
-def start_up(setup: Setup) -> Iterator[Row]:
-    def seconds(make: Callable[[], Server]) -> float:
-        began = time.perf_counter()
-        with make() as server:
-            return server.run(replace(INVOICE, tokens=1)).arrivals[0] - began
-
-    pairs = setup.interleave(partial(seconds, setup.ours), partial(seconds, setup.peer))
-    yield Row("Start to first token, with `json` (s)", *pairs, PEER, at_most(0.3), "s")
-
-
-SUITES: dict[str, Callable[[Setup], Iterator[Row]]] = {
-    suite.__name__.replace("_", "-"): suite
-    for suite in (
-        generation,
-        prompts,
-        kernels,
-        exact_mode,
-        plugin_costs,
-        samplers,
-        drafts,
-        dialects,
-        slow_plugin,
-        busy_machine,
-        memory,
-        start_up,
-        scoring,
-        distribution,
-        python_loop,
-        scoring_memory,
-    )
-}

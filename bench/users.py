@@ -13,7 +13,7 @@ from random import Random
 
 from .method import PEER, Setup
 from .report import HEADER, Row, at_least, at_most
-from .servers import LOGITBOX, SLOTS, Job, LlamaServer, Logitbox, Run, Server
+from .servers import LOGITBOX, SLOTS, Job, LlamaServer, Logitbox, Run, Server, check_peer
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CHATS, TURNS = 30, 5
@@ -103,7 +103,9 @@ def behind_a_long_prompt(setup: Setup) -> Iterator[Row]:
                 shares.append(100 * server.run(Job(text(random, 3), 1)).first_token_ms() / alone)
                 long.result()
         waits.append(shares)
-    work = f"A short request's first token, in % of the {LONG_PROMPT_TOKENS:,}-token prompt before it"
+    work = (
+        f"A short request's first token, in % of the {LONG_PROMPT_TOKENS:,}-token prompt before it"
+    )
     yield Row(work, waits[0], waits[1], PEER)
 
 
@@ -141,7 +143,7 @@ def main() -> None:
     options = parser.parse_args()
     model = Path(subprocess.check_output([LOGITBOX, "pull", MODEL], text=True).strip())
     setup = Setup(options.llama_server, model, options.threads, options.rounds)
-    print(HEADER)
+    print(f"llama-server has {check_peer(options.llama_server)}\n\n{HEADER}")
     for name in options.only:
         for row in SUITES[name](setup):
             print(row.markdown(), flush=True)

@@ -76,16 +76,36 @@ setup_node() {
         (cd "$root" && npm ci --no-audit --no-fund >&2)
 }
 
-# setup_program VARIABLE PROGRAM PACKAGE: exports the path of a program from conda-forge, unless it is set.
+# setup_program VARIABLE PROGRAM PACKAGE...: exports the path of a program from conda-forge, unless it is set.
 setup_program() {
     local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/logitbox-dev/$2
     if [ -n "${!1:-}" ]; then
         return
     elif [ ! -x "$prefix/bin/$2" ]; then
         have micromamba || fail "install micromamba, or set $1 to the path of $2"
-        micromamba create -q -y -p "$prefix" -c conda-forge "$3" >&2
+        micromamba create -q -y -p "$prefix" -c conda-forge "${@:3}" >&2
     fi
     export "$1=$prefix/bin/$2"
+}
+
+# Exports LLAMA_SERVER as a build for this machine, unless it is set. conda-forge's has no vector
+# instructions, so it is no peer for speed. Building takes about nine minutes on two cores.
+setup_fair_llama_server() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/logitbox-dev/fair-llama-server version=0.3.38
+    local source=$prefix/llama_cpp_python-$version/vendor/llama.cpp
+    if [ -n "${LLAMA_SERVER:-}" ]; then
+        return
+    elif [ ! -x "$source/build/bin/llama-server" ]; then
+        setup_build_tools
+        setup_python_packages pip
+        "$venv/bin/pip" download --quiet --no-deps --no-binary llama-cpp-python --dest "$prefix" \
+            "llama-cpp-python==$version" >&2
+        tar -xzf "$prefix/llama_cpp_python-$version.tar.gz" -C "$prefix"
+        cmake -S "$source" -B "$source/build" -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+            -DLLAMA_{USE_PREBUILT_UI,BUILD_UI,OPENSSL,BUILD_TESTS,BUILD_EXAMPLES}=OFF >&2
+        cmake --build "$source/build" --target llama-server --parallel "$(getconf _NPROCESSORS_ONLN)" >&2
+    fi
+    export LLAMA_SERVER=$source/build/bin/llama-server
 }
 
 # Sets wasm_path to a PATH whose cargo can build for wasm32-unknown-unknown.

@@ -1,5 +1,7 @@
 //! One seed gives one output: the same tokens, and logprobs equal to the last bit.
 
+use logitbox_models::gguf::Encoding;
+
 use crate::support::tiny_model::{self, Kind};
 use crate::support::*;
 
@@ -45,6 +47,7 @@ fn check(
         for (name, response) in [("warm", warm), ("drafted", drafted), ("crowded", crowded)] {
             assert!(response["logprobs"] == alone["logprobs"], "{name}: {}", alone["usage"]);
         }
+        assert!(!server.log().contains("exact mode is off"), "{}", server.log());
         expected.push(alone);
     }
     drop(server);
@@ -81,13 +84,24 @@ fn it_is_exact_among_seven_streams_that_run_from_before_to_after() {
     assert!(running() >= 7.0, "a neighbour ended early");
 }
 
+fn tiny_prompt(length: usize) -> Vec<u32> {
+    (0..length).map(|index| (40 + (index + length) % 9) as u32).collect()
+}
+
 #[test]
-fn so_is_a_model_with_other_weights_than_q8_0() {
-    let model = tiny_model::write(Kind::Plain);
-    let prompt =
-        |length: usize| Vec::from_iter((0..length).map(|index| (40 + (index + length) % 9) as u32));
-    let start = || Server::with_model(model.path(), "parallel = 8");
-    check(start, &[request(prompt(20)), request(prompt(1200))], |index| prompt(100 * index));
+fn so_are_other_weights_sliding_windows_soft_caps_and_experts() {
+    for (kind, encoding) in [
+        (Kind::Plain, Encoding::F32),
+        (Kind::Qwen3, Encoding::F16),
+        (Kind::SlidingWindow, Encoding::Q8_0),
+        (Kind::Gemma3, Encoding::Q8_0),
+        (Kind::Experts, Encoding::Q8_0),
+    ] {
+        let model = tiny_model::write_as(kind, encoding);
+        let start = || Server::with_model(model.path(), "parallel = 8");
+        let requests = [20, 1200].map(|length| request(tiny_prompt(length)));
+        check(start, &requests, |index| tiny_prompt(100 * index));
+    }
 }
 
 #[test]
@@ -117,5 +131,24 @@ fn our_kernels_agree_with_those_of_llama_cpp() {
     for index in 0..8 {
         let logprob = |response: &Value| response["logprobs"][index]["logprob"].as_f64().unwrap();
         assert!((logprob(&ours) - logprob(&theirs)).abs() < 0.15);
+    }
+}
+
+#[test]
+fn they_agree_on_other_kinds_of_model_too() {
+    let forced = Vec::from_iter((0..100).map(|index| 40 + index * index % 83));
+    let request =
+        json!({"prompt": tiny_prompt(70), "forced": forced, "max_tokens": 100, "logprobs": 0});
+    for kind in [Kind::Qwen3, Kind::Gemma3, Kind::SlidingWindow, Kind::Experts, Kind::Hybrid] {
+        let model = tiny_model::write_as(kind, Encoding::Q8_0);
+        let [ours, theirs] = ["", "own_kernels = false"].map(|settings| {
+            let reply = Server::with_model(model.path(), settings).generate(&request);
+            numbers(&reply["logprobs"], "logprob")
+        });
+        let mut errors = Vec::from_iter(ours.iter().zip(theirs).map(|(a, b)| (a - b).abs()));
+        errors.sort_by(f64::total_cmp);
+        // Rounding can tip the choice between two experts for a token or two.
+        let worst = errors[if matches!(kind, Kind::Experts) { 97 } else { 99 }];
+        assert!(errors[50] < 0.02 && worst < 0.1, "{kind:?}: {errors:?}");
     }
 }

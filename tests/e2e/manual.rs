@@ -18,10 +18,14 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 
 /// In a shell where `logitbox` is the built binary, and its commands take the tests' model.
 fn shell(script: &str) -> Command {
+    shell_with(model_file(), script)
+}
+
+fn shell_with(model: &Path, script: &str) -> Command {
     let binary = env!("CARGO_BIN_EXE_logitbox");
     let define = format!(
         "logitbox() {{ case \"$*\" in key*|*--logits*) '{binary}' \"$@\";; *) '{binary}' \"$@\" --threads 1 --model '{}';; esac; }}",
-        model_file().display()
+        model.display()
     );
     let mut command = Command::new("sh");
     command.args(["-ec", &format!("{define}\n{script}")]).env("LOGITBOX_HOME", home());
@@ -66,13 +70,13 @@ fn the_transcripts_show_what_the_commands_print() {
     };
     for block in blocks("docs/inside.md", "console") {
         let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
-        let (shown, printed) = (words(shown), words(&succeeds(&mut shell(command))));
+        let (shown, printed) = (words(shown), words(&succeeds(&mut shell_with(precise_model_file(), command))));
         assert_eq!(shown.len(), printed.len(), "{command}");
         for (shown, printed) in shown.iter().zip(&printed) {
             match [shown, printed].map(|word| word.trim_end_matches('%').parse::<f64>()) {
                 // Another kind of processor rounds otherwise.
                 [Ok(shown), Ok(printed)] => {
-                    assert_near(&[printed], &[shown], 0.1 + shown.abs() / 10.0)
+                    assert_near(&[printed], &[shown], 0.03 + shown.abs() / 50.0)
                 }
                 _ => assert_eq!(shown, printed),
             }

@@ -66,7 +66,8 @@ fn a_model_that_cannot_drop_a_suffix_goes_back_to_a_checkpoint() {
         let model = tiny_model::write(kind);
         let server =
             Server::with_model(model.path(), "parallel = 1\n[plugins.limits]\nheld_tokens = 2000");
-        assert!(server.log().contains("exact mode is off"));
+        let is_exact = matches!(kind, Kind::SlidingWindow);
+        assert_eq!(server.log().contains("exact mode is off"), !is_exact);
         let ids = |count: Token| Vec::from_iter((0..count).map(|i| FIRST_BYTE + 32 + i * 7 % 90));
         let logprobs = |prompt: &[Token], verdicts: Value, cache: bool| {
             let steps = plugin(
@@ -90,7 +91,8 @@ fn a_model_that_cannot_drop_a_suffix_goes_back_to_a_checkpoint() {
         for other in [logprobs(&ids(50), json!(detour), false), logprobs(&ids(50), json!([]), true)]
         {
             let worst = straight.iter().zip(&other).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
-            assert!(other.len() == 1000 && worst < 0.02, "{kind:?}: off by {worst}");
+            let allowed = if is_exact { 0.0 } else { 0.02 };
+            assert!(other.len() == 1000 && worst <= allowed, "{kind:?}: off by {worst}");
         }
     }
 }
@@ -106,6 +108,6 @@ fn samples_share_a_prompt_that_is_longer_than_the_sliding_window() {
     };
     for index in 1..3 {
         assert_eq!(response["results"][index]["usage"]["cached_tokens"], 99);
-        assert!((best(index) - best(0)).abs() < 0.02);
+        assert_eq!(best(index), best(0));
     }
 }

@@ -134,6 +134,9 @@ fn settings_that_cannot_be_honoured_stop_the_server() {
         fails(file.serve().args(["--listen", "127.0.0.1:0"]), &[reason]);
     };
     refuses("gpu_layers = 10", "no GPU");
+    let file = ConfigFile::new(model_file(), "");
+    let no_library = ("GGML_BACKEND_PATH", model_file());
+    fails(file.serve().envs([no_library]).args(["--listen", "127.0.0.1:0"]), &[no_library.0]);
     refuses("context = 100000", "trained on 8192");
     refuses("parallel = 0", "parallel");
 }

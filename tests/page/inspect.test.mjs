@@ -32,13 +32,17 @@ pageTest("a token's stages and draw are the API's", async (page) => {
 });
 
 pageTest("without a cut, the draw still falls on the chosen token", async (page) => {
-  const settings = { max_tokens: 4, seed: 3, temperature: 1.6, top_k: 0, top_p: 1 };
+  const settings = { max_tokens: 4, seed: 0, temperature: 1.6, top_k: 0, top_p: 1 };
+  const inspect = async (limit) =>
+    (await api("inspect", { prompt: FRANCE, ...settings, limit })).steps;
+  const isAmongBest = (step) =>
+    step.stages[1].candidates.slice(0, 20).some(({ id }) => id === step.chosen.id);
+  while (new Set((await inspect(20)).map(isAmongBest)).size < 2) {
+    assert.ok(++settings.seed < 50, "some seed must give both kinds of token");
+  }
   await setPrompt(page, FRANCE, settings);
   await run(page);
-  const { steps } = await api("inspect", { prompt: FRANCE, ...settings, limit: VOCABULARY });
-  const isListed = ({ stages, chosen }) =>
-    stages[1].candidates.slice(0, 20).some(({ id }) => id === chosen.id);
-  assert.equal(new Set(steps.map(isListed)).size, 2, "both kinds of token must occur");
+  const steps = await inspect(VOCABULARY);
   for (const [index, step] of steps.entries()) {
     await tokens(page).nth(index).click();
     await assertShowsStep(page, step);

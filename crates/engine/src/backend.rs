@@ -29,7 +29,7 @@ pub(crate) enum Memory {
 /// A copy of what the model keeps for some consecutive positions of a sequence.
 pub(crate) struct Saved {
     pub bytes: Vec<u8>,
-    /// In the order that `bytes` has them.
+    /// In the order that `bytes` has them, if the backend needs to know.
     pub positions: Vec<u32>,
 }
 

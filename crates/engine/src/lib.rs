@@ -39,6 +39,7 @@ pub use engine::{Budget, Engine, Generation, ModelOptions, Passage, Siblings};
 pub use error::{Argument, Error, LoadError, TextError};
 pub use event::{Emitted, Event, FinishReason, Piece, Summary, Timings, TokenLogprobs, Usage};
 pub use llama::{cpu_features, initialise};
+pub use logitbox_kernels::instruction_set;
 pub use machine::address_space_limit;
 pub use reading::{LayerStates, Pending, Positions, Query, Reading, ScoredToken};
 pub use request::{NamedStage, Request};

@@ -52,6 +52,8 @@ pub struct Tensor {
     /// A vector is one row.
     pub rows: usize,
     pub columns: usize,
+    /// Among how many matrices the rows are divided, as they are among a layer's experts.
+    pub matrices: usize,
     pub encoding: Encoding,
 }
 
@@ -137,7 +139,10 @@ pub(crate) fn quantise(source: &Path, target: &Path, file_type: u32) -> io::Resu
 fn check_shape(tensor: &Tensor) -> io::Result<()> {
     let size = tensor.rows.checked_mul(tensor.columns);
     let fits = size.is_some_and(|size| size > 0 && size < 1 << 40);
-    match fits && tensor.encoding.fits(tensor.columns) {
+    match fits
+        && tensor.encoding.fits(tensor.columns)
+        && tensor.rows.is_multiple_of(tensor.matrices)
+    {
         true => Ok(()),
         false => Err(invalid(format!("{} has an impossible shape", tensor.name))),
     }
@@ -209,7 +214,9 @@ impl Header {
     fn add(&self, tensor: &Tensor) -> io::Result<()> {
         check_shape(tensor)?;
         let name = CString::new(&*tensor.name)?;
-        let (columns, rows) = (tensor.columns as i64, tensor.rows as i64);
+        let [columns, rows, matrices] =
+            [tensor.columns, tensor.rows / tensor.matrices, tensor.matrices]
+                .map(|size| size as i64);
         // SAFETY: `shapes` has room for every tensor, the shape is valid, and the name is new.
         unsafe {
             let too_long = tensor.name.len() >= NAME_BYTES;
@@ -217,7 +224,7 @@ impl Header {
                 return Err(invalid(format!("the name {} is taken or long", tensor.name)));
             }
             let kind = tensor.encoding.ggml_type();
-            let shape = sys::ggml_new_tensor_2d(self.shapes, kind, columns, rows);
+            let shape = sys::ggml_new_tensor_3d(self.shapes, kind, columns, rows, matrices);
             sys::gguf_add_tensor(self.gguf, sys::ggml_set_name(shape, name.as_ptr()));
         }
         Ok(())

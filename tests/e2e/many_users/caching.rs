@@ -70,11 +70,13 @@ fn sharing_eviction_and_preemption_change_no_bit() {
 
 #[test]
 fn sliding_window_recurrent_and_hybrid_models_reuse_their_turns_too() {
-    for kind in [Kind::SlidingWindow, Kind::Recurrent, Kind::Hybrid] {
+    let kinds =
+        [(Kind::SlidingWindow, 0.0), (Kind::Recurrent, TOLERANCE), (Kind::Hybrid, TOLERANCE)];
+    for (kind, tolerance) in kinds {
         let model = tiny_model::write(kind);
-        let share = compare_with_fresh(model.path(), "parallel = 3", TOLERANCE);
+        let share = compare_with_fresh(model.path(), "parallel = 3", tolerance);
         assert!(share > 0.7, "{kind:?}: {share}");
-        compare_with_fresh(model.path(), "context = 1280\ncache_mb = 1", TOLERANCE);
+        compare_with_fresh(model.path(), "context = 1280\ncache_mb = 1", tolerance);
     }
 }
 

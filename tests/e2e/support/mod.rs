@@ -55,6 +55,12 @@ pub fn model_file() -> &'static Path {
     &FILE
 }
 
+/// The same in F16, whose numbers barely depend on how the processor rounds.
+pub fn precise_model_file() -> &'static Path {
+    static FILE: LazyLock<PathBuf> = LazyLock::new(|| pulled(format!("{MODEL}:F16")));
+    &FILE
+}
+
 /// The GGUF file of a model, from the tests' store.
 pub fn pulled(model: impl AsRef<std::ffi::OsStr>) -> PathBuf {
     succeeds(logitbox().arg("pull").arg(model)).trim().into()

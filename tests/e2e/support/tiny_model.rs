@@ -16,13 +16,19 @@ pub const ENCODER_WINDOW: usize = 64;
 
 const WIDTH: usize = 64;
 const LAYERS: u32 = 2;
+const EXPERTS: usize = 6;
 const TEMPLATE: &str = "{{ bos_token }}{% for m in messages %}{{ m.content }}<|eot_id|>{% endfor %}\
                         {% if enable_thinking %}<think>{% endif %}{# until </think> #}";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Plain,
+    /// Gemma 2, which also caps its scores.
     SlidingWindow,
+    Gemma3,
+    Qwen3,
+    /// Qwen3's mixture.
+    Experts,
     Recurrent,
     /// One layer with a state, and one with attention.
     Hybrid,
@@ -30,6 +36,11 @@ pub enum Kind {
 
 /// With a SentencePiece vocabulary, a BOS, two end tokens and the added token `<think>`.
 pub fn write(kind: Kind) -> NamedTempFile {
+    write_as(kind, Encoding::F32)
+}
+
+/// With the large matrices in this encoding.
+pub fn write_as(kind: Kind, encoding: Encoding) -> NamedTempFile {
     let mut spellings =
         ["<unk>", "<s>", "</s>", "<|eot_id|>", "<think>"].map(String::from).to_vec();
     let mut types = vec![2, 3, 3, 3, 4];
@@ -44,7 +55,7 @@ pub fn write(kind: Kind) -> NamedTempFile {
         ("tokenizer.ggml.add_bos_token", Value::Bool(true)),
         ("tokenizer.chat_template", TEMPLATE.into()),
     ];
-    write_decoder(kind, spellings, tokenizer)
+    write_decoder(kind, encoding, spellings, tokenizer)
 }
 
 /// With these tokens, then every byte, then `words`. It puts no space before a text.
@@ -78,7 +89,7 @@ pub fn write_chat(
         ),
         ("tokenizer.chat_template", template.into()),
     ];
-    write_decoder(Kind::Plain, spellings, tokenizer)
+    write_decoder(Kind::Plain, Encoding::F32, spellings, tokenizer)
 }
 
 /// A BPE model that splits words by the regexes which llama.cpp has under this name.
@@ -91,11 +102,12 @@ pub fn write_bpe(pre_tokenizer: &str) -> NamedTempFile {
         ("tokenizer.ggml.bos_token_id", Value::U32(0)),
         ("tokenizer.ggml.eos_token_id", Value::U32(0)),
     ];
-    write_decoder(Kind::Plain, spellings, tokenizer)
+    write_decoder(Kind::Plain, Encoding::F32, spellings, tokenizer)
 }
 
 fn write_decoder(
     kind: Kind,
+    encoding: Encoding,
     spellings: Vec<String>,
     tokenizer: impl IntoIterator<Item = (&'static str, Value)>,
 ) -> NamedTempFile {
@@ -109,6 +121,9 @@ fn write_decoder(
         let in_layer =
             |&(name, rows, columns)| tensor(&format!("blk.{layer}.{name}"), rows, columns);
         tensors.extend(block.iter().map(in_layer));
+    }
+    for tensor in tensors.iter_mut().filter(|it| it.rows.min(it.columns) >= WIDTH / 2) {
+        tensor.encoding = encoding;
     }
     let sizes =
         [("context_length", 4096), ("embedding_length", WIDTH as u32), ("block_count", LAYERS)];
@@ -191,6 +206,16 @@ fn with_random_weights(metadata: &[(String, Value)], tensors: &[Tensor]) -> Name
 
 type Block = Vec<(&'static str, usize, usize)>;
 
+const GEMMA_NORMS: [(&str, usize, usize); 2] =
+    [("post_attention_norm.weight", 1, WIDTH), ("post_ffw_norm.weight", 1, WIDTH)];
+
+/// Two heads that share their keys and values, with a norm on queries and keys.
+fn group_heads(settings: &mut Vec<(&str, u32)>, block: &mut Block) {
+    settings.splice(1.., [("attention.head_count", 2), ("attention.head_count_kv", 1)]);
+    (block[1].1, block[2].1) = (WIDTH / 2, WIDTH / 2);
+    block.extend([("attn_q_norm.weight", 1, WIDTH / 2), ("attn_k_norm.weight", 1, WIDTH / 2)]);
+}
+
 /// The architecture's name, its settings, and the tensors of each layer.
 fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, [Block; LAYERS as usize]) {
     let mut settings = vec![("feed_forward_length", WIDTH as u32), ("attention.head_count", 1)];
@@ -201,6 +226,31 @@ fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, [Block; LAYERS 
     block.extend([("attn_norm.weight", 1, WIDTH), ("ffn_norm.weight", 1, WIDTH)]);
     match kind {
         Kind::Plain => ("llama", settings, [block.clone(), block]),
+        Kind::Qwen3 => {
+            group_heads(&mut settings, &mut block);
+            ("qwen3", settings, [block.clone(), block])
+        }
+        Kind::Experts => {
+            group_heads(&mut settings, &mut block);
+            settings.extend([
+                ("expert_count", EXPERTS as u32),
+                ("expert_used_count", 2),
+                ("expert_feed_forward_length", WIDTH as u32),
+            ]);
+            let experts = ["ffn_gate_exps.weight", "ffn_up_exps.weight", "ffn_down_exps.weight"];
+            block.splice(4..7, experts.map(|name| (name, WIDTH, WIDTH)));
+            block.push(("ffn_gate_inp.weight", EXPERTS, WIDTH));
+            ("qwen3moe", settings, [block.clone(), block])
+        }
+        Kind::Gemma3 => {
+            group_heads(&mut settings, &mut block);
+            settings.extend([
+                ("attention.sliding_window", 16),
+                ("attention.sliding_window_pattern", 2),
+            ]);
+            block.extend(GEMMA_NORMS);
+            ("gemma3", settings, [block.clone(), block])
+        }
         Kind::Hybrid => {
             settings.push(("shortconv.l_cache", 3));
             let mut first = block[4..].to_vec();
@@ -214,10 +264,7 @@ fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, [Block; LAYERS 
         }
         Kind::SlidingWindow => {
             settings.push(("attention.sliding_window", 16));
-            block.extend([
-                ("post_attention_norm.weight", 1, WIDTH),
-                ("post_ffw_norm.weight", 1, WIDTH),
-            ]);
+            block.extend(GEMMA_NORMS);
             ("gemma2", settings, [block.clone(), block])
         }
         Kind::Recurrent => {
@@ -246,5 +293,6 @@ fn shape(kind: Kind) -> (&'static str, Vec<(&'static str, u32)>, [Block; LAYERS 
 }
 
 fn tensor(name: &str, rows: usize, columns: usize) -> Tensor {
-    Tensor { name: name.into(), rows, columns, encoding: Encoding::F32 }
+    let matrices = if name.contains("_exps") { EXPERTS } else { 1 };
+    Tensor { name: name.into(), rows: matrices * rows, columns, matrices, encoding: Encoding::F32 }
 }

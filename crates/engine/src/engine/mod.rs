@@ -8,7 +8,7 @@ mod worker;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 pub use budget::Budget;
 pub(crate) use budget::Footprint;
@@ -36,7 +36,6 @@ pub struct Engine {
     budget: Budget,
     layers: usize,
     width: usize,
-    exact: bool,
     embedder: Embedder,
     admissions: Admissions,
     requests: AtomicU64,
@@ -51,6 +50,7 @@ enum Runner {
 struct SchedulerHandle {
     worker: Worker<Arrival>,
     can_draft: bool,
+    is_exact: Arc<AtomicBool>,
     cache_bytes: Arc<AtomicUsize>,
     _promise: Promise,
 }
@@ -64,6 +64,7 @@ impl SchedulerHandle {
     ) -> Result<Self, String> {
         let mut backend = LlamaBackend::new(Arc::clone(model), budget.running_tokens, options)?;
         backend.footprint = footprint;
+        let is_exact = Arc::clone(&backend.is_exact);
         let cache = Cache::new(backend, options.parallel, budget.bytes);
         let (cache_bytes, prompt_tokens) =
             (Arc::clone(cache.bytes()), options.prompt_tokens(model.uses_gpu));
@@ -72,6 +73,7 @@ impl SchedulerHandle {
             worker: Worker::spawn("scheduler", run)?,
             // A wrong guess would cost it the way back from a checkpoint.
             can_draft: model.memory() != Memory::Recurrent,
+            is_exact,
             cache_bytes,
             _promise: Promise::new(footprint.bytes(budget.running_tokens, options.parallel)),
         })
@@ -101,13 +103,9 @@ impl Engine {
             let worker = Worker::spawn("encoder", |tasks| encoder::run(context, tasks))?;
             (Runner::Encoder(worker), Budget::without_cache(options, trained))
         } else {
-            let Probe { footprint, exactness_obstacle } = Probe::run(&model, options)?;
-            if let Some(why) = exactness_obstacle.filter(|_| options.exact) {
-                tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
-                // Start over, without the settings that cost speed for its sake.
-                drop(model);
-                return Self::try_load(path, &ModelOptions { exact: false, ..*options });
-            }
+            let Probe { footprint, is_exact } = Probe::run(&model, options)?;
+            // If it can't be exact, nothing need be slow for that.
+            let options = &ModelOptions { exact: is_exact, ..*options };
             let budget =
                 Budget::choose(options, trained, footprint, model.room_for_cache(options)?)?;
             (Runner::Decoder(SchedulerHandle::start(&model, options, footprint, &budget)?), budget)
@@ -117,7 +115,6 @@ impl Engine {
             budget,
             layers: model.layers(),
             width: model.width(),
-            exact: options.exact && !model.uses_gpu,
             embedder: Embedder::new(&model),
             admissions: Admissions::new(parallel, options.queue),
             requests: AtomicU64::new(0),
@@ -161,9 +158,9 @@ impl Engine {
         self.width
     }
 
-    /// Whether exact mode was asked for, and this model and machine can give it.
+    /// Whether exact mode was asked for, and has held in every pass so far.
     pub fn is_exact(&self) -> bool {
-        self.exact
+        self.scheduler().is_ok_and(|scheduler| scheduler.is_exact.load(Ordering::Relaxed))
     }
 
     pub fn current_load(&self) -> Load {

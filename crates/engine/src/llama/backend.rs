@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use llama_cpp_sys_2 as sys;
+use logitbox_kernels::Kernels;
 
 use super::ModelHandle;
 use super::cells::Cells;
 use super::context::LlamaContext;
-use super::kernels::Kernels;
 use super::observer::Observer;
 use crate::ModelOptions;
 use crate::backend::{Backend, BatchEntry, Memory, Saved};
@@ -27,6 +28,8 @@ pub(crate) struct LlamaBackend {
     /// For each slot, its length when it was last restored. Before that a sliding window has gaps.
     restored: Vec<usize>,
     pub footprint: Footprint,
+    /// Whether exact mode was asked for, and every pass so far has kept to it.
+    pub is_exact: Arc<AtomicBool>,
 }
 
 impl LlamaBackend {
@@ -55,12 +58,33 @@ impl LlamaBackend {
         }
         let (cells, restored) = (Cells::new(slots), vec![0; slots]);
         let (states, footprint) = Default::default();
-        Ok(Self { context, observer, states, memory, cells, capacity, restored, footprint })
+        let is_exact = Arc::new(options.exact.into());
+        Ok(Self {
+            context,
+            observer,
+            states,
+            memory,
+            cells,
+            capacity,
+            restored,
+            footprint,
+            is_exact,
+        })
     }
 
-    /// `None` if it has no kernels of its own, and otherwise whether they did all the work so far.
-    pub(super) fn has_exact_kernels(&self) -> Option<bool> {
-        self.observer.kernels.as_ref().map(Kernels::took_every_node)
+    /// Why the logits of the passes so far could depend on the batch or the cache.
+    fn obstacle_to_exactness(&self) -> Option<&'static str> {
+        match &self.observer.kernels {
+            _ if self.context.model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
+            _ if self.memory == Memory::Recurrent => Some("the model is recurrent"),
+            None => Some("it needs `own_kernels`, and an x86 processor with AVX2"),
+            Some(kernels) => kernels.obstacle_to_exactness(),
+        }
+    }
+
+    /// The types of weights for which exact mode has cost speed so far.
+    pub(super) fn slow_types(&self) -> Vec<String> {
+        self.observer.kernels.as_ref().map(Kernels::slow_types).unwrap_or_default()
     }
 
     /// The bytes of all that a slot holds, and of its recurrent states and sliding windows alone.
@@ -125,11 +149,18 @@ impl Backend for LlamaBackend {
         batch.iter().for_each(|entry| self.cells.push(entry.slot));
         self.observer.states.replace(layers.iter().map(|&layer| (layer, Vec::new())).collect());
         self.observer.tokens.set(batch.len());
-        let positions = if self.memory == Memory::Whole { self.cells.positions() } else { &[] };
-        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(positions));
+        // For a recurrent model llama.cpp reorders the batch.
+        let in_order = if self.memory == Memory::Recurrent { &[] } else { batch };
+        let positions = || in_order.iter().map(|entry| entry.position as u32);
+        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(positions()));
         // SAFETY: `accepts` checked the batch.
         let decoded = unsafe { self.context.decode(batch) };
         self.states = self.observer.states.take();
+        if let Some(why) = self.obstacle_to_exactness()
+            && self.is_exact.swap(false, Ordering::Relaxed)
+        {
+            tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
+        }
         decoded
     }
 
@@ -158,7 +189,7 @@ impl Backend for LlamaBackend {
     }
 
     fn bytes_taken(&self) -> usize {
-        self.footprint.bytes(self.cells.positions().len(), self.slots())
+        self.footprint.bytes(self.cells.most_in_use(), self.slots())
     }
 
     fn free_memory(&self) -> Option<usize> {
@@ -193,30 +224,36 @@ impl Backend for LlamaBackend {
         let (context, spare) = (self.context.raw.as_ptr(), self.spare_id());
         self.share(self.id(slot), spare, positions.clone());
         // SAFETY: the context has this sequence, and the buffer has the size that llama.cpp asked for.
-        let bytes = unsafe {
+        let copy = || unsafe {
             let size = sys::llama_state_seq_get_size(context, spare);
-            (size > 0 && has_room(size)).then(|| vec![0; size]).and_then(|mut bytes| {
-                let written =
-                    sys::llama_state_seq_get_data(context, bytes.as_mut_ptr(), size, spare);
-                (written == size).then_some(bytes)
-            })
+            let mut bytes = (size > 0 && has_room(size)).then(|| vec![0; size])?;
+            let written = sys::llama_state_seq_get_data(context, bytes.as_mut_ptr(), size, spare);
+            (written == size).then_some(bytes)
+        };
+        let (bytes, positions) = match &self.observer.kernels {
+            Some(kernels) => kernels.save(copy),
+            None => (copy(), Vec::new()),
         };
         self.remove_from(spare, 0);
-        Some(Saved { bytes: bytes?, positions: self.cells.in_order_of_cell(slot, positions) })
+        Some(Saved { bytes: bytes?, positions })
     }
 
     fn restore(&mut self, slot: usize, saved: &Saved, positions: Range<usize>) -> bool {
         let (context, spare, bytes) = (self.context.raw.as_ptr(), self.spare_id(), &saved.bytes);
         // SAFETY: this context wrote the bytes, and has this sequence.
-        let is_read = positions.len() <= self.free_cells()
-            && bytes.len()
-                == unsafe {
-                    sys::llama_state_seq_set_data(context, bytes.as_ptr(), bytes.len(), spare)
-                };
+        let copy = || unsafe {
+            sys::llama_state_seq_set_data(context, bytes.as_ptr(), bytes.len(), spare)
+                == bytes.len()
+        };
+        let is_read = match &self.observer.kernels {
+            _ if positions.len() > self.free_cells() => false,
+            Some(kernels) => kernels.restore(&saved.positions, copy),
+            None => copy(),
+        };
         if is_read {
             self.share(spare, self.id(slot), positions.clone());
             self.restored[slot] = positions.end;
-            self.cells.restore(slot, &saved.positions, positions);
+            self.cells.restore(slot, positions.len());
         }
         self.remove_from(spare, 0);
         is_read

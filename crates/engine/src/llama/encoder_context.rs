@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use llama_cpp_sys_2 as sys;
+use logitbox_kernels::Kernels;
 
 use super::ModelHandle;
 use super::context::LlamaContext;
-use super::kernels::Kernels;
 use super::observer::Observer;
 use crate::backend::BatchEntry;
 use crate::limits::{ENCODER_PASS_TEXTS, ENCODER_PASS_TOKENS};
@@ -58,7 +58,7 @@ impl EncoderContext {
             second_parts.extend(batch.len() - second_part..batch.len());
         }
         self.observer.second_parts.replace(second_parts);
-        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(&[]));
+        self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(std::iter::empty()));
         let context = &mut self.context;
         context.leave_cores(0);
         // SAFETY: each passage is one sequence from its start, and a null memory is ignored.

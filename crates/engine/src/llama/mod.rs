@@ -5,19 +5,17 @@ mod backend;
 mod cells;
 mod context;
 mod encoder_context;
-#[cfg_attr(not(target_arch = "x86_64"), path = "no_kernels.rs")]
-mod kernels;
 mod log;
 mod model;
 mod neighbours;
 mod observer;
 mod probe;
+mod repacking;
 mod token_types;
-#[cfg(target_os = "linux")]
-mod zeroing;
 
-use std::ffi::CStr;
-use std::sync::Once;
+use std::ffi::{CStr, CString};
+use std::ptr::NonNull;
+use std::sync::{Once, OnceLock};
 
 pub(crate) use backend::LlamaBackend;
 pub(crate) use encoder_context::EncoderContext;
@@ -32,16 +30,33 @@ pub fn initialise() {
         log::route_to_tracing();
         // SAFETY: this runs once, before any other use of llama.cpp.
         unsafe {
-            #[cfg(target_os = "linux")]
-            zeroing::clear_lazily();
+            logitbox_kernels::hook_buffers();
             sys::llama_backend_init();
         }
     });
 }
 
+/// Adds the GPU back end that ggml's own variable names, which a statically linked ggml doesn't read.
+fn load_named_backend() -> Result<(), String> {
+    static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
+    let Some(path) = std::env::var_os("GGML_BACKEND_PATH").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let path = CString::new(path.into_encoded_bytes()).expect("a variable holds no NUL");
+    // SAFETY: the operator vouches for the library, and no model has been loaded yet.
+    let open = || NonNull::new(unsafe { sys::ggml_backend_load(path.as_ptr()) });
+    let load = || {
+        log::with_reason(open)?;
+        // Another kind would be given nodes that our kernels have replaced.
+        model::free_gpu_memory().map(drop).ok_or("it finds no GPU".into())
+    };
+    let outcome = OUTCOME.get_or_init(load).clone();
+    outcome.map_err(|reason| format!("the back end in GGML_BACKEND_PATH can't be used: {reason}"))
+}
+
 /// The processor features that this build of llama.cpp uses.
 pub fn cpu_features() -> &'static str {
-    static FEATURES: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    static FEATURES: OnceLock<String> = OnceLock::new();
     FEATURES.get_or_init(|| {
         initialise();
         // SAFETY: the result is a C string that lives until the next call, and this is the only one.

@@ -36,6 +36,7 @@ unsafe impl Sync for ModelHandle {}
 impl ModelHandle {
     pub fn load(path: &Path, options: &ModelOptions) -> Result<Self, String> {
         super::initialise();
+        super::load_named_backend()?;
         let file_bytes = path.metadata().map_or(0, |file| file.len() as usize);
         let path = CString::new(path.as_os_str().as_encoded_bytes());
         let path = path.map_err(|error| error.to_string())?;
@@ -45,7 +46,7 @@ impl ModelHandle {
         params.n_gpu_layers = match options.gpu_layers {
             Some(1..) if !has_gpu => {
                 return Err("gpu_layers is set, but this build finds no GPU. The cargo features \
-                            cuda, metal and vulkan add the back ends"
+                            cuda, metal and vulkan add the back ends, and so does GGML_BACKEND_PATH"
                     .into());
             }
             Some(layers) => layers.try_into().unwrap_or(ALL_LAYERS),
@@ -58,8 +59,7 @@ impl ModelHandle {
         if !uses_gpu {
             params.devices = no_devices.as_mut_ptr();
         }
-        // Repacked weights have one kernel for a single token and another for a batch.
-        params.use_extra_bufts = !options.exact;
+        params.use_extra_bufts = uses_gpu || super::repacking::pays(&path, options);
         if !options.mmap {
             // Writing over a mapped file would change the weights under a pass, or end the process.
             (params.load_mode, params.lazy_mode) =
@@ -302,7 +302,7 @@ impl ModelHandle {
 }
 
 /// `None` without a GPU.
-fn free_gpu_memory() -> Option<usize> {
+pub(super) fn free_gpu_memory() -> Option<usize> {
     let devices = llama_cpp_2::list_llama_ggml_backend_devices().into_iter();
     let gpus = devices.filter(|device| matches!(device.device_type, Gpu | IntegratedGpu));
     gpus.map(|gpu| gpu.memory_free).reduce(usize::saturating_add)

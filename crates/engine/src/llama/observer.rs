@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 
 use llama_cpp_sys_2 as sys;
+use logitbox_kernels::Kernels;
 
-use super::kernels::Kernels;
 use super::token_types;
 use crate::backend::FINAL_LAYER;
 

@@ -1,17 +1,18 @@
-//! One small pass, which shows whether a model works, what its cache takes, and if it can be exact.
+//! One small pass of two sequences, which shows whether a model works, what its cache takes, and if it can be exact.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{LlamaBackend, ModelHandle};
 use crate::ModelOptions;
-use crate::backend::{Backend, BatchEntry, Memory};
+use crate::backend::{Backend, BatchEntry};
 use crate::engine::Footprint;
 use crate::sampling::logits::check_model_output;
 
 pub(crate) struct Probe {
     pub footprint: Footprint,
-    /// Why logits could depend on the batch or the cache, even with the settings of exact mode.
-    pub exactness_obstacle: Option<&'static str>,
+    /// Whether exact mode was asked for and holds. If not, the log says why.
+    pub is_exact: bool,
 }
 
 impl Probe {
@@ -41,16 +42,16 @@ impl Probe {
                 per_slot: fixed - sliding_layers,
             },
         };
-        let exactness_obstacle = match (backend.memory(), backend.has_exact_kernels()) {
-            _ if model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
-            (Memory::Recurrent, _) => Some("the model is recurrent"),
-            (Memory::SlidingWindow, _) => Some("the model has a sliding window"),
-            (_, None) => Some("it needs `own_kernels`, and an x86 processor with AVX2"),
-            (_, Some(false)) => {
-                Some("the model has experts, or a kind of attention without an exact kernel")
-            }
-            (_, Some(true)) => None,
-        };
-        Ok(Self { footprint, exactness_obstacle })
+        let is_exact = backend.is_exact.load(Ordering::Relaxed);
+        if let types @ [_, ..] = &backend.slow_types()[..]
+            && is_exact
+        {
+            tracing::warn!(
+                "exact mode has no fast kernel for {} weights, so prompts and parallel streams can take \
+                 2 to 3 times as long as with `exact = false`",
+                types.join(" and ")
+            );
+        }
+        Ok(Self { footprint, is_exact })
     }
 }

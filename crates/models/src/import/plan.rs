@@ -144,7 +144,7 @@ impl<'a> Plan<'a> {
 
     pub fn computed(&mut self, name: &str, values: Vec<f32>) {
         let (name, columns) = (name.to_owned(), values.len());
-        let tensor = Tensor { name, rows: 1, columns, encoding: Encoding::F32 };
+        let tensor = Tensor { name, rows: 1, columns, matrices: 1, encoding: Encoding::F32 };
         self.tensors.push(Planned { tensor, origin: Origin::Computed(values) });
     }
 
@@ -207,7 +207,7 @@ impl<'a> Plan<'a> {
             _ => (1, shape.iter().product(), Encoding::F32),
         };
         self.accounted_for.insert(from.clone());
-        let tensor = Tensor { name: to, rows, columns, encoding };
+        let tensor = Tensor { name: to, rows, columns, matrices: 1, encoding };
         self.tensors.push(Planned { tensor, origin: Origin::Stored(from, change) });
         Ok(())
     }

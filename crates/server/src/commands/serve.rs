@@ -102,7 +102,8 @@ impl Serve {
             return Ok(());
         }
         let socket = reserve(address).with_context(cannot_listen)?;
-        tracing::info!("llama.cpp uses {}", logitbox_engine::cpu_features());
+        let kernels = logitbox_engine::instruction_set().unwrap_or("none");
+        tracing::info!(kernels, "llama.cpp uses {}", logitbox_engine::cpu_features());
         let service = service.start()?;
 
         let mut terminations = signal(SignalKind::terminate())?;

@@ -36,6 +36,8 @@ struct Rig {
     /// Who asks for the next sequence.
     owner: Option<&'static str>,
     vocabulary: Arc<Vocabulary>,
+    /// On a busy machine any turn can leave the thread, and its sequence would miss the next pass.
+    awaits_turns: bool,
 }
 
 impl Rig {
@@ -63,6 +65,7 @@ impl Rig {
             request: 0,
             owner: None,
             vocabulary: Arc::new(Vocabulary::new(letters, Vec::new())),
+            awaits_turns: true,
         }
     }
 
@@ -91,6 +94,10 @@ impl Rig {
     fn pass(&mut self) -> Vec<Token> {
         self.scheduler.receive();
         self.scheduler.pass();
+        while self.awaits_turns && self.scheduler.slots.iter().any(Slot::is_away) {
+            thread::park();
+            self.scheduler.receive();
+        }
         let Scheduler { batch, cache, .. } = &self.scheduler;
         batch
             .members()
@@ -243,7 +250,7 @@ fn a_stage_that_waits_misses_batches_and_holds_up_nobody() {
         }
     }
     let gate = Arc::new(tokio::sync::Semaphore::new(0));
-    let mut rig = Rig::new(2);
+    let mut rig = Rig { awaits_turns: false, ..Rig::new(2) };
     let slow = rig.submit(vec![1], with_stage(Gated(Arc::clone(&gate))));
     let quick = rig.submit(vec![2], |_| {});
     assert!(matches!(rig.last_event(quick), Event::Finished(_)));

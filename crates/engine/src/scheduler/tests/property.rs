@@ -110,7 +110,7 @@ fn every_request_gets_what_it_would_alone() {
     let (mut preempted, mut restored) = (0, 0);
     for seed in 0..60 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut rig = Rig::random(&mut random);
+        let mut rig = Rig { awaits_turns: false, ..Rig::random(&mut random) };
         let stem: Vec<Token> = (0..700).map(|_| random.random_range(0..16)).collect();
         let (mut clients, mut arrivals) = (Vec::new(), 20);
         for round in 0.. {

@@ -13,10 +13,12 @@ pub(super) struct View {
     pub kind: sys::ggml_type,
     pub sizes: [usize; 4],
     pub strides: [usize; 4],
-    /// In a layout of a back end's own, which only that back end can read.
-    pub is_repacked: bool,
+    /// Null for a tensor that has its data in its context.
+    pub buffer: sys::ggml_backend_buffer_t,
     /// Filled before the graph runs, and not computed by it.
     pub is_input: bool,
+    /// In a layout of a back end's own, which only that back end can read.
+    is_repacked: bool,
     data: *mut u8,
 }
 
@@ -44,6 +46,13 @@ impl<'a> Node<'a> {
         self.0.op_params[moved + index]
     }
 
+    /// Whether a node that isn't replaced yet sets no param but these, and has no more sources.
+    pub fn has_only(&self, params: &[usize], sources: usize) -> bool {
+        let is_known = |(index, value): (usize, &i32)| *value == 0 || params.contains(&index);
+        self.0.op_params.iter().enumerate().all(is_known)
+            && self.0.src[sources..].iter().all(|source| source.is_null())
+    }
+
     /// For attention that was replaced. It is valid from `take_over` until the next pass.
     pub fn sight(&self) -> Option<*const Sight> {
         let operation = self.0.op_params.as_ptr().cast::<CustomOperation>();
@@ -56,12 +65,15 @@ impl<'a> Node<'a> {
         View::new(self.0)
     }
 
-    /// The first `N` sources, if the node has exactly that many.
-    pub fn inputs<const N: usize>(&self) -> Option<[View; N]> {
-        let (present, absent) = self.0.src.split_at(N);
-        let fits = present.iter().all(|s| !s.is_null()) && absent.iter().all(|s| s.is_null());
-        // SAFETY: these sources exist, and are alive as `new` requires.
-        fits.then(|| std::array::from_fn(|index| View::new(unsafe { &*present[index] })))
+    pub fn source(&self, index: usize) -> Option<View> {
+        // SAFETY: a source is alive, as `new` requires.
+        unsafe { self.0.src[index].as_ref() }.map(View::new)
+    }
+
+    /// The first `N`, if it has that many.
+    pub fn sources<const N: usize>(&self) -> Option<[View; N]> {
+        let all: [_; N] = std::array::from_fn(|index| self.source(index));
+        all.iter().all(Option::is_some).then(|| all.map(|view| view.expect("just checked")))
     }
 }
 
@@ -71,16 +83,28 @@ impl View {
             kind: tensor.type_,
             sizes: tensor.ne.map(|size| size as usize),
             strides: tensor.nb,
-            is_repacked: !tensor.extra.is_null(),
+            buffer: tensor.buffer,
             is_input: tensor.flags & sys::GGML_TENSOR_FLAG_INPUT as i32 != 0,
+            is_repacked: !tensor.extra.is_null(),
             data: tensor.data.cast(),
         }
     }
 
-    /// Whether it is of this type, with each row's values side by side.
+    /// Whether it is of this type, with each row's values side by side in the processor's memory.
     pub fn has_rows_of(&self, kind: sys::ggml_type) -> bool {
-        // SAFETY: looks a valid type up in a table.
-        self.kind == kind && self.strides[0] == unsafe { sys::ggml_type_size(kind) }
+        // SAFETY: looks a valid type up in a table, and a tensor's buffer is alive.
+        unsafe {
+            (self.kind == kind && self.strides[0] == sys::ggml_type_size(kind) && !self.is_repacked)
+                && (self.buffer.is_null() || sys::ggml_backend_buffer_is_host(self.buffer))
+        }
+    }
+
+    /// Otherwise it is computed, or a part of the cache.
+    pub fn is_weight(&self) -> bool {
+        // SAFETY: a tensor's buffer is alive.
+        self.buffer.is_null()
+            || unsafe { sys::ggml_backend_buffer_get_usage(self.buffer) }
+                == sys::GGML_BACKEND_BUFFER_USAGE_WEIGHTS
     }
 
     pub fn is_matrix(&self) -> bool {

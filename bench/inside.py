@@ -33,7 +33,7 @@ def scoring(setup: Setup) -> Iterator[Row]:
             score = client.score(context, continuation=continuation)
             if len(score.tokens) != 100:
                 raise RuntimeError("expected 100 tokens")
-            passes.append(score.timings["prompt_ms"])
+            passes.append(score.timings["prompt_ms"] + score.timings["generate_ms"])
 
         def token_by_token(cache: bool) -> None:
             # A large bias makes it take each token, and it reports the logprob from before that.

@@ -106,7 +106,7 @@ def perplexity(setup: Setup) -> Iterator[Row]:
         return [math.exp(-sum(token["logprob"] for token in tokens) / len(tokens))]
 
     yield Row(
-        "Perplexity of a page of this manual", of(""), of(STOCK), f"`{STOCK}`", comparison="%"
+        "Perplexity of a page of this manual", of(""), of(STOCK), f"`{STOCK}`", comparison="more"
     )
 
 

@@ -70,7 +70,8 @@ fn the_transcripts_show_what_the_commands_print() {
     };
     for block in blocks("docs/inside.md", "console") {
         let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
-        let (shown, printed) = (words(shown), words(&succeeds(&mut shell_with(precise_model_file(), command))));
+        let (shown, printed) =
+            (words(shown), words(&succeeds(&mut shell_with(precise_model_file(), command))));
         assert_eq!(shown.len(), printed.len(), "{command}");
         for (shown, printed) in shown.iter().zip(&printed) {
             match [shown, printed].map(|word| word.trim_end_matches('%').parse::<f64>()) {

@@ -110,3 +110,16 @@ fn check_finds_a_policy_that_could_not_run() {
     check("[[policy]]\nplugin = 'grammar'\nparams = {regex = '('}", &["grammar", "can't start"]);
     check("[[models]]\nname = 'other'\nsource = './missing.gguf'", &["missing.gguf"]);
 }
+
+#[test]
+fn a_file_that_is_cut_short_neither_opens_a_keys_eyes_nor_resets_the_server() {
+    let with_key = |settings| NO_PARIS.to_owned() + &key("blind", settings);
+    let server = Server::configured(&with_key("inside = false"));
+    assert!(server.reload(&with_key("")).contains("inside = true"));
+    assert!(server.reload(&with_key("inside = true")).contains("reloaded"));
+
+    let server = Server::start();
+    let outcome = server.reload_after(|file| std::fs::write(file.path(), "# Models\n").unwrap());
+    assert!(outcome.contains("empty"), "{outcome}");
+    server.generate(&json!({"model": "test", "prompt": "a", "max_tokens": 1}));
+}

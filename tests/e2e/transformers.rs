@@ -10,8 +10,7 @@ fn relative_error<'a>(found: impl IntoIterator<Item = &'a f32>, expected: &[f32]
 
 #[test]
 fn logits_and_hidden_states_agree_with_transformers() {
-    let (usual, precise) =
-        (Server::start(), Server::with_model(precise_model_file(), ""));
+    let (usual, precise) = (Server::start(), Server::with_model(precise_model_file(), ""));
     let cases: Vec<Value> =
         serde_json::from_str(include_str!("../data/transformers.json")).unwrap();
     assert_eq!(cases.len(), 3);

@@ -41,7 +41,11 @@ fn main() -> Result<()> {
     let engine = Engine::load(&model, &options)?;
     match command {
         Command::Maskbench(options) => {
-            let chat = Chat::new(engine.tokenizer(), Card::read(&model)?.chat_template());
+            let chat = Chat::new(
+                engine.tokenizer(),
+                Card::read(&model)?.chat_template(),
+                logitbox_chat::compile_here,
+            );
             maskbench::run(&options, &engine, &chat.map_err(anyhow::Error::msg)?)
         }
         Command::Samplers => samplers::run(&model, &engine),

@@ -13,7 +13,8 @@ mod tools;
 pub use family::reasons;
 pub use message::{Conversation, Effort, Message, Role};
 pub use prompt::{
-    Body, Chat, MAX_MESSAGES, Prompt, PromptError, PromptSource, check_template, exercise_template,
+    Body, Chat, Compile, CompiledTemplate, MAX_MESSAGES, Prompt, PromptError, PromptSource,
+    compile_here,
 };
 pub use reply::{CallText, Parser, ReplyStart, ReplyText, Scope};
 pub use tools::{Choice, Tool, ToolCall, Tools, check_tool_name};

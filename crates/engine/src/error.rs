@@ -2,8 +2,7 @@ use std::path::PathBuf;
 
 use crate::Token;
 
-const SETTING: &str =
-    "the setting `context` (--context) chooses that, up to the model's trained length";
+const SETTING: &str = "the setting `context` (--context) chooses that, up to the model's trained length and what `cache_mb` holds";
 
 /// Why a request was refused, or why it failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -55,6 +55,9 @@ pub(crate) fn explained<T>(result: wasmtime::Result<T>, store: &Store<Host>) -> 
             _ if root.starts_with("too much data") => {
                 format!("it passed too much data at once: the limit is {} bytes", store.hostcall_fuel())
             }
+            _ if root == std::io::Error::from(rustix::io::Errno::NOMEM).to_string() => {
+                "the server has too little memory for it. Raise its `ulimit`, or lower `cache_mb`".into()
+            }
             _ => root,
         };
         let _in_request = host.span.enter();

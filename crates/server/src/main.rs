@@ -11,6 +11,7 @@ mod http;
 mod limits;
 mod metrics;
 mod numbers;
+mod rendering;
 mod service;
 mod terminal;
 mod vetting;

@@ -2,16 +2,16 @@
 //! first, and its verdict is kept until the file, the settings or this program change.
 
 use std::ffi::OsString;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use logitbox_engine::{Engine, ModelOptions, Request};
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, setrlimit};
 use sha2::{Digest, Sha256};
 
 use crate::home;
@@ -29,10 +29,7 @@ const REFUSED: i32 = 1;
 const TIMED_OUT: i32 = 3;
 const PANICKED: i32 = 101;
 
-/// For a template to render a few words in.
-const TEMPLATE_MEMORY_BYTES: u64 = 1 << 30;
-
-/// The arguments of the child. Its standard input has the chat template, if there is one.
+/// The arguments of the child.
 #[derive(clap::Args)]
 pub struct Trial {
     file: PathBuf,
@@ -68,7 +65,7 @@ impl Stamp {
 }
 
 /// Refuses a file that fails its trial. Returns the stamp of the version that passed.
-pub fn vet(file: &Path, options: &ModelOptions, template: Option<&str>) -> Result<Stamp> {
+pub fn vet(file: &Path, options: &ModelOptions) -> Result<Stamp> {
     let mut arguments = Vec::<OsString>::from(["try-model".into()]);
     arguments.extend((!options.exact).then(|| "--inexact".into()));
     arguments.extend((!options.own_kernels).then(|| "--stock-kernels".into()));
@@ -76,7 +73,7 @@ pub fn vet(file: &Path, options: &ModelOptions, template: Option<&str>) -> Resul
     arguments.extend(["--".into(), file.into()]);
     let (stamp, program) = (Stamp::of(file)?, own_program()?);
     let hash = |text: String| hex::encode(Sha256::digest(text));
-    let version = hash(format!("{stamp:?} {:?} {template:?}", Stamp::of(&program)?));
+    let version = hash(format!("{stamp:?} {:?}", Stamp::of(&program)?));
     let record = home::verdicts()?.join(hash(format!("{arguments:?}")));
 
     let known = std::fs::read_to_string(&record).unwrap_or_default();
@@ -89,7 +86,7 @@ pub fn vet(file: &Path, options: &ModelOptions, template: Option<&str>) -> Resul
         |crash: &&str| *crash != LATE || age.is_some_and(|age| age < LATE_VERDICT_LIFE);
     let known = known.strip_suffix(&version).filter(still_holds).map(str::to_owned);
     let crash = known.map(Ok).unwrap_or_else(|| {
-        let output = run(Command::new(program).args(arguments), template.unwrap_or_default());
+        let output = run(Command::new(program).args(arguments));
         let crash = verdict(file, output.context("cannot start a process to try the model in")?)?;
         // A verdict that can't be kept only costs the next load another trial.
         _ = std::fs::create_dir_all(home::verdicts()?);
@@ -101,18 +98,13 @@ pub fn vet(file: &Path, options: &ModelOptions, template: Option<&str>) -> Resul
 }
 
 /// The first of these stays the running program, even after an upgrade has replaced its file.
-fn own_program() -> std::io::Result<PathBuf> {
+pub fn own_program() -> std::io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-fn run(command: &mut Command, input: &str) -> std::io::Result<Output> {
+fn run(command: &mut Command) -> std::io::Result<Output> {
     // Otherwise ggml starts a debugger before it aborts.
-    command.env("GGML_NO_BACKTRACE", "1").env("RUST_LOG", "off");
-    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn()?;
-    // A child that has already ended says why with its status.
-    _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-    child.wait_with_output()
+    command.env("GGML_NO_BACKTRACE", "1").env("RUST_LOG", "off").output()
 }
 
 /// What is worth keeping: nothing if it passed, or how it crashed. Any other failure may not recur.
@@ -121,7 +113,7 @@ fn verdict(file: &Path, Output { status, stdout, stderr }: Output) -> Result<Str
         (format!("cannot load the model {}", file.display()), String::from_utf8_lossy(&stderr));
     let lacks_memory = ["bad_alloc", "memory allocation"].iter().any(|sign| stderr.contains(sign));
     if lacks_memory || status.signal() == Some(Signal::KILL.as_raw()) {
-        bail!("{cannot_load}: it or its chat template ran out of memory in a trial");
+        bail!("{cannot_load}: it ran out of memory in a trial");
     }
     // ggml begins its last words with the path of its source file.
     let words = stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
@@ -152,16 +144,9 @@ impl Trial {
         std::process::exit(REFUSED)
     }
 
-    /// Only crashes matter in the template and the generation. Their errors reach a request as errors.
+    /// Only crashes matter in the generation. Its errors reach a request as errors.
     fn try_all(&self) -> Result<()> {
         setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
-        let (mut template, usual) = (String::new(), getrlimit(Resource::Data));
-        std::io::stdin().read_to_string(&mut template)?;
-        let current = usual.current.into_iter().chain([TEMPLATE_MEMORY_BYTES]).min();
-        setrlimit(Resource::Data, Rlimit { current, ..usual })?;
-        logitbox_chat::exercise_template(&template);
-        setrlimit(Resource::Data, usual)?;
-
         let mut options = ModelOptions::default();
         (options.exact, options.own_kernels) = (!self.inexact, !self.stock_kernels);
         (options.gpu_layers, options.mmap, options.parallel) = (self.gpu_layers, true, 1);

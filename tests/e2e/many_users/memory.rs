@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::tiny_model::Kind;
+use crate::support::wat_plugin;
 
 /// `serve` under a limit of the shell's, in megabytes.
 fn limited(file: &ConfigFile, flag: &str, megabytes: usize) -> std::process::Command {
@@ -62,4 +63,16 @@ fn too_little_memory_is_named_with_the_setting() {
     refuses("context = 8192", 330, &["memory", "`context`"]);
     refuses("cache_mb = 2000", 1000, &["memory", "cache_mb"]);
     refuses("context = 8192\ncache_mb = 100", 1000, &["memory", "cache_mb is 100"]);
+}
+
+#[test]
+fn so_is_too_little_for_a_plugin() {
+    let three_gigabytes = wat_plugin::core_module(&[("\"memory\") 16", "\"memory\") 48000")]);
+    let (wit, plugin) =
+        (include_str!("../../../wit/plugin.wit"), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&plugin, wat_plugin::component(three_gigabytes, wit)).unwrap();
+    let table = format!("[plugins.large]\npath = '{}'\nmemory_mb = 4000", plugin.path().display());
+    let file =
+        ConfigFile::new(model_file(), &format!("[limits]\nplugin_memory_mb = 8000\n{table}"));
+    fails(limited(&file, "-v", 2048).arg("--check"), &["too little memory", "`ulimit`"]);
 }

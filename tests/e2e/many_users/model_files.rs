@@ -95,15 +95,26 @@ fn a_model_goes_on_while_its_file_is_overwritten() {
 }
 
 #[test]
-fn a_template_that_loops_or_swells_gets_a_quick_error() {
-    let with_template = |template: &str| tiny_model::write_chat([&[], &[], &[]], template, &[]);
+fn a_template_that_loops_or_swells_fails_only_the_request_that_sets_it_off() {
     let loops = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}";
+    let sorts = "{% for a in range(99999) %}{% set b = range(99999) | list | sort %}{% endfor %}";
     let doubles = "{% set all = namespace(text='ab') %}{% for a in range(60) %}\
                    {% set all.text = all.text ~ all.text %}{% endfor %}";
-    let (looping, swelling) = (with_template(loops), with_template(doubles));
-    let server = Server::with_model(looping.path(), &table("swelling", swelling.path()));
-    let chat = json!({"messages": [{"role": "user", "content": "a"}]});
-    server.post(&chat).error(400, "invalid_request", &["template", "steps"]);
-    ask(&server, "swelling").error(503, "model_unavailable", &["template", "memory"]);
-    ask(&server, "test").ok();
+    let cases = [
+        ("steps", loops),
+        ("time", sorts),
+        ("memory", doubles),
+        ("far more", "{{ 'a' * 9999999 }}"),
+    ];
+    let branch =
+        |(cause, work)| format!("{{% if messages[0].content == '{cause}' %}}{work}{{% endif %}}");
+    let template =
+        cases.map(branch).concat() + "{% for m in messages %}{{ m.content }}{% endfor %}";
+    let model = tiny_model::write_chat([&[], &[], &[]], &template, &[]);
+    let server = Server::with_model(model.path(), "");
+    let chat = |text| json!({"messages": [{"role": "user", "content": text}], "max_tokens": 1});
+    for (cause, _) in cases {
+        server.post(&chat(cause)).error(400, "invalid_request", &["template", cause]);
+        server.post(&chat("a")).ok();
+    }
 }

@@ -81,7 +81,8 @@ pub fn load(path: &Path) -> Engine {
 /// How the model in this file turns a source into a prompt's tokens.
 pub fn prompter(path: &Path) -> impl Fn(PromptSource) -> Vec<Token> + use<> {
     let card = logitbox_models::Card::read(path).unwrap();
-    let chat = Chat::new(load(path).tokenizer(), card.chat_template()).unwrap();
+    let chat = Chat::new(load(path).tokenizer(), card.chat_template(), logitbox_chat::compile_here)
+        .unwrap();
     move |source| chat.prompt(&source, usize::MAX).unwrap().tokens
 }
 

@@ -63,13 +63,17 @@ impl Server {
 
     /// Replaces the config, sends SIGHUP, and returns the line that the server logs about it.
     pub fn reload(&self, config: &str) -> String {
+        self.reload_after(|file| file.write(config))
+    }
+
+    pub fn reload_after(&self, change: impl FnOnce(&ConfigFile)) -> String {
         let reloads = || {
             Vec::from_iter(
                 self.log().lines().filter(|line| line.contains(" reload")).map(str::to_owned),
             )
         };
         let earlier = reloads().len();
-        self.config.as_ref().unwrap().write(config);
+        change(self.config.as_ref().unwrap());
         self.signal("HUP");
         eventually(|| reloads().get(earlier).cloned())
     }

@@ -18,10 +18,22 @@ const STEPS: usize = 100_000;
 const STEPS_PER_BYTE: usize = 50;
 const STEPS_PER_PAIR: usize = 20;
 
-pub(super) struct Jinja(Environment<'static>);
+pub trait CompiledTemplate: Send + Sync {
+    fn render(&self, variables: &serde_json::Value) -> Result<String, String>;
+}
+
+/// How a template's source is made ready to run: [`compile_here`], or that in another process.
+pub type Compile = fn(&str) -> Result<Box<dyn CompiledTemplate>, String>;
+
+/// Only its steps are limited, and one step can take any time or memory.
+pub fn compile_here(source: &str) -> Result<Box<dyn CompiledTemplate>, String> {
+    Ok(Box::new(Jinja::compile(source).map_err(|error| error.to_string())?))
+}
+
+struct Jinja(Environment<'static>);
 
 impl Jinja {
-    pub fn compile(source: &str) -> Result<Self, Error> {
+    fn compile(source: &str) -> Result<Self, Error> {
         let mut jinja = Environment::new();
         jinja.set_trim_blocks(true);
         jinja.set_lstrip_blocks(true);
@@ -47,15 +59,20 @@ impl Jinja {
         jinja.add_template_owned(NAME, without_generation_blocks(&source.replace("\r\n", "\n")))?;
         Ok(Self(jinja))
     }
+}
 
-    pub fn render(&self, variables: &serde_json::Value) -> Result<String, Error> {
+impl CompiledTemplate for Jinja {
+    fn render(&self, variables: &serde_json::Value) -> Result<String, String> {
         let messages = variables["messages"].as_array().map_or(0, Vec::len);
         let steps = STEPS + STEPS_PER_BYTE * size(variables) + STEPS_PER_PAIR * messages * messages;
         let mut jinja = self.0.clone();
         jinja.set_fuel(Some(steps as u64));
-        jinja.get_template(NAME)?.render(variables).map_err(|error| match error.kind() {
-            ErrorKind::OutOfFuel => failure(format!("it ran past its limit of {steps} steps")),
-            _ => error,
+        let text = jinja.get_template(NAME).and_then(|template| template.render(variables));
+        text.map_err(|error| match error.kind() {
+            ErrorKind::OutOfFuel => {
+                failure(format!("it ran past its limit of {steps} steps")).to_string()
+            }
+            _ => error.to_string(),
         })
     }
 }

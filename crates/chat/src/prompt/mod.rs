@@ -12,12 +12,12 @@ mod tools;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub use jinja::{Compile, CompiledTemplate, compile_here};
 use logitbox_calls::Format;
 use logitbox_engine::{TextError, Token, Tokenizer};
 use markup::{Escaping, Markup, Writer, unused_character};
 use serde_json::json;
 use template::Template;
-pub use template::{check_template, exercise_template};
 
 use crate::family::{Family, Phase, THINK};
 use crate::reply::{Place, Syntax};
@@ -134,13 +134,17 @@ impl PromptText {
 }
 
 impl Chat {
-    pub fn new(tokenizer: &Arc<Tokenizer>, template: Option<&str>) -> Result<Self, String> {
+    pub fn new(
+        tokenizer: &Arc<Tokenizer>,
+        template: Option<&str>,
+        compile: Compile,
+    ) -> Result<Self, String> {
         let (vocabulary, source) = (tokenizer.vocabulary(), template.unwrap_or_default());
         let spell = |token: Option<Token>| {
             String::from_utf8_lossy(token.map_or(&[], |token| vocabulary.bytes(token))).into_owned()
         };
         let template = match template
-            .map(|source| Template::new(source, tokenizer.bos_and_eos().map(spell)))
+            .map(|source| Template::new(source, tokenizer.bos_and_eos().map(spell), compile))
         {
             Some(Ok(template)) => Ok(template),
             Some(Err(error)) => Err(format!("the model's chat template is broken ({error})")),

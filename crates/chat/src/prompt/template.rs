@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use logitbox_calls::Format;
 use serde_json::{Map, Value, json};
 
-use super::jinja::Jinja;
+use super::jinja::{Compile, CompiledTemplate};
 use crate::{Message, Role, ToolCall};
 
 pub(super) type Variables = Map<String, Value>;
@@ -18,7 +18,7 @@ pub(super) const OWN_VARIABLES: [&str; 5] =
     ["messages", "add_generation_prompt", "tools", "bos_token", "eos_token"];
 
 pub(super) struct Template {
-    compiled: Jinja,
+    compiled: Box<dyn CompiledTemplate>,
     /// For every call.
     defaults: Variables,
     /// Whether it finds a message's reasoning among the parts of its content, as Mistral's does.
@@ -45,23 +45,13 @@ pub(super) enum PlaceBeforeCalls {
     None,
 }
 
-/// Whether this can be a template.
-pub fn check_template(source: &str) -> Result<(), String> {
-    Jinja::compile(source).map(drop).map_err(|error| error.to_string())
-}
-
-/// Renders it with a few small conversations, as loading its model will.
-pub fn exercise_template(source: &str) {
-    drop(Template::new(source, Default::default()));
-}
-
 impl Template {
-    pub fn new(source: &str, [bos, eos]: [String; 2]) -> Result<Self, String> {
+    pub fn new(source: &str, [bos, eos]: [String; 2], compile: Compile) -> Result<Self, String> {
         let defaults = [("bos_token", json!(bos)), ("eos_token", json!(eos))];
         let defaults =
             defaults.into_iter().chain(["tools", "documents"].map(|name| (name, Value::Null)));
         let mut template = Self {
-            compiled: Jinja::compile(source).map_err(|error| error.to_string())?,
+            compiled: compile(source)?,
             defaults: defaults.map(|(name, value)| (name.to_owned(), value)).collect(),
             takes_parts: false,
             has_switch: false,

@@ -47,8 +47,8 @@ impl Probe {
             && is_exact
         {
             tracing::warn!(
-                "exact mode has no fast kernel for {} weights, so prompts and parallel streams can take \
-                 2 to 3 times as long as with `exact = false`",
+                "exact mode has no fast kernel for {} weights, so a prompt can take about \
+                 twice as long as with `exact = false`",
                 types.join(" and ")
             );
         }

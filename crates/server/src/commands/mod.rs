@@ -68,6 +68,8 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     TryModel(crate::vetting::Trial),
+    #[command(hide = true)]
+    RenderTemplate,
 }
 
 impl Command {
@@ -103,6 +105,7 @@ impl Command {
             Self::Rm { models } => store::remove(&models),
             Self::Plugin(command) => command.run(),
             Self::TryModel(trial) => trial.run(),
+            Self::RenderTemplate => crate::rendering::serve_renders(),
             Self::Key(command) => command.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

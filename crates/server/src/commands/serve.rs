@@ -128,12 +128,7 @@ impl Serve {
         while hangups.recv().await.is_some() {
             let reloaded = tokio::task::block_in_place(|| {
                 let (config, _) = self.read_config(Some(address))?;
-                // A tunnel arrives on loopback too, and an empty file is a valid config.
-                let drops_keys = config.keys.is_empty() && !service.rules().keys.is_empty();
-                ensure!(
-                    !drops_keys || config.server.allow_keyless,
-                    "removing the last key needs `allow_keyless`"
-                );
+                service.rules().check_successor(&config)?;
                 service.reload(&config, self.load_plugins(&config)?)?;
                 anyhow::Ok(Startup::of(&config))
             });

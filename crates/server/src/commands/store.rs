@@ -17,8 +17,7 @@ use crate::vetting::vet;
 pub fn pull(model: &str) -> Result<()> {
     let path = home::checked_model_file(&ModelConfig::from_source(model).source()?)?;
     // Success should mean that the model will run, and loading it is the only proof.
-    let card = Card::read(&path).ok();
-    vet(&path, &ModelOptions::default(), card.as_ref().and_then(Card::chat_template))?;
+    vet(&path, &ModelOptions::default())?;
     Ok(writeln!(stdout(), "{}", path.display())?)
 }
 

@@ -40,6 +40,8 @@ pub struct Config {
     pub limits: Limits,
     pub plugins: Plugins,
     pub keys: Vec<Key>,
+    /// Whether its file sets anything at all.
+    pub has_settings: bool,
 }
 
 /// The file as it is written.
@@ -138,6 +140,7 @@ impl Config {
             for_stored,
             presets: file.presets,
             keys: file.keys,
+            has_settings: text.parse::<toml::Table>().is_ok_and(|table| !table.is_empty()),
         };
         config.with_models_checked()
     }

@@ -88,7 +88,7 @@ impl ModelConfig {
             let read = || {
                 let source =
                     std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').to_owned();
-                logitbox_chat::check_template(&source).map(|()| source).map_err(anyhow::Error::msg)
+                logitbox_chat::compile_here(&source).map(|_| source).map_err(anyhow::Error::msg)
             };
             self.template =
                 Some(read().with_context(|| format!("chat template {}", path.display()))?);

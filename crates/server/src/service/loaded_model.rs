@@ -33,11 +33,12 @@ impl LoadedModel {
         let path = home::checked_model_file(&listing.config.source()?)?;
         let card = listing.find()?.1;
         let template = listing.template(&card);
-        let stamp = vet(&path, &listing.options, template)?;
+        let stamp = vet(&path, &listing.options)?;
         let (file, engine) = (File::open(&path)?, Engine::load(&path, &listing.options)?);
         let is_same = Stamp::of(&path)? == stamp && file.metadata()?.modified()? == card.modified;
         ensure!(is_same, "{} changed while it was being loaded", path.display());
-        let chat = Chat::new(engine.tokenizer(), template).map_err(anyhow::Error::msg)?;
+        let chat = Chat::new(engine.tokenizer(), template, crate::rendering::compile_apart)
+            .map_err(anyhow::Error::msg)?;
         let Budget { window: context, reason: why, running_tokens, bytes, .. } = *engine.budget();
         let (threads, exact) = (listing.options.thread_count(), engine.is_exact());
         let cache_mb = bytes >> 20;

@@ -39,7 +39,7 @@ pub use rules::Rules;
 pub use samples::{Update, Updates, joined};
 
 use crate::catalog::Catalog;
-use crate::config::{Config, Policy};
+use crate::config::Config;
 use crate::error::{ApiError, Code, quoted};
 use crate::metrics::{Metrics, label};
 
@@ -124,7 +124,6 @@ impl Service {
             model.check_plugins(&rules, false)?;
         }
         check_presets(&rules)?;
-        Policy::check_succession(&earlier.policy_entries, &rules.policy_entries)?;
         rules.apply_limits();
         *self.rules.write() = Arc::new(rules);
         Ok(())

@@ -17,7 +17,8 @@ pub struct Rules {
     pub reserved: BTreeSet<String>,
     pub policy: Vec<PluginCall>,
     /// As the config has it, to compare the next one with.
-    pub(super) policy_entries: Vec<Policy>,
+    policy_entries: Vec<Policy>,
+    has_settings: bool,
     pub keys: Vec<Arc<Key>>,
     pub limits: Limits,
     pub origins: Vec<String>,
@@ -26,6 +27,30 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// A file that is half saved is often a valid config, so what protects is never dropped by being absent.
+    pub fn check_successor(&self, config: &Config) -> Result<()> {
+        // A tunnel arrives on loopback too.
+        ensure!(
+            !config.keys.is_empty() || self.keys.is_empty() || config.server.allow_keyless,
+            "removing the last key needs `allow_keyless`"
+        );
+        Policy::check_succession(&self.policy_entries, &config.plugins.policy)?;
+        // Its alternatives would show what the policy bans.
+        let blind =
+            self.keys.iter().filter(|key| key.inside == Some(false) && !self.policy.is_empty());
+        for Key { name, .. } in blind.map(Arc::as_ref) {
+            ensure!(
+                config.keys.iter().all(|later| later.name != *name || later.inside.is_some()),
+                "the key {name:?} no longer has `inside`. To lift that, write `inside = true`"
+            );
+        }
+        ensure!(
+            config.has_settings || !self.has_settings,
+            "the config file is empty. To go back to the defaults, restart the server"
+        );
+        Ok(())
+    }
+
     pub(super) fn new(config: &Config, mut catalog: Catalog, offer: Offer) -> Result<Self> {
         for plugin in config.presets.iter().flat_map(|preset| &preset.plugins) {
             catalog.deferred.remove(&plugin.name);
@@ -34,6 +59,7 @@ impl Rules {
             reserved: config.plugins.reserved.keys().cloned().collect(),
             policy: policy(config, &catalog)?,
             policy_entries: config.plugins.policy.clone(),
+            has_settings: config.has_settings,
             keys: config.keys.iter().cloned().map(Arc::new).collect(),
             limits: config.limits.clone(),
             origins: config.server.origins.clone(),

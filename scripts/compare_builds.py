@@ -44,7 +44,7 @@ def serve(binary: str, model: Path, settings: str) -> Iterator[Ask]:
     with tempfile.TemporaryDirectory() as home:
         config, log = Path(home, "config.toml"), Path(home, "log")
         source = json.dumps(str(model.resolve()))
-        config.write_text(f"[[models]]\nsource = {source}\ncontext = 1024\n{settings}")
+        config.write_text(f"[[models]]\nname = 'm'\nsource = {source}\ncontext = 1024\n{settings}")
         command = [binary, "serve", "--config", str(config), "--listen", "127.0.0.1:0"]
         with log.open("w") as output:
             server = subprocess.Popen(

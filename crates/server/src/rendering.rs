@@ -4,6 +4,7 @@
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::Result;
 use logitbox_chat::{CompiledTemplate, compile_here};
@@ -43,9 +44,13 @@ pub fn compile_apart(source: &str) -> Result<Box<dyn CompiledTemplate>, String> 
 
 impl CompiledTemplate for Isolated {
     fn render(&self, variables: &Value) -> Reply {
-        let mut places = self.workers.iter().enumerate();
-        let free = places.find_map(|(index, place)| Some((index, place.try_lock()?)));
-        let (index, mut place) = free.unwrap_or_else(|| (0, self.workers[0].lock()));
+        let (index, mut place) = loop {
+            let mut places = self.workers.iter().enumerate();
+            match places.find_map(|(index, place)| Some((index, place.try_lock()?))) {
+                Some(free) => break free,
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
+        };
         let alive = place.take().and_then(|mut worker| {
             worker.process.try_wait().is_ok_and(|status| status.is_none()).then_some(worker)
         });

@@ -57,12 +57,13 @@ def write(target: Path, tokenizer_from: Path, shape: Shape) -> None:
     add("token_embd", len(fields["tokenizer.ggml.tokens"].data), width)
     add("output_norm", width)
     for layer in range(layers):
-        shapes = dict.fromkeys(["attn_norm", "ffn_norm"], [width])
-        shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], [HEAD])
-        shapes |= dict.fromkeys(["attn_q", "attn_output"], [width, width])
-        shapes |= dict.fromkeys(["attn_k", "attn_v"], [shared, width])
-        shapes |= dict.fromkeys(["ffn_gate_exps", "ffn_up_exps"], [experts, inner, width])
-        shapes |= {"ffn_down_exps": [experts, width, inner], "ffn_gate_inp": [experts, width]}
+        shapes: dict[str, tuple[int, ...]] = {}
+        shapes |= dict.fromkeys(["attn_norm", "ffn_norm"], (width,))
+        shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (HEAD,))
+        shapes |= dict.fromkeys(["attn_q", "attn_output"], (width, width))
+        shapes |= dict.fromkeys(["attn_k", "attn_v"], (shared, width))
+        shapes |= dict.fromkeys(["ffn_gate_exps", "ffn_up_exps"], (experts, inner, width))
+        shapes |= {"ffn_down_exps": (experts, width, inner), "ffn_gate_inp": (experts, width)}
         for name, sizes in shapes.items():
             add(f"blk.{layer}.{name}", *sizes)
     writer.write_header_to_file()

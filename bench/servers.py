@@ -66,7 +66,7 @@ def check_peer(llama_server: Path) -> str:
     """Its vector instructions. A ratio to a build without any would mean nothing."""
     command: list[str | Path] = [llama_server, "--verbose", "--port", "0", "--model", os.devnull]
     log = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ).stdout
     found = re.findall(r"\b(AVX2|AVX512\w*|AVX_VNNI|NEON) = 1", log)
     if not found:

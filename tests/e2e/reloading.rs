@@ -49,7 +49,7 @@ fn a_bad_file_changes_nothing_and_says_why() {
         ("[[policy]]\nplugin = 'grammar'\nparams = {regex = '('}", "can't start"),
         (&key("a", "plugins = ['nope']"), "nope"),
     ] {
-        let line = server.reload(config);
+        let line = server.reload(&format!("{config}\n{}", ban("Paris")));
         assert!(
             line.contains("refused") && line.contains(reason) && !line.contains("secret"),
             "{line}"

@@ -15,6 +15,10 @@ fn cases() -> Vec<(&'static str, Value, Value)> {
             json!({"phrases": ["the", "tat"], "patterns": ["c.e"]}),
             json!({"phrases": [""]}),
         ),
+        ("dola", json!({"layers": "low"}), json!({"layers": [-1]})),
+        ("guidance", json!({"negative_prompt": "the dog"}), json!({"scale": 101})),
+        ("contrast", json!({"model": "test"}), json!({"model": "test", "alpha": 2})),
+        ("heal", json!({}), json!({"count": 2})),
         ("dry", json!({"allowed_length": 1, "breakers": ["e "]}), json!({"base": 0.5})),
         ("dynamic-temperature", json!({}), json!({"min": 2, "max": 1})),
         ("epsilon-cutoff", json!({}), json!({"epsilon": 2})),
@@ -61,6 +65,25 @@ fn each_keeps_the_contract_through_drafts_and_rewinds() {
     }
 }
 
+const SEARCHES: [&str; 3] = ["beam-search", "best-of", "smc"];
+
+#[test]
+fn each_that_searches_or_only_declares_passes_the_check_too() {
+    let steer = format!("steer={}", json!({"layer": 3, "vector": vec![1; 64]}));
+    for plugin in SEARCHES.into_iter().chain([&steer, r#"draft-model={"model": "any"}"#]) {
+        let report = succeeds(logitbox().args(["plugin", "check", plugin]));
+        let last = if SEARCHES.contains(&plugin) {
+            "ok      it does so beside"
+        } else {
+            "ok      a rewind"
+        };
+        assert!(
+            report.contains("these powers") && report.contains(last) && !report.contains("advice"),
+            "{report}"
+        );
+    }
+}
+
 #[test]
 fn each_runs_on_the_model_and_refuses_bad_params() {
     let server = Server::start();
@@ -78,6 +101,8 @@ fn each_runs_on_the_model_and_refuses_bad_params() {
         post(bad).error(400, "invalid_params", &[name]);
         post(with(params, json!({"colour": 1}))).error(400, "invalid_params", &["colour"]);
     }
+    // The tests in `driving` run these.
+    SEARCHES.iter().chain(&["draft-model", "steer"]).for_each(|name| assert!(names.remove(*name)));
     assert_eq!(Vec::from_iter(names), ["rogue", "scripted"]);
 }
 

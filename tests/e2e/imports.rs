@@ -16,7 +16,7 @@ fn recorded(name: &str) -> Value {
 fn logits(file: &Path, text: &str) -> (Vec<u32>, Vec<f64>) {
     let engine = load(file);
     let tokens = engine.tokenizer().tokenize(text).unwrap();
-    let logits = engine.logits(&Query::new(tokens.clone())).unwrap().wait().unwrap().value;
+    let logits = engine.logits(&Query::new(tokens.clone()), None).unwrap().wait().unwrap().value;
     (tokens, logits.into_iter().map(f64::from).collect())
 }
 

@@ -11,6 +11,7 @@ mod clients;
 mod cuts;
 mod dialects;
 mod drafts;
+mod driving;
 mod embeddings;
 mod exact;
 mod forced;

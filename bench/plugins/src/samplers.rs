@@ -24,7 +24,7 @@ pub fn run(file: &Path, engine: &Engine) -> Result<()> {
     let (mut query, mut random) = (Query::new(prompt.clone()), RandomStream::new(1, ""));
     let mut vectors = Vec::new();
     for _ in 0..STEPS {
-        let logits = engine.logits(&query)?.wait()?.value;
+        let logits = engine.logits(&query, None)?.wait()?.value;
         query.tokens.push(Distribution::new(&logits).draw(random.next_unit()));
         vectors.push(logits);
     }

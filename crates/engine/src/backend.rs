@@ -1,8 +1,10 @@
 //! What the scheduler and the cache need of a model. Their tests put a fake one behind this.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::Token;
+use crate::{Steering, Token};
 
 /// Stands among the layers for the model's output after its final norm.
 pub(crate) const FINAL_LAYER: usize = usize::MAX;
@@ -13,6 +15,15 @@ pub(crate) struct BatchEntry {
     pub position: usize,
     pub token: Token,
     pub wants_logits: bool,
+}
+
+/// What a pass does with the blocks' outputs. With `Memory::Recurrent`, any of it needs a batch of one slot.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PassTaps {
+    /// Those to keep.
+    pub layers: BTreeSet<usize>,
+    /// Each for some of the batch's rows.
+    pub steering: Vec<(Range<usize>, Arc<Steering>)>,
 }
 
 /// What a model keeps of the tokens that it has evaluated.
@@ -36,12 +47,13 @@ pub(crate) struct Saved {
 /// A model whose slots share one pool of cells. A cell holds one token, for one slot or several.
 pub(crate) trait Backend {
     /// Runs one forward pass. Each slot's entries continue where it ends, and take a free cell each.
-    /// It keeps the outputs of `layers`, which is possible only for a batch of one slot.
-    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String>;
+    fn evaluate(&mut self, batch: &[BatchEntry], taps: &PassTaps) -> Result<(), String>;
 
-    /// A layer's output in the last batch, token after token. It covers at least those that wanted
-    /// logits, or is empty if the model doesn't show it.
-    fn states(&self, layer: usize) -> &[f32];
+    /// A kept layer's output for an entry of the last batch that wanted logits, if the model shows it.
+    fn state(&self, layer: usize, row: usize) -> Option<&[f32]>;
+
+    /// The logits that the final norm and head make of each of these states of the last batch.
+    fn through_head(&self, states: &[&[f32]]) -> Result<Vec<Vec<f32>>, String>;
 
     /// The logits after entry `row` of the last batch, which must have wanted them.
     fn logits(&self, row: usize) -> &[f32];

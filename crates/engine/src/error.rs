@@ -58,6 +58,7 @@ pub enum Argument {
     Logits,
     Continuations,
     Alternatives,
+    Layer,
     Layers,
 }
 

@@ -102,6 +102,14 @@ pub struct Usage {
     /// Guessed tokens that were evaluated, and those of them that were then drawn.
     pub drafted_tokens: usize,
     pub kept_draft_tokens: usize,
+    /// The next tokens that a search asked about, in all of its branches.
+    pub branch_tokens: usize,
+    /// The most branches that it had at once.
+    pub most_branches: usize,
+    /// Evaluated for companions, on any model and with their prompts.
+    pub companion_tokens: usize,
+    /// Of other models.
+    pub companion_passes: usize,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -23,6 +23,18 @@ pub const MAX_PARALLEL: usize = 64;
 /// Tokens in one guess. A longer one is cut.
 pub const MAX_DRAFT: usize = 16;
 
+/// Slots of the cache beyond `parallel`, for the further strands of searches and companions.
+pub(crate) const SPARE_SLOTS: usize = 64;
+
+/// Such strands in a pass that other requests also wait for.
+pub(crate) const SHARED_STRANDS: usize = 16;
+
+/// How long a sequence that waits for another model keeps its slot from one that could run.
+pub(crate) const PEER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Tokens by which the vocabularies of a model and its companion may differ at their ends.
+pub(crate) const VOCABULARY_PADDING: usize = 1024;
+
 /// Guessed tokens in one forward pass.
 pub(crate) const BATCH_DRAFT_TOKENS: usize = 2 * MAX_DRAFT;
 

@@ -71,6 +71,10 @@ impl<T: Waiting> Queue<T> {
         self.next_by(|_| Some(0)).map(|place| self.take(place))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.waiting.iter_mut().map(|(_, work)| work)
+    }
+
     pub fn drop_cancelled(&mut self) {
         self.waiting.retain(|(_, work)| !work.is_cancelled());
     }

@@ -1,5 +1,5 @@
 use crate::limits::{MAX_LOGPROBS, MAX_STOP_BYTES, MAX_STOP_STRINGS};
-use crate::{Argument, Error, Sampling, Stage, Token, Vocabulary};
+use crate::{Argument, Error, NamedSearch, Sampling, Stage, Token, Vocabulary};
 
 /// One generation. Build it with [`Request::new`], then set the fields that differ.
 #[non_exhaustive]
@@ -12,7 +12,11 @@ pub struct Request {
     pub policy: Vec<NamedStage>,
     /// Runs in place of the stage that `sampling.temperature` stands for.
     pub temperature: Option<Box<dyn Stage>>,
+    /// Chooses the tokens in place of the draw.
+    pub search: Option<NamedSearch>,
     pub seed: u64,
+    /// Its number among a request's samples, whose seeds count up from the first one's.
+    pub sample: usize,
     pub max_tokens: usize,
     pub stop: Vec<String>,
     /// Each ends the generation as a stop string does, and adds no text.
@@ -25,9 +29,6 @@ pub struct Request {
     pub forced: Vec<Token>,
     /// Whether a stored prefix may be reused.
     pub cache: bool,
-    /// Only requests with the same variant share prefixes. It stands for whatever beside the tokens
-    /// shapes the model's states.
-    pub variant: Vec<u8>,
     /// Whether the stages are asked for guesses.
     pub draft: bool,
     /// Asked before each added stage starts, which can be long after the call.
@@ -48,7 +49,9 @@ impl Request {
             stages: Vec::new(),
             policy: Vec::new(),
             temperature: None,
+            search: None,
             seed,
+            sample: 0,
             max_tokens: 256,
             stop: Vec::new(),
             stop_tokens: Vec::new(),
@@ -56,7 +59,6 @@ impl Request {
             inspect: None,
             forced: Vec::new(),
             cache: true,
-            variant: Vec::new(),
             draft: true,
             is_wanted: Box::new(|| true),
         }

@@ -8,7 +8,9 @@ pub enum LoadError {
     TooLarge,
     #[error("it is not valid WebAssembly: {0}")]
     NotWasm(String),
-    #[error("it imports `{0}`, and a plugin gets only `{host}`", host = crate::format::HOST)]
+    #[error(
+        "it imports `{0}`, and a plugin gets only `logitbox:plugin/host@1.0.0` and the interfaces of model.wit"
+    )]
     ForbiddenImport(String),
     #[error("it is built for interface version {0}, and this server runs {served}", served = crate::format::VERSION)]
     OtherVersion(String),

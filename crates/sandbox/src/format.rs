@@ -1,13 +1,17 @@
 //! Checks what a file imports and exports, and wraps a core module as a component.
 
+use std::collections::BTreeSet;
+
 use wasmparser::{Parser, Payload};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use crate::LoadError;
+use crate::{LoadError, Power};
 
-const WIT: &str = include_str!("../../../wit/plugin.wit");
+const WIT: [&str; 2] =
+    [include_str!("../../../wit/plugin.wit"), include_str!("../../../wit/model.wit")];
+const IMPORTS: [&str; 7] =
+    ["host", "request", "companions", "layers", "steering", "prompt", "branches"];
 pub(crate) const VERSION: &str = "1.0.0";
-pub(crate) const HOST: &str = "logitbox:plugin/host@1.0.0";
 
 /// How a core module names the interfaces under the standard, newer mangling.
 const STANDARD_PREFIX: &str = "cm32p2|";
@@ -32,15 +36,25 @@ pub(crate) fn to_component(wasm: &[u8]) -> Result<Vec<u8>, LoadError> {
     if Parser::is_component(wasm) {
         return Ok(wasm.to_vec());
     }
-    wrap(wasm.to_vec(), outline.has_wit).map_err(LoadError::NotAPlugin)
+    wrap(wasm.to_vec(), &outline).map_err(LoadError::NotAPlugin)
 }
 
-fn wrap(mut module: Vec<u8>, has_wit: bool) -> Result<Vec<u8>, String> {
+/// Those whose interfaces the file imports or exports.
+pub(crate) fn powers(wasm: &[u8]) -> Result<BTreeSet<Power>, LoadError> {
+    let outline = Outline::read(wasm).map_err(|error| LoadError::NotWasm(error.to_string()))?;
+    Ok(Power::ALL.into_iter().filter(|&power| outline.has(power)).collect())
+}
+
+fn wrap(mut module: Vec<u8>, outline: &Outline) -> Result<Vec<u8>, String> {
     let wrapped = (|| {
-        if !has_wit {
+        if !outline.has_wit {
             let mut resolve = wit_parser::Resolve::default();
-            let package = resolve.push_str("plugin.wit", WIT)?;
-            let world = resolve.select_world(&[package], None)?;
+            let mut files = wit_parser::SourceMap::new();
+            files.push_str("plugin.wit", WIT[0]);
+            files.push_str("model.wit", WIT[1]);
+            let package = resolve.push_group(files.parse().map_err(|(_, error)| error)?)?;
+            let world = if outline.has(Power::Search) { "search-plugin" } else { "model-plugin" };
+            let world = resolve.select_world(&[package], Some(world))?;
             let encoding = StringEncoding::UTF8;
             wit_component::embed_component_metadata(&mut module, &resolve, world, encoding)?;
         }
@@ -88,17 +102,24 @@ impl<'a> Outline<'a> {
         Ok(outline)
     }
 
+    fn has(&self, power: Power) -> bool {
+        let mut names = self.imports.iter().map(|(name, _)| name).chain(&self.exports);
+        names.any(|name| version_of(power.name(), name).is_some())
+    }
+
     /// Exact, because wasmtime would also link a version that merely looks compatible.
     fn check(&self) -> Result<(), LoadError> {
-        let imported = self.imports.iter().map(|(name, _)| version_of("host", name));
+        let version_of_import = |name| IMPORTS.iter().find_map(|own| version_of(own, name));
+        let imported = self.imports.iter().map(|(name, _)| version_of_import(name));
+        let searches = self.exports.iter().map(|name| version_of("search", name));
         let exported = self.exports.iter().map(|name| version_of("sampler", name));
         let exported: Vec<_> = exported.flatten().collect();
-        let mut versions = imported.flatten().chain(exported.iter().copied());
+        let mut versions = imported.chain(searches).flatten().chain(exported.iter().copied());
         if let Some(other) = versions.find(|&version| version != VERSION) {
             return Err(LoadError::OtherVersion(other.into()));
         }
         let mut imports = self.imports.iter();
-        if let Some((name, function)) = imports.find(|(name, _)| version_of("host", name).is_none())
+        if let Some((name, function)) = imports.find(|(name, _)| version_of_import(name).is_none())
         {
             let function = function.map(|function| format!("::{function}"));
             let import = format!("{name}{}", function.unwrap_or_default());

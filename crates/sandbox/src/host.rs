@@ -2,9 +2,11 @@
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use logitbox_engine::{RandomStream, Token, Tokenizer, Vocabulary};
+use logitbox_engine::{Needs, RandomStream, Shape, Sights, Token, Tokenizer, Vocabulary};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use wasmtime::{ResourceLimiter, Result, UpdateDeadline, bail, ensure, format_err};
 
@@ -13,6 +15,7 @@ use crate::bindings::host;
 use crate::budget::Share;
 use crate::clock::{ALERT_TICK, Clock, Ticking};
 use crate::limits::{MAX_INSTANCES, MAX_MEMORIES, MAX_TABLES, MESSAGE_OVERHEAD};
+use crate::search::Exchange;
 use crate::spellings::Spellings;
 use crate::stopwatch::Stopwatch;
 
@@ -30,6 +33,8 @@ pub(crate) enum Export {
     Accept,
     Rewind,
     Finish,
+    Fork,
+    Run,
 }
 
 impl Export {
@@ -44,13 +49,17 @@ impl Export {
             Self::Accept => "`accept`",
             Self::Rewind => "`rewind`",
             Self::Finish => "`finish`",
+            Self::Fork => "a fork",
+            Self::Run => "`run`",
         }
     }
 
     fn time_limit(self, limits: &Limits) -> (&'static str, NonZeroU32) {
         match self {
             Self::Prepare => ("prepare_ms", limits.prepare_ms),
-            Self::Instantiate | Self::Describe | Self::Start => ("start_ms", limits.start_ms),
+            Self::Instantiate | Self::Describe | Self::Start | Self::Fork => {
+                ("start_ms", limits.start_ms)
+            }
             _ => ("step_ms", limits.step_ms),
         }
     }
@@ -70,10 +79,16 @@ pub(crate) struct Host {
     pub name: Arc<str>,
     /// Of the request that made it, since later calls come from the model's thread.
     pub span: tracing::Span,
-    limits: Limits,
+    pub limits: Limits,
     /// Absent in `describe`.
     pub tokenizer: Option<Arc<Tokenizer>>,
     pub random: Option<RandomStream>,
+    pub sample: usize,
+    pub shape: Shape,
+    pub needs: Needs,
+    pub sights: Sights,
+    /// For a search that is running.
+    pub exchange: Option<Arc<Mutex<Exchange>>>,
     pub emitted: Vec<Box<RawValue>>,
     /// The message that a kit logs just before it traps.
     pub panic: Option<String>,
@@ -88,7 +103,8 @@ pub(crate) struct Host {
     spellings: Spellings,
     table_elements: usize,
     emitted_bytes: usize,
-    logged_bytes: usize,
+    /// With its forks.
+    logged_bytes: Arc<AtomicUsize>,
 }
 
 impl Host {
@@ -104,6 +120,11 @@ impl Host {
             limits,
             tokenizer,
             random: None,
+            sample: 0,
+            shape: Shape::default(),
+            needs: Needs::default(),
+            sights: Sights::default(),
+            exchange: None,
             emitted: Vec::new(),
             panic: None,
             share: None,
@@ -115,8 +136,16 @@ impl Host {
             memory_bytes: 0,
             table_elements: 0,
             emitted_bytes: 0,
-            logged_bytes: 0,
+            logged_bytes: Arc::default(),
         }
+    }
+
+    /// Takes over all that a fork has beside its memory.
+    pub fn inherit(&mut self, original: &Self) {
+        (self.span, self.random) = (original.span.clone(), original.random.clone());
+        (self.sample, self.shape) = (original.sample, original.shape);
+        (self.needs, self.emitted_bytes) = (original.needs.clone(), original.emitted_bytes);
+        self.logged_bytes = Arc::clone(&original.logged_bytes);
     }
 
     pub fn call(&self) -> Export {
@@ -126,6 +155,12 @@ impl Host {
     pub fn begin(&mut self, call: Export) {
         (self.call, self.call_began, self.panic) = (call, Instant::now(), None);
         self.stopwatch = Stopwatch::start();
+    }
+
+    /// After a wait in the middle of a call, which isn't charged to it.
+    pub fn go_on(&mut self) {
+        self.call_began = Instant::now();
+        self.stopwatch.skip();
     }
 
     /// Runs at each tick of the clock that finds the plugin running.
@@ -149,7 +184,7 @@ impl Host {
     }
 
     /// Time inside host calls counts too.
-    fn check_time(&self) -> Result<()> {
+    pub fn check_time(&self) -> Result<()> {
         let (setting, limit) = self.call.time_limit(&self.limits);
         let allowed = Duration::from_millis(limit.get().into());
         ensure!(self.stopwatch.spent() <= allowed, "it ran past {setting} = {limit}");
@@ -159,6 +194,18 @@ impl Host {
     fn tokenizer(&self) -> Result<&Arc<Tokenizer>> {
         let tokenizer = self.tokenizer.as_ref();
         tokenizer.ok_or_else(|| format_err!("it may call only `log` here"))
+    }
+
+    /// As a client's raw prompt is read.
+    pub fn tokenize_prompt(&self, text: &str) -> Result<Vec<Token>> {
+        self.check_tokenizable(text)?;
+        Ok(self.tokenizer()?.tokenize(text)?)
+    }
+
+    fn check_tokenizable(&self, text: &str) -> Result<()> {
+        let limit = self.limits.tokenize_kb;
+        ensure!(text.len() <= limit as usize * 1024, "it passed more than tokenize_kb = {limit}");
+        Ok(())
     }
 
     fn vocabulary_with(&self, token: Token) -> Result<&Vocabulary> {
@@ -201,9 +248,7 @@ impl host::Host for Host {
     }
 
     fn tokenize(&mut self, text: String) -> Result<Result<Vec<Token>, String>> {
-        let limit = self.limits.tokenize_kb;
-        let within = text.len() <= limit as usize * 1024;
-        ensure!(within, "it passed more than tokenize_kb = {limit}");
+        self.check_tokenizable(&text)?;
         let tokenizer = Arc::clone(self.tokenizer()?);
         let tokens = self.spellings.spell(&tokenizer, text);
         self.check_time()?;
@@ -227,7 +272,9 @@ impl host::Host for Host {
     }
 
     fn log(&mut self, message: String) -> Result<()> {
-        spend(&mut self.logged_bytes, &message, "log_kb", self.limits.log_kb)?;
+        let mut logged = self.logged_bytes.load(Ordering::Relaxed);
+        spend(&mut logged, &message, "log_kb", self.limits.log_kb)?;
+        self.logged_bytes.store(logged, Ordering::Relaxed);
         // Quoted and escaped, so that it can't pass for a line of the server's.
         tracing::info!(target: "plugin", parent: &self.span, plugin = %self.name, "{message:?}");
         if message.starts_with("panicked at ") {

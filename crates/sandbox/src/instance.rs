@@ -1,6 +1,6 @@
 use wasmtime::{Store, Trap, WasmBacktrace};
 
-use crate::bindings::{self, PluginPre, sampler};
+use crate::bindings::{self, ModelPluginPre, sampler};
 use crate::error::abridge;
 use crate::host::{Export, Host};
 use crate::limits::{MAX_HANDLES, transfer_bytes};
@@ -10,13 +10,13 @@ use crate::runtime::Runtime;
 pub(crate) struct Instance {
     pub store: Store<Host>,
     pub raw: wasmtime::component::Instance,
-    exports: bindings::Plugin,
+    exports: bindings::ModelPlugin,
 }
 
 impl Instance {
     pub async fn new(
         runtime: &Runtime,
-        linked: &PluginPre<Host>,
+        linked: &ModelPluginPre<Host>,
         host: Host,
     ) -> Result<Self, String> {
         let vocabulary_size = host.tokenizer.as_ref().map(|t| t.vocabulary().size());
@@ -29,7 +29,7 @@ impl Instance {
 
         let raw = linked.instance_pre().instantiate_async(&mut store).await;
         let raw = explained(raw, &store)?;
-        let exports = explained(bindings::Plugin::new(&mut store, &raw), &store)?;
+        let exports = explained(bindings::ModelPlugin::new(&mut store, &raw), &store)?;
         Ok(Self { exports, store, raw })
     }
 

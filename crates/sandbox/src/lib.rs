@@ -12,6 +12,7 @@ mod contract;
 mod costs;
 mod error;
 mod fixed_params;
+mod forking;
 mod format;
 mod freeing;
 mod host;
@@ -20,8 +21,10 @@ mod integers;
 mod limits;
 mod manifest;
 mod plugin;
+mod powers;
 mod preparations;
 mod runtime;
+mod search;
 mod slicing;
 mod snapshot;
 mod spellings;
@@ -36,6 +39,7 @@ pub use error::{LoadError, ParamsError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};
 pub use manifest::Manifest;
 pub use plugin::{Plugin, PreparedPlugin};
+pub use powers::Power;
 pub use preparations::Preparations;
 pub use runtime::Sandbox;
 pub use stage::StageTerms;
@@ -44,11 +48,23 @@ pub use trial::Trial;
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "plugin",
+        world: "model-plugin",
         imports: { default: trappable },
         exports: { default: async },
     });
 
     pub(crate) use exports::logitbox::plugin::sampler;
-    pub(crate) use logitbox::plugin::host;
+    pub(crate) use logitbox::plugin::{companions, host, layers, prompt, request, steering};
+    pub(crate) use searching::Searching;
+    pub(crate) use searching::logitbox::plugin::branches;
+
+    mod searching {
+        wasmtime::component::bindgen!({
+            path: "../../wit",
+            world: "searching",
+            imports: { default: async | trappable },
+            exports: { default: async },
+            with: { "logitbox:plugin/host": super::logitbox::plugin::host },
+        });
+    }
 }

@@ -22,6 +22,9 @@ pub(crate) const MAX_MANIFEST_BYTES: usize = 64 << 10;
 /// The values in a params schema with its references expanded, which bounds the work of checking params.
 pub(crate) const MAX_SCHEMA_VALUES: usize = 10_000;
 
+/// A search's calls from one `advance` to the next. Each can cost the engine more than the plugin.
+pub(crate) const MAX_MOVES_PER_PASS: usize = 8192;
+
 /// What a message costs beyond its text, so that a flood of empty ones ends too.
 pub(crate) const MESSAGE_OVERHEAD: usize = 64;
 
@@ -55,6 +58,14 @@ pub struct Limits {
     pub held_tokens: u32,
     /// Tokens taken back in all. Each costs a forward pass.
     pub rewound_tokens: u32,
+    /// Other contexts that follow the generation.
+    pub companions: u32,
+    /// A search's branches at once.
+    pub branches: NonZeroU32,
+    /// Its calls of `advance`.
+    pub search_passes: u32,
+    /// The branches in all of those calls, and its forks.
+    pub search_tokens: u32,
 }
 
 impl Default for Limits {
@@ -71,6 +82,10 @@ impl Default for Limits {
             tokenize_kb: 16,
             held_tokens: 256,
             rewound_tokens: 1024,
+            companions: 4,
+            branches: positive(128),
+            search_passes: 32_768,
+            search_tokens: 262_144,
         }
     }
 }

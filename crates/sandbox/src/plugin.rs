@@ -1,27 +1,34 @@
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use futures_lite::future::block_on;
-use logitbox_engine::{Stage, Tokenizer};
+use logitbox_engine::{Search, Stage, Tokenizer};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::bindings::PluginPre;
+use crate::bindings::ModelPluginPre;
 use crate::budget::{Account, HEADROOM, Share};
 use crate::compiler::compile;
 use crate::fixed_params::FixedParams;
+use crate::forking::add_accessors;
 use crate::host::{Export, Host};
 use crate::instance::{Instance, explained, flatten};
 use crate::runtime::Runtime;
+use crate::search::PluginSearch;
 use crate::stage::{PluginStage, StageTerms};
-use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, format, snapshot};
+use crate::{Limits, LoadError, MAX_PLUGIN_BYTES, Manifest, ParamsError, Power, format, snapshot};
+
+/// Part of a cached snapshot's name. Count it up when `add_accessors` adds something else.
+const SNAPSHOT_FORM: [u8; 32] = [1; 32];
 
 /// A checked plugin, which belongs to no model yet.
 pub struct Plugin {
     manifest: Arc<Manifest>,
     fixed: Arc<FixedParams>,
     limits: Limits,
+    powers: Arc<BTreeSet<Power>>,
     code: Code,
     /// Tells it from the same file loaded again.
     pub(crate) identity: Arc<()>,
@@ -39,7 +46,7 @@ impl Code {
     }
 
     /// Compiled with the exports that a snapshot needs.
-    fn instrumented(&self) -> Result<PluginPre<Host>, LoadError> {
+    fn instrumented(&self) -> Result<ModelPluginPre<Host>, LoadError> {
         let component = self.runtime.cache.get_or_compile(&[self.sha256()], || {
             let instrumented =
                 contain(|| Ok(snapshot::instrument(&format::to_component(&self.wasm)?)?.1))?;
@@ -90,6 +97,7 @@ impl Plugin {
             manifest: Arc::new(manifest),
             fixed: Arc::default(),
             limits,
+            powers: Arc::new(format::powers(&code.wasm)?),
             code,
             identity: Arc::default(),
         })
@@ -97,6 +105,15 @@ impl Plugin {
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    /// Those that its code can call for. Some languages' kits import all.
+    pub fn powers(&self) -> &BTreeSet<Power> {
+        &self.powers
+    }
+
+    pub fn is_search(&self) -> bool {
+        self.powers.contains(&Power::Search)
     }
 
     /// Sets params for every request. Clients can neither see nor give them.
@@ -128,14 +145,16 @@ impl Plugin {
             manifest: Arc::clone(&self.manifest),
             fixed: Arc::clone(&self.fixed),
             limits: self.limits.clone(),
+            powers: Arc::clone(&self.powers),
             tokenizer: Arc::clone(tokenizer),
             linked,
             snapshot_bytes: 0,
         };
-        let key = [self.code.sha256(), tokenizer.fingerprint()];
+        let key = [self.code.sha256(), tokenizer.fingerprint(), &SNAPSHOT_FORM];
         let component = runtime.cache.get_or_compile(&key, || {
             let instrumented = prepared(self.code.instrumented()?);
-            compile(&contain(|| block_on(self.snapshot(&instrumented)))?, &runtime.cache)
+            let snapshot = contain(|| add_accessors(&block_on(self.snapshot(&instrumented))?))?;
+            compile(&snapshot, &runtime.cache)
         });
         let mut prepared = prepared(runtime.link(&component?)?);
         // A cached snapshot may be larger than today's limits allow. Say so now, not on each request.
@@ -165,8 +184,9 @@ pub struct PreparedPlugin {
     manifest: Arc<Manifest>,
     fixed: Arc<FixedParams>,
     pub(crate) limits: Limits,
+    pub(crate) powers: Arc<BTreeSet<Power>>,
     pub(crate) tokenizer: Arc<Tokenizer>,
-    linked: PluginPre<Host>,
+    linked: ModelPluginPre<Host>,
     snapshot_bytes: usize,
 }
 
@@ -185,6 +205,21 @@ impl PreparedPlugin {
         let mut stage = self.plugin_stage(params)?;
         stage.terms = terms;
         Ok(Box::new(stage))
+    }
+
+    /// Like `stage_on`, for a plugin that is a search.
+    pub fn search_on(
+        &self,
+        terms: StageTerms,
+        params: &Value,
+    ) -> Result<Box<dyn Search>, ParamsError> {
+        let mut stage = self.plugin_stage(params)?;
+        stage.terms = terms;
+        Ok(Box::new(PluginSearch::new(stage)))
+    }
+
+    pub fn is_search(&self) -> bool {
+        self.powers.contains(&Power::Search)
     }
 
     /// What an instance takes of the memory of all plugins, as it starts.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
-use crate::bindings::{self, PluginPre};
+use crate::bindings::{self, ModelPluginPre};
 use crate::budget::Budget;
 use crate::cache::Cache;
 use crate::clock::Clock;
@@ -100,7 +100,8 @@ impl Runtime {
     fn new(cache_folder: PathBuf) -> wasmtime::Result<Self> {
         let engine = Engine::new(&engine_config())?;
         let mut linker = Linker::new(&engine);
-        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        bindings::ModelPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+        bindings::branches::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
         Ok(Self {
             cache: Cache::new(cache_folder, &engine),
             clock: Clock::start(engine.clone())?,
@@ -111,8 +112,8 @@ impl Runtime {
     }
 
     /// Checks the types of the component's imports and exports.
-    pub fn link(&self, component: &Component) -> Result<PluginPre<Host>, LoadError> {
-        let linked = self.linker.instantiate_pre(component).and_then(PluginPre::new);
+    pub fn link(&self, component: &Component) -> Result<ModelPluginPre<Host>, LoadError> {
+        let linked = self.linker.instantiate_pre(component).and_then(ModelPluginPre::new);
         linked.map_err(|error| LoadError::NotAPlugin(format!("{error:#}")))
     }
 }

@@ -1,26 +1,29 @@
 //! A plugin as the pipeline sees it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use logitbox_engine::{
-    BadEdit, FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Work,
+    BadEdit, FinishReason, Logits, Needs, RandomStream, Sights, Stage, StageError, StageKind,
+    Start, Token, Verdict, Work,
 };
 use serde_json::value::RawValue;
 
 use crate::bindings::sampler::{self, Candidate, Edit};
 use crate::error::abridge;
+use crate::forking::copy_state;
 use crate::freeing::free;
-use crate::host::Export;
+use crate::host::{Export, Host};
 use crate::instance::{Instance, explained, flatten};
-use crate::{Account, PreparedPlugin};
+use crate::{Account, Power, PreparedPlugin};
 
 /// What a server asks of a plugin's stage.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct StageTerms {
     /// The instance's memory goes on it.
     pub account: Account,
     /// Gets each call's time, so that a request that fails or is cancelled counts too.
-    pub meter: Option<Box<dyn Fn(Duration) + Send>>,
+    pub meter: Option<Arc<dyn Fn(Duration) + Send + Sync>>,
     /// Whether the params are none of the client's business. A reason to refuse them can quote them.
     pub has_secret_params: bool,
     /// Whether the plugin is known to be a cut, which a policy must come before.
@@ -48,8 +51,22 @@ impl PluginStage {
         }
     }
 
+    fn host(&mut self) -> Option<&mut Host> {
+        self.instance.as_mut().map(|instance| instance.store.data_mut())
+    }
+
     fn instance(&mut self) -> Result<&mut Instance, String> {
         self.instance.as_mut().ok_or("it was not started".into())
+    }
+
+    async fn instantiate(
+        plugin: &PreparedPlugin,
+        terms: &StageTerms,
+    ) -> Result<Instance, StageError> {
+        let full =
+            || StageError::NoRoom("plugin_memory_mb is used up, or this key's half of it".into());
+        let share = plugin.share(&terms.account).ok_or_else(full)?;
+        plugin.instantiate(Some(share)).await.map_err(StageError::Failed)
     }
 
     fn within_limits(&mut self, verdict: sampler::Verdict) -> Result<Verdict, String> {
@@ -96,16 +113,12 @@ impl Stage for PluginStage {
 
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async move {
-            let full = || {
-                StageError::NoRoom("plugin_memory_mb is used up, or this key's half of it".into())
-            };
-            let instance = self
-                .plugin
-                .instantiate(Some(self.plugin.share(&self.terms.account).ok_or_else(full)?))
-                .await;
-            let instance = self.instance.insert(instance.map_err(StageError::Failed)?);
+            let instance =
+                self.instance.insert(Self::instantiate(&self.plugin, &self.terms).await?);
             let (plugin, store) = instance.enter(Export::Start);
-            store.data_mut().random = Some(start.random);
+            let host = store.data_mut();
+            (host.random, host.sample, host.shape) =
+                (Some(start.random), start.sample, start.shape);
             let params = std::mem::take(&mut self.params);
             let max_tokens = start.max_tokens as u32;
             let started = plugin.call_start(&mut *store, &params, start.prompt, max_tokens).await;
@@ -115,6 +128,44 @@ impl Stage for PluginStage {
                 false => StageError::Refused(abridge(message)),
             })
         })
+    }
+
+    fn may_take_back(&self) -> bool {
+        self.plugin.powers.contains(&Power::Prompt)
+    }
+
+    fn take_needs(&mut self) -> Needs {
+        let Some(Host { needs, .. }) = self.host() else {
+            return Needs::default();
+        };
+        // It keeps the layers, which are all that it may read.
+        let (states, layer_logits) = (needs.states.clone(), needs.layer_logits.clone());
+        std::mem::replace(needs, Needs { states, layer_logits, ..Needs::default() })
+    }
+
+    fn show(&mut self, sights: Sights) {
+        if let Some(host) = self.host() {
+            host.sights = sights;
+        }
+    }
+
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::later(async move {
+            let mut fork = Self::new(self.plugin.clone(), String::new());
+            (fork.terms, fork.generated, fork.rewound) =
+                (self.terms.clone(), self.generated, self.rewound);
+            let copy = fork.instance.insert(Self::instantiate(&self.plugin, &self.terms).await?);
+            let original = self.instance().map_err(StageError::Failed)?;
+            copy.store.data_mut().inherit(original.store.data());
+            copy_state(original, copy).await.map_err(StageError::Failed)?;
+            Ok(Box::new(fork) as _)
+        })
+    }
+
+    fn reseed(&mut self, random: RandomStream) {
+        if let Some(host) = self.host() {
+            host.random = Some(random);
+        }
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
@@ -167,8 +218,7 @@ impl Stage for PluginStage {
     }
 
     fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
-        let host = self.instance.as_mut().map(|i| i.store.data_mut());
-        host.map(|host| std::mem::take(&mut host.emitted)).unwrap_or_default()
+        self.host().map(|host| std::mem::take(&mut host.emitted)).unwrap_or_default()
     }
 }
 

@@ -30,6 +30,11 @@ impl Stopwatch {
         Self { spent: Cell::default(), last: Cell::new(Reading::now()) }
     }
 
+    /// Leaves out what has happened since it was last read.
+    pub fn skip(&self) {
+        self.last.set(Reading::now());
+    }
+
     /// Read it before the call yields, since it may go on in another thread.
     pub fn spent(&self) -> Duration {
         let now = Reading::now();

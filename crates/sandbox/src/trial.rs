@@ -2,16 +2,18 @@
 
 use futures_lite::future::block_on;
 use logitbox_engine::{
-    FinishReason, Logits, RandomStream, Stage, StageError, Start, Token, Verdict,
+    FinishReason, Logits, NamedSearch, Needs, RandomStream, Request, Shape, Sights, Stage,
+    StageError, Start, Token, Verdict,
 };
 use serde_json::Value;
 
-use crate::PreparedPlugin;
 use crate::stage::PluginStage;
+use crate::{PreparedPlugin, StageTerms};
 
 /// The calls are those of [`Stage`], under the same limits as in a request.
 pub struct Trial {
     stage: PluginStage,
+    needs: Needs,
 }
 
 impl Trial {
@@ -23,11 +25,42 @@ impl Trial {
         params: &Value,
         prompt: &[Token],
     ) -> Result<Self, StageError> {
+        Self::start_on(Shape::MADE_UP, plugin, params, prompt)
+    }
+
+    /// For a model of this shape.
+    pub fn start_on(
+        shape: Shape,
+        plugin: &PreparedPlugin,
+        params: &Value,
+        prompt: &[Token],
+    ) -> Result<Self, StageError> {
         let stage = plugin.plugin_stage(params);
         let mut stage = stage.map_err(|error| StageError::Refused(error.message))?;
-        let start = Start::new(prompt, Self::MAX_TOKENS, RandomStream::new(0, ""));
+        let mut start = Start::new(prompt, Self::MAX_TOKENS, RandomStream::new(0, ""));
+        start.shape = shape;
         block_on(stage.start(start).outcome())?;
-        Ok(Self { stage })
+        let needs = stage.take_needs();
+        needs.check(prompt, &shape, plugin.tokenizer.vocabulary())?;
+        Ok(Self { stage, needs })
+    }
+
+    pub fn needs(&self) -> &Needs {
+        &self.needs
+    }
+
+    /// Makes up all that it watches, for the next `step`. `logits` gives a new vector each time.
+    pub fn show_made_up(&mut self, mut logits: impl FnMut() -> Vec<f32>) {
+        let Needs { companions, states, layer_logits, .. } = &self.needs;
+        let sights = Sights {
+            companions: companions.iter().map(|_| logits().into()).collect(),
+            states: states
+                .iter()
+                .map(|&at| (at, logits()[..Shape::MADE_UP.width].into()))
+                .collect(),
+            layer_logits: layer_logits.iter().map(|&layer| (layer, logits().into())).collect(),
+        };
+        self.stage.show(sights);
     }
 
     pub fn draft(&mut self) -> Result<Vec<Token>, StageError> {
@@ -60,13 +93,26 @@ impl Trial {
 
     /// Replaces the stream behind `random`.
     pub fn use_random(&mut self, stream: RandomStream) {
-        if let Some(instance) = &mut self.stage.instance {
-            instance.store.data_mut().random = Some(stream);
-        }
+        self.stage.reseed(stream);
     }
 
     /// The most linear memory that it has had, with its snapshot.
     pub fn memory_bytes(&self) -> usize {
         self.stage.instance.as_ref().map_or(0, |instance| instance.store.data().memory_bytes)
     }
+}
+
+/// One for the engine to rehearse.
+pub(crate) fn search_request(
+    plugin: &PreparedPlugin,
+    params: &Value,
+    prompt: Vec<Token>,
+    max_tokens: usize,
+) -> Result<Request, StageError> {
+    let search = plugin.search_on(StageTerms::default(), params);
+    let search = search.map_err(|error| StageError::Refused(error.message))?;
+    let mut request = Request::new(prompt, 0);
+    request.search = Some(NamedSearch { name: "search".into(), search });
+    request.max_tokens = max_tokens;
+    Ok(request)
 }

@@ -9,7 +9,7 @@ pub(crate) struct Driver<P> {
 impl<P: Plugin> Driver<P> {
     pub fn start(params: &str, prompt: Vec<Token>, max_tokens: usize) -> Result<Self> {
         let mut plugin: P = serde_json::from_str(params)?;
-        let sequence = Sequence { prompt_length: prompt.len(), tokens: prompt, max_tokens };
+        let sequence = Sequence::new(prompt, max_tokens);
         plugin.start(&sequence)?;
         Ok(Self { plugin, sequence })
     }
@@ -21,13 +21,12 @@ impl<P: Plugin> Driver<P> {
     }
 
     pub fn accept(&mut self, token: Token) -> Result<Verdict> {
-        self.sequence.tokens.push(token);
+        self.sequence.push(token);
         self.plugin.accept(&self.sequence, token)
     }
 
     pub fn rewind(&mut self, count: usize) -> Result<()> {
-        let kept = self.sequence.tokens.len() - count;
-        let removed = self.sequence.tokens.split_off(kept);
+        let removed = self.sequence.take_back(count);
         self.plugin.rewind(&self.sequence, &removed)
     }
 }

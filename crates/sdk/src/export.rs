@@ -1,4 +1,4 @@
-//! Between the interface's exports and the [`Plugin`] trait. Only `export_plugin!` uses this.
+//! Between the interface's exports and the [`Plugin`] trait. Only the export macros use this.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -9,14 +9,31 @@ use schemars::generate::SchemaSettings;
 
 use crate::driver::Driver;
 use crate::logits::Edit;
-use crate::{Error, FinishReason, Plugin, Token, Verdict, host};
+use crate::{Branch, Error, FinishReason, Plugin, Search, Token, Verdict, host};
 
 pub mod bindings {
     wit_bindgen::generate!({
         path: "../../wit",
-        world: "plugin",
+        world: "model-plugin",
         pub_export_macro: true,
     });
+}
+
+pub mod searching {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "searching",
+        pub_export_macro: true,
+        export_macro_name: "export_searching",
+        type_section_suffix: "-searching",
+    });
+}
+
+/// All that the host offers. A plugin's file imports only what it calls.
+pub(crate) mod imports {
+    pub use super::bindings::logitbox::plugin::host::*;
+    pub use super::bindings::logitbox::plugin::{companions, layers, prompt, request, steering};
+    pub use super::searching::logitbox::plugin::branches;
 }
 
 pub trait Exported {
@@ -32,12 +49,24 @@ thread_local! {
     static DRIVER: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
 }
 
+fn with_driver<P: Plugin, T>(call: impl FnOnce(&mut Driver<P>) -> T) -> T {
+    DRIVER.with_borrow_mut(|driver| {
+        let driver = driver.as_mut().and_then(|driver| driver.downcast_mut());
+        call(driver.expect("the host calls `start` first"))
+    })
+}
+
 impl<E: Exported> Guest<E> {
     fn with<T>(call: impl FnOnce(&mut Driver<E::Plugin>) -> T) -> T {
-        DRIVER.with_borrow_mut(|driver| {
-            let driver = driver.as_mut().and_then(|driver| driver.downcast_mut());
-            call(driver.expect("the host calls `start` first"))
-        })
+        with_driver(call)
+    }
+}
+
+pub struct SearchGuest<S>(PhantomData<S>);
+
+impl<S: Search> searching::exports::logitbox::plugin::search::Guest for SearchGuest<S> {
+    fn run() -> Result<(), String> {
+        with_driver(|driver: &mut Driver<S>| driver.plugin.search(Branch(0))).map_err(message)
     }
 }
 

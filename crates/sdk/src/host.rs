@@ -9,6 +9,11 @@ pub fn random() -> f64 {
     imports::random()
 }
 
+/// Which of the request's `n` samples this is, from 0. Not for `prepare`.
+pub fn sample() -> usize {
+    imports::request::sample() as usize
+}
+
 /// Sends a value to the client, with the response. Not for `prepare` or `draft`.
 pub fn emit(value: &impl Serialize) -> Result<()> {
     imports::emit(&serde_json::to_string(value)?);

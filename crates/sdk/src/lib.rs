@@ -28,8 +28,10 @@ mod error;
 pub mod export;
 pub mod host;
 mod logits;
+pub mod model;
 mod plugin;
 mod sampling;
+mod search;
 mod sequence;
 mod softmax;
 #[cfg(not(target_family = "wasm"))]
@@ -38,14 +40,15 @@ mod vector;
 pub mod vocab;
 
 #[cfg(target_family = "wasm")]
-use export::bindings::logitbox::plugin::host as imports;
+use export::imports;
 #[cfg(not(target_family = "wasm"))]
 use testing::imports;
 
 pub use error::{Error, Result};
 pub use logits::{BANNED, Logits};
 pub use plugin::{FinishReason, Plugin, Verdict};
-pub use sequence::Sequence;
+pub use search::{Branch, BranchState, Choice, Search};
+pub use sequence::{Forced, Sequence};
 pub use softmax::Softmax;
 pub use {schemars, serde_json};
 
@@ -58,9 +61,11 @@ pub mod prelude {
     pub use serde::{Deserialize, Serialize};
     pub use serde_json::{Value, json};
 
+    pub use crate::model::{Companion, LayerLogits, LayerState};
     pub use crate::{
-        BANNED, Error, FinishReason, Logits, Plugin, Result, Sequence, Softmax, Token, Verdict,
-        export_plugin, host, vocab,
+        BANNED, Branch, BranchState, Choice, Error, FinishReason, Forced, Logits, Plugin, Result,
+        Search, Sequence, Softmax, Token, Verdict, export_plugin, export_search, host, model,
+        vocab,
     };
 }
 
@@ -84,5 +89,21 @@ macro_rules! export_plugin {
             &$crate::serde_json::Value,
         ) -> $crate::Result<$crate::testing::Harness<$plugin>> =
             |params| $crate::testing::Harness::start(params, &[]);
+    };
+}
+
+/// Like `export_plugin!`, for a type that is a [`Search`] too.
+#[macro_export]
+macro_rules! export_search {
+    ($plugin:ty) => {
+        $crate::export_plugin!($plugin);
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            type Guest = $crate::export::SearchGuest<$plugin>;
+    $crate::export::searching::export_searching!(Guest with_types_in $crate::export::searching);
+        };
+        #[cfg(not(target_family = "wasm"))]
+        const _: fn(&$crate::serde_json::Value) -> $crate::Result<Vec<$crate::Token>> =
+            |params| $crate::testing::search::<$plugin>(params, &[], 0);
     };
 }

@@ -123,6 +123,16 @@ impl Logits {
         });
     }
 
+    /// Rewrites each logit that isn't banned from itself and from the same token's in `other`. The
+    /// result is kept finite, so an infinite logit there neither bans a token nor fails the request.
+    #[inline(always)]
+    pub fn combine(&mut self, other: &[f32], change: impl Fn(f32, f32) -> f32) {
+        for (logit, &theirs) in self.as_mut_slice().iter_mut().zip(other) {
+            let changed = change(*logit, theirs.max(-1e30)).clamp(f32::MIN, f32::MAX);
+            *logit = if *logit == BANNED { BANNED } else { changed };
+        }
+    }
+
     /// Divides by `temperature`, and shifts the best logit to 0. 0 keeps the best token alone.
     pub fn apply_temperature(&mut self, temperature: f32) {
         let (highest, factor) = (self.highest(), 1.0 / temperature);

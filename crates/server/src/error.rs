@@ -137,6 +137,7 @@ pub fn usual_field(argument: Argument) -> &'static str {
         Argument::Logits => "logits",
         Argument::Continuations => "continuations",
         Argument::Alternatives => "top_n",
+        Argument::Layer => "layer",
         Argument::Layers => "layers",
     }
 }

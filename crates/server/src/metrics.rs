@@ -33,6 +33,9 @@ pub struct Metrics {
     cached_tokens: Family<Labels, Counter>,
     drafted_tokens: Family<Labels, Counter>,
     kept_draft_tokens: Family<Labels, Counter>,
+    branch_tokens: Family<Labels, Counter>,
+    companion_tokens: Family<Labels, Counter>,
+    companion_passes: Family<Labels, Counter>,
     pub plugin_runs: Family<Labels, Counter>,
     pub plugin_time: Family<Labels, SecondsCounter>,
     pub plugin_failures: Family<Labels, Counter>,
@@ -83,6 +86,12 @@ impl Default for Metrics {
             cached_tokens: plain!("cached_tokens", "Those of them that needed no evaluation"),
             drafted_tokens: plain!("drafted_tokens", "Guessed tokens that were evaluated"),
             kept_draft_tokens: plain!("kept_draft_tokens", "Those of them that were right"),
+            branch_tokens: plain!("branch_tokens", "Next tokens that searches asked about"),
+            companion_tokens: plain!(
+                "companion_tokens",
+                "Tokens evaluated for its requests' companions"
+            ),
+            companion_passes: plain!("companion_passes", "Passes of other models for those"),
             plugin_runs: plain!("plugin_runs", "Instances of the plugin that were started"),
             plugin_time: plain!("plugin_seconds", "Time in the plugin's calls"),
             plugin_failures: plain!("plugin_failures", "Requests that failed in the plugin"),
@@ -106,6 +115,9 @@ impl Metrics {
             (&self.cached_tokens, usage.cached_tokens),
             (&self.drafted_tokens, usage.drafted_tokens),
             (&self.kept_draft_tokens, usage.kept_draft_tokens),
+            (&self.branch_tokens, usage.branch_tokens),
+            (&self.companion_tokens, usage.companion_tokens),
+            (&self.companion_passes, usage.companion_passes),
         ] {
             counter.get_or_create(&model).inc_by(count as u64);
         }

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use logitbox_calls::{Letter, Reader};
 use logitbox_engine::{
-    FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Vocabulary, Work,
+    FinishReason, Logits, Needs, RandomStream, Sights, Stage, StageError, StageKind, Start, Token,
+    Verdict, Vocabulary, Work,
 };
 use serde_json::value::RawValue;
 
@@ -84,6 +85,31 @@ impl Stage for BesideCalls {
 
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         self.inner.start(start)
+    }
+
+    fn may_take_back(&self) -> bool {
+        self.inner.may_take_back()
+    }
+
+    fn take_needs(&mut self) -> Needs {
+        self.inner.take_needs()
+    }
+
+    fn show(&mut self, sights: Sights) {
+        self.inner.show(sights);
+    }
+
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::later(async {
+            let inner = self.inner.fork().outcome().await?;
+            let (frames, toward_call) = (self.frames.clone(), self.toward_call.clone());
+            let vocabulary = Arc::clone(&self.vocabulary);
+            Ok(Box::new(Self { inner, vocabulary, frames, toward_call }) as _)
+        })
+    }
+
+    fn reseed(&mut self, random: RandomStream) {
+        self.inner.reseed(random);
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logitbox_engine::{
-    FinishReason, Logits, Stage, StageError, StageKind, Start, Token, Verdict, Work,
+    FinishReason, Logits, Needs, RandomStream, Sights, Stage, StageError, StageKind, Start, Token,
+    Verdict, Work,
 };
 use serde_json::value::RawValue;
 
@@ -193,6 +194,31 @@ impl Stage for Scoped {
 
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         self.inner.start(start)
+    }
+
+    fn may_take_back(&self) -> bool {
+        self.inner.may_take_back()
+    }
+
+    fn take_needs(&mut self) -> Needs {
+        self.inner.take_needs()
+    }
+
+    fn show(&mut self, sights: Sights) {
+        self.inner.show(sights);
+    }
+
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::later(async {
+            let inner = self.inner.fork().outcome().await?;
+            let (frames, own_choice) = (self.frames.clone(), self.own_choice.clone());
+            let syntax = Arc::clone(&self.syntax);
+            Ok(Box::new(Self { inner, syntax, frames, own_choice, ..*self }) as _)
+        })
+    }
+
+    fn reseed(&mut self, random: RandomStream) {
+        self.inner.reseed(random);
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {

@@ -4,6 +4,7 @@ use logitbox_engine::{Logits, Stage, StageKind, Temperature, Token, Verdict, Wor
 
 use super::{Place, Syntax};
 
+#[derive(Clone)]
 pub(super) struct TwoTemperatures {
     pub reasoning: Temperature,
     pub answer: Temperature,
@@ -21,6 +22,10 @@ impl TwoTemperatures {
 impl Stage for TwoTemperatures {
     fn kind(&self) -> StageKind {
         self.answer.kind()
+    }
+
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(self.clone()))
     }
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {

@@ -7,7 +7,7 @@ use crate::sequence::Origin;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub owner: Option<String>,
-    /// Stands for whatever else shapes the model's states.
+    /// Stands for the steering, which shapes the model's states too.
     pub variant: Vec<u8>,
 }
 

@@ -18,15 +18,18 @@ pub(crate) use claim::{Claim, shared_length};
 use store::{Prefix, Store};
 
 use crate::Token;
-use crate::backend::{Backend, BatchEntry, Memory};
+use crate::backend::{Backend, BatchEntry, Memory, PassTaps};
 use crate::limits::{
     CHECKPOINT_SPACING, LONGEST_CHAIN, MEMORY_CHECK_PERIOD, PROMPT_ENDING, SEGMENT_TOKENS,
     WORTH_A_PASS,
 };
+use crate::sequence::Strand;
 
 pub(crate) struct Cache<B> {
     pub backend: B,
     contents: Vec<Content>,
+    /// The slots that a sequence can be seated in. The others are only lent, and keep nothing when closed.
+    seats: usize,
     store: Store,
     /// Bytes for the cells and the store together.
     budget: usize,
@@ -60,13 +63,17 @@ impl Content {
 }
 
 impl<B: Backend> Cache<B> {
-    pub fn new(backend: B, slots: usize, budget: usize) -> Self {
-        let contents = (0..slots).map(|_| Content::default()).collect();
+    pub fn new(backend: B, seats: usize, all_slots: usize, budget: usize) -> Self {
+        let contents = (0..all_slots).map(|_| Content::default()).collect();
         let (store, affordable, bytes, clock) = Default::default();
-        Self { backend, contents, store, budget, affordable, bytes, clock }
+        Self { backend, contents, seats, store, budget, affordable, bytes, clock }
     }
 
-    pub fn slots(&self) -> usize {
+    pub fn seats(&self) -> usize {
+        self.seats
+    }
+
+    pub fn all_slots(&self) -> usize {
         self.contents.len()
     }
 
@@ -77,6 +84,12 @@ impl<B: Backend> Cache<B> {
     /// How many tokens a slot holds.
     pub fn length(&self, slot: usize) -> usize {
         self.contents[slot].tokens.len()
+    }
+
+    /// How many of a slot's tokens a strand could go on from.
+    pub fn shared_with(&self, slot: usize, strand: &Strand) -> usize {
+        let Content { tokens, claim, .. } = &self.contents[slot];
+        if strand.claim.covers(claim) { shared_length(tokens, strand.context()) } else { 0 }
     }
 
     /// The length that a slot must not pass in the next batch.
@@ -132,6 +145,38 @@ impl<B: Backend> Cache<B> {
         slot
     }
 
+    /// Opens one more slot, empty, for a sequence that is seated.
+    pub fn lend(&mut self) -> Option<usize> {
+        let spare = (self.seats..self.all_slots()).find(|&slot| !self.contents[slot].is_open);
+        let oldest = || self.closed_slots().min_by_key(|&slot| self.contents[slot].last_used);
+        let slot = spare.or_else(oldest)?;
+        self.clear(slot, true);
+        self.contents[slot].is_open = true;
+        Some(slot)
+    }
+
+    /// Closes a slot that was lent. Its tokens move to the store if they `are_wanted`.
+    pub fn give_back(&mut self, slot: usize, are_wanted: bool) {
+        self.clear(slot, are_wanted);
+        self.contents[slot].is_open = false;
+    }
+
+    /// Turns an open slot to another context, and gives it all of that which needs no evaluation.
+    pub fn refill(&mut self, slot: usize, claim: &Claim, context: &[Token]) {
+        let Content { tokens, claim: earlier, .. } = &self.contents[slot];
+        let own = if claim.covers(earlier) { shared_length(tokens, context) } else { 0 };
+        match self.best_source(claim, context).filter(|&(_, shared)| shared > own) {
+            Some((source, shared)) if self.is_whole() => {
+                self.truncate(slot, 0);
+                self.backend.fork(source, slot, shared);
+                self.contents[slot].tokens.extend(&context[..shared]);
+            }
+            _ => self.truncate(slot, own),
+        }
+        self.contents[slot].claim = claim.clone();
+        self.restore(slot, context);
+    }
+
     /// Drops what a slot holds beyond the start of `context`. That one rule serves a rewind and a
     /// wrong guess.
     pub fn follow(&mut self, slot: usize, context: &[Token]) {
@@ -159,12 +204,16 @@ impl<B: Backend> Cache<B> {
         let content = &mut self.contents[slot];
         (content.is_open, content.last_used) = (false, self.clock);
         content.claim.takes_any |= !will_return;
+        // Or every pass would go through its cells.
+        if slot >= self.seats || content.tokens.is_empty() {
+            self.clear(slot, true);
+        }
     }
 
     /// After a failed pass, the slots that were in it are empty.
-    pub fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
+    pub fn evaluate(&mut self, batch: &[BatchEntry], taps: &PassTaps) -> Result<(), String> {
         batch.iter().for_each(|entry| self.contents[entry.slot].tokens.push(entry.token));
-        let outcome = self.backend.evaluate(batch, layers);
+        let outcome = self.backend.evaluate(batch, taps);
         if outcome.is_err() {
             batch.iter().for_each(|entry| self.truncate(entry.slot, 0));
         }
@@ -183,7 +232,7 @@ impl<B: Backend> Cache<B> {
         self.bytes.store(taken(self), Ordering::Relaxed);
     }
 
-    fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         self.backend.memory() == Memory::Whole
     }
 
@@ -193,7 +242,7 @@ impl<B: Backend> Cache<B> {
     }
 
     fn closed_slots(&self) -> impl Iterator<Item = usize> {
-        (0..self.slots()).filter(|&slot| !self.contents[slot].is_open)
+        (0..self.seats).filter(|&slot| !self.contents[slot].is_open)
     }
 
     /// The slot from which the most of `context` can be had, and how much that is.
@@ -213,11 +262,17 @@ impl<B: Backend> Cache<B> {
             let Some(slot) = idle.min_by_key(|&slot| self.contents[slot].last_used) else {
                 return false;
             };
-            self.save(slot);
-            self.truncate(slot, 0);
-            self.contents[slot].last_used = 0;
+            self.clear(slot, true);
         }
         true
+    }
+
+    fn clear(&mut self, slot: usize, is_worth_saving: bool) {
+        if is_worth_saving {
+            self.save(slot);
+        }
+        self.truncate(slot, 0);
+        self.contents[slot].last_used = 0;
     }
 
     fn truncate(&mut self, slot: usize, keep: usize) {
@@ -229,7 +284,7 @@ impl<B: Backend> Cache<B> {
     }
 
     /// Copies to the store what it lacks of a slot's tokens, as far as it has room.
-    fn save(&mut self, slot: usize) {
+    pub fn save(&mut self, slot: usize) {
         let is_whole = self.is_whole();
         let Content { tokens, claim, last_checkpoint, .. } = &mut self.contents[slot];
         *last_checkpoint = tokens.len();

@@ -6,8 +6,8 @@ use std::thread::Thread;
 use super::Engine;
 use crate::admission::Places;
 use crate::scheduler::Arrival;
-use crate::sequence::{Generator, Origin};
-use crate::{Argument, Error, Event, Request};
+use crate::sequence::{Origin, Peer, Started};
+use crate::{Argument, Error, Event, Request, StageError};
 
 impl Engine {
     /// Checks the request, starts its stages and queues it.
@@ -15,8 +15,31 @@ impl Engine {
     /// This blocks while the stages start, so keep it off an async runtime's threads.
     pub fn generate(&self, request: Request) -> Result<Generation, Error> {
         let mut siblings = self.admit(None, 1)?;
-        siblings.start(request)?;
+        siblings.add(siblings.start(request)?, |_| None)?;
         Ok(siblings.queue()?.remove(0))
+    }
+
+    /// Queues a companion for a stage of a request on `leader`, or returns `None` if that is this model.
+    fn serve(
+        &self,
+        leader: &Engine,
+        stage: &str,
+        owner: Option<&str>,
+    ) -> Result<Option<Peer>, Error> {
+        if std::ptr::eq(self, leader) {
+            return Ok(None);
+        }
+        let (vocabulary, leaders) = (self.tokenizer.vocabulary(), leader.tokenizer.vocabulary());
+        let refusal = |why: &str| StageError::Refused(why.into()).of(stage);
+        let scheduler = self.scheduler().map_err(|_| refusal("its model doesn't generate text"))?;
+        if !vocabulary.agrees_with(leaders) {
+            return Err(refusal("its model's vocabulary is not that of the request's model"));
+        }
+        let (origin, thread) = (self.new_origin(owner), scheduler.worker.thread().clone());
+        let (peer, mut sequence) =
+            Peer::new(origin, thread, vocabulary, self.window(), leaders.size());
+        sequence.progress.admission = Some(self.admissions.take(owner, Argument::Samples, 1)?);
+        scheduler.worker.send(vec![sequence]).map(|()| Some(peer))
     }
 
     /// Takes places for `count` generations, which also bounds the work done before the queue.
@@ -44,14 +67,30 @@ pub struct Siblings<'a> {
 }
 
 impl Siblings<'_> {
-    /// Checks one more request and starts its stages, which blocks.
-    pub fn start(&mut self, mut request: Request) -> Result<(), Error> {
+    /// Checks one more request and starts its stages, which blocks. It joins the others with `add`.
+    pub fn start(&self, mut request: Request) -> Result<Started, Error> {
         let engine = self.engine;
-        let scheduler = engine.scheduler()?;
-        request.draft &= scheduler.can_draft;
+        request.draft &= engine.scheduler()?.can_draft;
         let (origin, vocabulary) = (self.origin.clone(), engine.tokenizer.vocabulary());
-        let (mut sequence, events) =
-            Generator::start(request, origin, vocabulary, engine.window())?;
+        Started::new(request, origin, vocabulary, engine.shape, engine.window())
+    }
+
+    /// Grants all that its stages need. `models` finds those that they name, which must outlive it.
+    /// This blocks while a search starts.
+    pub fn add<'m>(
+        &mut self,
+        started: Started,
+        models: impl Fn(&str) -> Option<&'m Engine>,
+    ) -> Result<(), Error> {
+        let scheduler = self.engine.scheduler()?;
+        let (mut sequence, events) = started.into_sequence(|stage, name| {
+            let unknown = || StageError::Refused(format!("there is no model {name:?}")).of(stage);
+            models(name).ok_or_else(unknown)?.serve(
+                self.engine,
+                stage,
+                self.origin.owner.as_deref(),
+            )
+        })?;
         if !sequence.is_over() {
             sequence.progress.admission = Some(self.places.split_one());
             self.sequences.push(sequence);

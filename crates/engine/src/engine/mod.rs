@@ -28,14 +28,13 @@ use crate::limits::MAX_PARALLEL;
 use crate::llama::{EncoderContext, LlamaBackend, ModelHandle, Probe};
 use crate::scheduler::{Arrival, Scheduler};
 use crate::sequence::Origin;
-use crate::{Argument, Error, Load, LoadError, Tokenizer};
+use crate::{Argument, Error, Load, LoadError, Shape, Tokenizer};
 
 /// A loaded model, and the thread that runs it.
 pub struct Engine {
     tokenizer: Arc<Tokenizer>,
     budget: Budget,
-    layers: usize,
-    width: usize,
+    shape: Shape,
     embedder: Embedder,
     admissions: Admissions,
     requests: AtomicU64,
@@ -64,8 +63,8 @@ impl SchedulerHandle {
     ) -> Result<Self, String> {
         let mut backend = LlamaBackend::new(Arc::clone(model), budget.running_tokens, options)?;
         backend.footprint = footprint;
-        let is_exact = Arc::clone(&backend.is_exact);
-        let cache = Cache::new(backend, options.parallel, budget.bytes);
+        let (is_exact, slots) = (Arc::clone(&backend.is_exact), backend.slots());
+        let cache = Cache::new(backend, options.parallel, slots, budget.bytes);
         let (cache_bytes, prompt_tokens) =
             (Arc::clone(cache.bytes()), options.prompt_tokens(model.uses_gpu));
         let run = move |arrivals| Scheduler::new(cache, prompt_tokens, arrivals).run();
@@ -98,23 +97,24 @@ impl Engine {
                 "context is {window}, but the model was trained on {trained} tokens"
             ));
         }
-        let (runner, budget) = if model.is_encoder() {
+        let (runner, budget, shape) = if model.is_encoder() {
             let context = EncoderContext::new(Arc::clone(&model), window, options)?;
             let worker = Worker::spawn("encoder", |tasks| encoder::run(context, tasks))?;
-            (Runner::Encoder(worker), Budget::without_cache(options, trained))
+            let shape = Shape { layers: model.layers(), width: model.width(), ..Shape::default() };
+            (Runner::Encoder(worker), Budget::without_cache(options, trained), shape)
         } else {
-            let Probe { footprint, is_exact } = Probe::run(&model, options)?;
+            let Probe { footprint, shape, is_exact } = Probe::run(&model, options)?;
             // If it can't be exact, nothing need be slow for that.
             let options = &ModelOptions { exact: is_exact, ..*options };
             let budget =
                 Budget::choose(options, trained, footprint, model.room_for_cache(options)?)?;
-            (Runner::Decoder(SchedulerHandle::start(&model, options, footprint, &budget)?), budget)
+            let scheduler = SchedulerHandle::start(&model, options, footprint, &budget)?;
+            (Runner::Decoder(scheduler), budget, shape)
         };
         Ok(Self {
             tokenizer: Arc::new(Tokenizer::new(Arc::clone(&model))?),
             budget,
-            layers: model.layers(),
-            width: model.width(),
+            shape,
             embedder: Embedder::new(&model),
             admissions: Admissions::new(parallel, options.queue),
             requests: AtomicU64::new(0),
@@ -148,14 +148,18 @@ impl Engine {
         }
     }
 
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
     /// The model's blocks.
     pub fn layers(&self) -> usize {
-        self.layers
+        self.shape.layers
     }
 
     /// The numbers in one hidden state.
     pub fn width(&self) -> usize {
-        self.width
+        self.shape.width
     }
 
     /// Whether exact mode was asked for, and has held in every pass so far.

@@ -6,13 +6,15 @@ use crate::sequence::{Answer, Reader};
 use crate::{Argument, Error, LayerStates, Pending, Positions, Query, ScoredToken, Token};
 
 impl Engine {
-    /// The next token's logits, by token id.
-    pub fn logits(&self, query: &Query) -> Result<Pending<Vec<f32>>, Error> {
+    /// The next token's logits, by token id. With a `layer`, they are what the model's final norm and
+    /// head make of that block's output.
+    pub fn logits(&self, query: &Query, layer: Option<i64>) -> Result<Pending<Vec<f32>>, Error> {
+        let layer = layer.map(|layer| self.layer(Argument::Layer, layer)).transpose()?;
         let unwrap = |answer| match answer {
-            Answer::Logits(values) => Some(values),
+            Answer::Logits { values, .. } => Some(values),
             _ => None,
         };
-        Ok(self.ask(query, vec![Answer::Logits(Vec::new())], unwrap)?.remove(0))
+        Ok(self.ask(query, vec![Answer::Logits { layer, values: Vec::new() }], unwrap)?.remove(0))
     }
 
     /// Scores each continuation's tokens, with this many alternatives. The context is evaluated once.
@@ -53,23 +55,27 @@ impl Engine {
         if layers.is_empty() {
             return Err(Error::invalid(Argument::Layers, "name at least one"));
         }
-        let count = self.layers as i64;
-        let resolve = |&layer: &i64| match (-count..count).contains(&layer) {
-            true => Ok(layer.rem_euclid(count) as usize),
-            false => {
-                let message = format!("{layer} is not from {} to {}", -count, count - 1);
-                Err(Error::invalid(Argument::Layers, message))
-            }
+        let empty = |&layer| {
+            let layer = self.layer(Argument::Layers, layer)?;
+            Ok(LayerStates { layer, width: self.shape.width, values: Vec::new() })
         };
-        let layers: Vec<_> = layers.iter().map(resolve).collect::<Result<_, _>>()?;
-        let empty = |&layer| LayerStates { layer, width: self.width, values: Vec::new() };
-        let answer =
-            Answer::States { states: layers.iter().map(empty).collect(), layers, positions };
+        let states = layers.iter().map(empty).collect::<Result<_, Error>>()?;
+        let answer = Answer::States { states, positions };
         let unwrap = |answer| match answer {
             Answer::States { states, .. } => Some(states),
             _ => None,
         };
         Ok(self.ask(query, vec![answer], unwrap)?.remove(0))
+    }
+
+    /// A negative one counts from the end.
+    fn layer(&self, argument: Argument, layer: i64) -> Result<usize, Error> {
+        let count = self.shape.layers as i64;
+        let refusal = || format!("{layer} is not from {} to {}", -count, count - 1);
+        match (-count..count).contains(&layer) {
+            true => Ok(layer.rem_euclid(count) as usize),
+            false => Err(Error::invalid(argument, refusal())),
+        }
     }
 
     /// Queues a reader for each answer, all or none.

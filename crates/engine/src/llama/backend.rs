@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,11 +8,12 @@ use logitbox_kernels::Kernels;
 use super::ModelHandle;
 use super::cells::Cells;
 use super::context::LlamaContext;
+use super::layers::LayerTaps;
 use super::observer::Observer;
 use crate::ModelOptions;
-use crate::backend::{Backend, BatchEntry, Memory, Saved};
+use crate::backend::{Backend, BatchEntry, Memory, PassTaps, Saved};
 use crate::engine::Footprint;
-use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SEGMENT_TOKENS};
+use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, SEGMENT_TOKENS, SPARE_SLOTS};
 
 /// A model that generates text. Each slot is a sequence of llama.cpp's, and all share one KV cache.
 pub(crate) struct LlamaBackend {
@@ -21,7 +21,7 @@ pub(crate) struct LlamaBackend {
     /// Boxed, because the context points to it.
     observer: Box<Observer>,
     /// What the observer kept of the last pass.
-    states: BTreeMap<usize, Vec<f32>>,
+    layers: LayerTaps,
     memory: Memory,
     cells: Cells,
     capacity: usize,
@@ -39,7 +39,9 @@ impl LlamaBackend {
         capacity: usize,
         options: &ModelOptions,
     ) -> Result<Self, String> {
-        let (slots, memory) = (options.parallel, model.memory());
+        let memory = model.memory();
+        // For any other model, each further sequence takes memory of its own.
+        let slots = options.parallel + if memory == Memory::Whole { SPARE_SLOTS } else { 0 };
         // llama.cpp shortens a batch to the size of the cache.
         let cells = u32::try_from((capacity + SEGMENT_TOKENS).max(BATCH_TOKENS));
         let cells = cells.map_err(|_| "context × parallel is too large")?;
@@ -57,12 +59,12 @@ impl LlamaBackend {
             return Err("it has no KV cache, yet its file doesn't say that it is an encoder".into());
         }
         let (cells, restored) = (Cells::new(slots), vec![0; slots]);
-        let (states, footprint) = Default::default();
+        let (layers, footprint) = Default::default();
         let is_exact = Arc::new(options.exact.into());
         Ok(Self {
             context,
             observer,
-            states,
+            layers,
             memory,
             cells,
             capacity,
@@ -96,7 +98,14 @@ impl LlamaBackend {
         (size(0), size(PARTIAL_ONLY))
     }
 
-    fn slots(&self) -> usize {
+    /// Whether the model's head can be applied to a state, going by the last pass, which kept a layer.
+    pub(super) fn has_plain_head(&self) -> bool {
+        // SAFETY: the graph stays until the next pass.
+        unsafe { self.layers.head() }.is_some()
+    }
+
+    /// With the spare ones.
+    pub fn slots(&self) -> usize {
         self.restored.len()
     }
 
@@ -142,30 +151,44 @@ impl LlamaBackend {
 const PARTIAL_ONLY: u32 = 1;
 
 impl Backend for LlamaBackend {
-    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
+    fn evaluate(&mut self, batch: &[BatchEntry], taps: &PassTaps) -> Result<(), String> {
         if !self.accepts(batch) {
             return Err("the batch is out of range".into());
         }
         batch.iter().for_each(|entry| self.cells.push(entry.slot));
-        self.observer.states.replace(layers.iter().map(|&layer| (layer, Vec::new())).collect());
-        self.observer.tokens.set(batch.len());
+        self.observer.layers.replace(LayerTaps::new(taps, batch));
         // For a recurrent model llama.cpp reorders the batch.
         let in_order = if self.memory == Memory::Recurrent { &[] } else { batch };
         let positions = || in_order.iter().map(|entry| entry.position as u32);
         self.observer.kernels.iter().for_each(|kernels| kernels.begin_pass(positions()));
         // SAFETY: `accepts` checked the batch.
         let decoded = unsafe { self.context.decode(batch) };
-        self.states = self.observer.states.take();
+        self.layers = self.observer.layers.take();
         if let Some(why) = self.obstacle_to_exactness()
             && self.is_exact.swap(false, Ordering::Relaxed)
         {
             tracing::warn!("exact mode is off, so load can change a seed's output: {why}");
         }
-        decoded
+        decoded?;
+        self.layers.has_steered_all().then_some(()).ok_or("a layer could not be steered".into())
     }
 
-    fn states(&self, layer: usize) -> &[f32] {
-        self.states.get(&layer).map_or(&[], Vec::as_slice)
+    fn state(&self, layer: usize, row: usize) -> Option<&[f32]> {
+        self.layers.state(layer, row)
+    }
+
+    fn through_head(&self, states: &[&[f32]]) -> Result<Vec<Vec<f32>>, String> {
+        let fits = states.iter().all(|state| state.len() == self.context.model.width());
+        // SAFETY: the graph stays until the next pass, and the widths are checked.
+        let logits = unsafe {
+            let head = self.layers.head().filter(|_| fits && !states.is_empty());
+            let head = head.ok_or("this model's head can't be applied to another layer")?;
+            let threads = sys::llama_n_threads(self.context.raw.as_ptr());
+            head.apply(states, self.observer.kernels.as_ref(), threads)
+        };
+        let size = self.context.model.vocabulary_size();
+        let logits = logits.filter(|rows| rows.iter().all(|row| row.len() == size));
+        logits.ok_or("the model's head failed on another layer".into())
     }
 
     fn logits(&self, row: usize) -> &[f32] {

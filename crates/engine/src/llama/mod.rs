@@ -5,6 +5,8 @@ mod backend;
 mod cells;
 mod context;
 mod encoder_context;
+mod head;
+mod layers;
 mod log;
 mod model;
 mod neighbours;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::{LlamaBackend, ModelHandle};
-use crate::ModelOptions;
-use crate::backend::{Backend, BatchEntry};
+use crate::backend::{Backend, BatchEntry, Memory, PassTaps};
 use crate::engine::Footprint;
 use crate::sampling::logits::check_model_output;
+use crate::{ModelOptions, Shape};
 
 pub(crate) struct Probe {
     pub footprint: Footprint,
+    pub shape: Shape,
     /// Whether exact mode was asked for and holds. If not, the log says why.
     pub is_exact: bool,
 }
@@ -26,7 +27,8 @@ impl Probe {
         });
         let mut backend = LlamaBackend::new(Arc::clone(model), batch.len(), &options)?;
         backend.leave_cores(0);
-        backend.evaluate(&batch, &[])?;
+        let taps = PassTaps { layers: (0..model.layers()).collect(), ..PassTaps::default() };
+        backend.evaluate(&batch, &taps)?;
         for row in 0..batch.len() {
             check_model_output(backend.logits(row)).map_err(|error| error.to_string())?;
         }
@@ -52,6 +54,15 @@ impl Probe {
                 types.join(" and ")
             );
         }
-        Ok(Self { footprint, is_exact })
+        // Such a model's layers show only in a batch of one slot.
+        if backend.memory() == Memory::Recurrent {
+            backend.evaluate(&[BatchEntry { position: 1, ..batch[0] }], &taps)?;
+        }
+        let (layers, width) = (model.layers(), model.width());
+        let is_shown = |layer| backend.state(layer, 0).is_some_and(|state| state.len() == width);
+        let shows_states = (0..layers).all(is_shown);
+        let shows_layer_logits = shows_states && backend.has_plain_head();
+        let shape = Shape { layers, width, shows_states, shows_layer_logits };
+        Ok(Self { footprint, shape, is_exact })
     }
 }

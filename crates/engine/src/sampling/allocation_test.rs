@@ -5,7 +5,7 @@ use std::cell::Cell;
 
 use futures_lite::future::block_on;
 
-use super::pipeline::Pipeline;
+use super::pipeline::{Opening, Pipeline};
 use crate::text::vocabulary::Kind;
 use crate::{Sampling, Vocabulary};
 
@@ -44,7 +44,8 @@ fn native_stages_and_the_draw_allocate_nothing_per_token() {
     let vocabulary = Vocabulary::new(vec![(Vec::new(), Kind::Text); 5000], Vec::new());
     let logits: Vec<f32> = (0..5000).map(|token| (token as f32).sin()).collect();
     let stages = sampling.stages(Vec::new(), None, &vocabulary).unwrap();
-    let mut pipeline = block_on(Pipeline::start(stages, &[7; 100], 100, 0, || Ok(()))).unwrap();
+    let mut pipeline =
+        block_on(Pipeline::start(stages, Opening::of_test(&[7; 100], 0), || Ok(()))).unwrap().0;
     let mut row = Vec::new();
     let mut sample = |_| {
         row.extend_from_slice(&logits);

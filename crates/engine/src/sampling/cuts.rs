@@ -13,6 +13,10 @@ pub(super) struct TopK {
 }
 
 impl Stage for TopK {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(Self { scratch: Vec::new(), ..*self }))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Cut
     }
@@ -33,6 +37,10 @@ pub(super) struct TopP {
 }
 
 impl Stage for TopP {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(Self { scratch: Vec::new(), ..*self }))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Cut
     }
@@ -73,6 +81,10 @@ pub(super) struct MinP {
 }
 
 impl Stage for MinP {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(Self { scratch: Vec::new(), ..*self }))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Cut
     }

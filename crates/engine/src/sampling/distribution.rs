@@ -35,6 +35,11 @@ impl<'a> Distribution<'a> {
         f64::from(weight(logit - self.highest)) / self.total
     }
 
+    /// What a logit is above its logprob.
+    pub(crate) fn log_total(&self) -> f64 {
+        f64::from(self.highest) + self.total.ln()
+    }
+
     /// The logit that a token with this probability would have.
     pub(crate) fn logit_of(&self, probability: f64) -> f32 {
         (f64::from(self.highest) + (probability * self.total).ln()) as f32

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use futures_lite::future::block_on;
 
 use super::logits::BANNED;
-use super::pipeline::Pipeline;
+use super::pipeline::{Opening, Pipeline};
 use crate::text::vocabulary::Kind;
-use crate::{Argument, Distribution, Error, Sampling, Token, Vocabulary};
+use crate::{Argument, Distribution, Error, Sampling, Shape, Token, Vocabulary};
 
 /// How one token came about.
 #[derive(Debug, Clone, PartialEq)]
@@ -85,7 +85,9 @@ pub fn inspect_logits(
             "they follow no tokens, so penalties can't apply",
         ));
     }
-    let mut pipeline = block_on(Pipeline::start(stages, &[], 1, seed, || Ok(())))?;
+    let (shape, vocabulary) = (Shape::default(), &vocabulary);
+    let opening = Opening { prompt: &[], max_tokens: 1, seed, sample: 0, shape, vocabulary };
+    let (mut pipeline, _) = block_on(Pipeline::start(stages, opening, || Ok(())))?;
     let (_, step) = block_on(pipeline.sample(&mut logits.to_vec(), None, Some(limit)))?;
     step.ok_or_else(Error::dropped)
 }

@@ -10,7 +10,8 @@ const PATIENCE: usize = 8;
 const SILENT_PAUSE: usize = 7;
 
 /// How much of one stage's guesses to try: more while they hit, less and less often while they miss.
-pub(super) struct DraftPacing {
+#[derive(Clone)]
+pub(crate) struct DraftPacing {
     length: usize,
     /// Turns left in which the stage is not asked.
     pause: usize,

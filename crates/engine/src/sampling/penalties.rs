@@ -2,7 +2,7 @@ use crate::{Logits, Stage, StageKind, Start, Token, Verdict, Work};
 
 /// Repeat, frequency and presence penalties over one window, in which the prompt counts. With
 /// `counts_output`, the last two look at the output instead.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Penalties {
     pub last_n: usize,
     pub repeat: f32,
@@ -18,6 +18,10 @@ pub(super) struct Penalties {
 }
 
 impl Stage for Penalties {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(self.clone()))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Adjustment
     }

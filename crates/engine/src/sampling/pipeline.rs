@@ -1,16 +1,18 @@
 //! Runs one sequence's stages in order, draws, and merges their verdicts.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::future;
+use parking_lot::Mutex;
 
 use super::distribution::Distribution;
 use super::logits::BANNED;
 use super::pacing::DraftPacing;
 use super::settings::RAW;
 use crate::{
-    Emitted, Error, FinishReason, Logits, NamedStage, RandomStream, Stage, StageError, StageView,
-    Start, Step, Token, Verdict, Vocabulary, Work,
+    Emitted, Error, FinishReason, Logits, NamedStage, Needs, RandomStream, Shape, Sights, Stage,
+    StageError, StageKind, StageView, Start, Step, Token, Verdict, Vocabulary, Work,
 };
 
 /// No stage can have this name, so none shares the draw's stream.
@@ -30,7 +32,30 @@ pub(crate) struct Pipeline {
     emitted: Vec<Emitted>,
     /// The link whose guess is pending.
     drafter: Option<usize>,
+    /// The link that took the prompt's end back.
+    healer: Option<usize>,
     turn_began: Instant,
+}
+
+/// What all stages start with.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening<'a> {
+    pub prompt: &'a [Token],
+    pub max_tokens: usize,
+    pub seed: u64,
+    pub sample: usize,
+    pub shape: Shape,
+    pub vocabulary: &'a Vocabulary,
+}
+
+/// What running the stages gives beside the logits.
+#[derive(Default)]
+pub(crate) struct Shaped {
+    pub views: Vec<StageView>,
+    /// The logits as the first native cut got them, if that was asked for and there is one.
+    pub before_cuts: Option<Vec<f32>>,
+    /// For the draw.
+    pub number: f64,
 }
 
 struct Link {
@@ -40,7 +65,8 @@ struct Link {
     /// What this stage held at each position, which is how far it may rewind from there.
     holds: Vec<usize>,
     pacing: DraftPacing,
-    spent: Duration,
+    /// With its forks.
+    spent: Arc<Mutex<Duration>>,
 }
 
 /// The bookkeeping around one call of a stage.
@@ -50,52 +76,102 @@ struct StageCall<'a> {
     began: Instant,
 }
 
+impl<'a> Opening<'a> {
+    pub fn start(&self, name: &str) -> Start<'a> {
+        let Self { prompt, max_tokens, seed, sample, shape, .. } = *self;
+        Start { prompt, max_tokens, random: RandomStream::new(seed, name), sample, shape }
+    }
+
+    #[cfg(test)]
+    pub fn of_test(prompt: &'a [Token], seed: u64) -> Self {
+        static EMPTY: std::sync::LazyLock<Vocabulary> =
+            std::sync::LazyLock::new(|| Vocabulary::new([], Vec::new()));
+        Self { prompt, max_tokens: 100, seed, sample: 0, shape: Shape::MADE_UP, vocabulary: &EMPTY }
+    }
+}
+
 impl Pipeline {
-    /// Each added stage starts while it holds what `wait_for_turn` returns.
+    /// Each added stage starts while it holds what `wait_for_turn` returns. Returns each stage's name
+    /// and needs too.
     pub async fn start<Permit>(
         stages: Vec<NamedStage>,
-        prompt: &[Token],
-        max_tokens: usize,
-        seed: u64,
+        mut opening: Opening<'_>,
         wait_for_turn: impl Fn() -> Result<Permit, Error>,
-    ) -> Result<Self, Error> {
-        let mut links = Vec::new();
+    ) -> Result<(Self, Vec<(String, Needs)>), Error> {
+        let mut links = Vec::from_iter(stages.into_iter().map(Link::new));
+        let mut needs =
+            Vec::from_iter(links.iter().map(|own| (own.name.clone(), Needs::default())));
+        let mut in_turn = Vec::from_iter(links.iter_mut().zip(&mut needs));
+        in_turn.sort_by_key(|(link, _)| !link.stage.may_take_back());
         let mut emitted = Vec::new();
-        for NamedStage { name, stage } in stages {
-            let start = Start { prompt, max_tokens, random: RandomStream::new(seed, &name) };
-            let mut link = Link {
-                is_native: stage.kind().is_native(),
-                name,
-                stage,
-                holds: vec![0],
-                pacing: DraftPacing::default(),
-                spent: Duration::ZERO,
-            };
+        for (link, (name, needs)) in in_turn {
             let _permit = (!link.is_native).then(&wait_for_turn).transpose()?;
             let call = StageCall { position: 0, emitted: &mut emitted, began: Instant::now() };
-            let outcome = link.stage.start(start).outcome().await;
-            call.end(&mut link, outcome)?;
-            links.push(link);
+            let outcome = link.stage.start(opening.start(name)).outcome().await;
+            call.end(link, outcome)?;
+            *needs = link.stage.take_needs();
+            let Opening { prompt, shape, vocabulary, .. } = &mut opening;
+            needs.check(prompt, shape, vocabulary).map_err(|error| error.of(name))?;
+            *prompt = &prompt[..prompt.len() - needs.taken_back];
+        }
+        let pipeline = Self {
+            links,
+            logits: Logits::default(),
+            suppressed: opening.vocabulary.suppressed().to_vec(),
+            draws: RandomStream::new(opening.seed, DRAW_STREAM),
+            position: 0,
+            emitted,
+            drafter: None,
+            healer: needs.iter().position(|(_, own)| own.taken_back > 0),
+            turn_began: Instant::now(),
+        };
+        Ok((pipeline, needs))
+    }
+
+    pub async fn fork(&mut self) -> Result<Self, Error> {
+        let mut links = Vec::new();
+        for link in &mut self.links {
+            let call = StageCall::begin(self.turn_began, self.position, &mut self.emitted).await;
+            let outcome = link.stage.fork().outcome().await;
+            links.push(Link {
+                stage: call.end(link, outcome)?,
+                name: link.name.clone(),
+                is_native: link.is_native,
+                holds: link.holds.clone(),
+                pacing: link.pacing.clone(),
+                spent: Arc::clone(&link.spent),
+            });
         }
         Ok(Self {
             links,
             logits: Logits::default(),
-            suppressed: Vec::new(),
-            draws: RandomStream::new(seed, DRAW_STREAM),
-            position: 0,
-            emitted,
-            drafter: None,
-            turn_began: Instant::now(),
+            suppressed: self.suppressed.clone(),
+            draws: self.draws.clone(),
+            emitted: self.emitted.clone(),
+            ..*self
         })
     }
 
-    pub fn suppress(&mut self, tokens: &[Token]) {
-        self.suppressed = tokens.to_vec();
+    pub fn reseed(&mut self, seed: u64) {
+        self.draws = RandomStream::new(seed, DRAW_STREAM);
+        for link in &mut self.links {
+            link.stage.reseed(RandomStream::new(seed, &link.name));
+        }
     }
 
-    pub fn begin_turn(&mut self) -> Instant {
-        self.turn_began = Instant::now();
-        self.turn_began
+    /// With those of each stage, or none.
+    pub fn show(&mut self, sights: Vec<Sights>) {
+        self.links.iter_mut().zip(sights).for_each(|(link, own)| link.stage.show(own));
+    }
+
+    /// For a text that doesn't begin with what was taken back of the prompt.
+    pub fn unhealed(&self) -> Error {
+        let why = "it took back the prompt's end, and then allowed other text in its place";
+        StageError::Failed(why.into()).of(self.healer.map_or("", |link| &self.links[link].name))
+    }
+
+    pub fn begin_turn(&mut self, now: Instant) {
+        self.turn_began = now;
     }
 
     /// The guess of the first stage that has one, cut to what its record earns and to `room`.
@@ -137,6 +213,26 @@ impl Pipeline {
         forced: Option<Token>,
         inspect: Option<usize>,
     ) -> Result<(Token, Option<Step>), Error> {
+        let Shaped { views, number, .. } = self.shape(raw, forced, inspect, false).await?;
+        let chosen = forced.unwrap_or_else(|| Distribution::new(self.logits()).draw(number));
+        let step = |_| Step { stages: views, draw: number, chosen, forced: forced.is_some() };
+        Ok((chosen, inspect.map(step)))
+    }
+
+    /// As the last `shape` left them.
+    pub fn logits(&self) -> &[f32] {
+        self.logits.values()
+    }
+
+    /// Like `sample`, but it stops before the draw.
+    pub async fn shape(
+        &mut self,
+        raw: &mut Vec<f32>,
+        forced: Option<Token>,
+        inspect: Option<usize>,
+        wants_before_cuts: bool,
+    ) -> Result<Shaped, Error> {
+        let mut before_cuts = None;
         self.logits.load(raw)?;
         let raw = self.logits.values();
         let mut views: Vec<_> =
@@ -149,6 +245,9 @@ impl Pipeline {
             return Err(Error::Internal("the model suppresses every token that it allows".into()));
         }
         for link in &mut self.links {
+            if wants_before_cuts && link.stage.kind() == StageKind::Cut {
+                before_cuts.get_or_insert_with(|| self.logits.values().to_vec());
+            }
             // A native cut may not stop a branch, yet a later plugin must get its say.
             if let Some((token, logit)) = protected.filter(|_| !link.is_native) {
                 self.logits.overwrite(token, logit);
@@ -170,12 +269,7 @@ impl Pipeline {
             views.extend(inspect.map(|limit| StageView::new(&link.name, values, cut, limit)));
         }
         // A forced token uses a number up too, so that forcing what was drawn changes nothing.
-        let draw = self.draws.next_unit();
-        let chosen = forced.unwrap_or_else(|| Distribution::new(self.logits.values()).draw(draw));
-        Ok((
-            chosen,
-            inspect.map(|_| Step { stages: views, draw, chosen, forced: forced.is_some() }),
-        ))
+        Ok(Shaped { views, before_cuts, number: self.draws.next_unit() })
     }
 
     /// Gives the token to every stage, and returns the verdict that wins.
@@ -211,7 +305,7 @@ impl Pipeline {
     }
 
     pub fn time_in_added_stages(&self) -> Duration {
-        self.links.iter().filter(|link| !link.is_native).map(|link| link.spent).sum()
+        self.links.iter().filter(|link| !link.is_native).map(|link| *link.spent.lock()).sum()
     }
 
     async fn tell_all(
@@ -253,6 +347,11 @@ fn precedence(verdict: &Verdict) -> (u8, usize) {
 }
 
 impl Link {
+    fn new(NamedStage { name, stage }: NamedStage) -> Self {
+        let (is_native, (pacing, spent)) = (stage.kind().is_native(), Default::default());
+        Self { name, is_native, stage, holds: vec![0], pacing, spent }
+    }
+
     fn record(&mut self, verdict: Verdict) -> Result<Verdict, StageError> {
         verdict.check(self.holds.last().copied().unwrap_or(0))?;
         self.holds.push(verdict.hold());
@@ -267,18 +366,11 @@ impl<'a> StageCall<'a> {
 
     fn end<T>(self, link: &mut Link, outcome: Result<T, StageError>) -> Result<T, Error> {
         let time = self.began.elapsed();
-        link.spent += time;
+        *link.spent.lock() += time;
         link.stage.took(time);
         for data in link.stage.take_emitted() {
             self.emitted.push(Emitted { stage: link.name.clone(), position: self.position, data });
         }
-        outcome.map_err(|error| {
-            let stage = link.name.clone();
-            match error {
-                StageError::Refused(message) => Error::InvalidParams { stage, message },
-                StageError::Failed(message) => Error::StageFailed { stage, message },
-                StageError::NoRoom(message) => Error::NoRoom { stage, message },
-            }
-        })
+        outcome.map_err(|error| error.of(&link.name))
     }
 }

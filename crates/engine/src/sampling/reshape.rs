@@ -4,12 +4,17 @@ use super::logits::BANNED;
 use super::ranking::best;
 use crate::{Argument, Error, Logits, Stage, StageKind, Token, Work};
 
+#[derive(Clone)]
 pub(super) struct LogitBias {
     pub biases: Vec<(Token, f32)>,
     pub banned: Vec<Token>,
 }
 
 impl Stage for LogitBias {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(self.clone()))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Adjustment
     }
@@ -22,6 +27,7 @@ impl Stage for LogitBias {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Temperature(pub(super) f32);
 
 impl Temperature {
@@ -38,6 +44,10 @@ impl Temperature {
 }
 
 impl Stage for Temperature {
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(*self))
+    }
+
     fn kind(&self) -> StageKind {
         StageKind::Cut
     }

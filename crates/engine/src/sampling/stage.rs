@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use crate::{BadEdit, FinishReason, Logits, RandomStream, Token};
+use crate::{BadEdit, Error, FinishReason, Logits, Needs, RandomStream, Shape, Sights, Token};
 
 /// One link of the sampling pipeline, serving one sequence.
 ///
@@ -18,6 +18,27 @@ pub trait Stage: Send {
     fn start<'a>(&'a mut self, _start: Start<'a>) -> Work<'a, ()> {
         Work::done(())
     }
+
+    /// Whether its needs can include the prompt's end. It then starts before the other stages.
+    fn may_take_back(&self) -> bool {
+        false
+    }
+
+    /// Asked once, after `start`.
+    fn take_needs(&mut self) -> Needs {
+        Needs::default()
+    }
+
+    /// Comes before each `step`, if a stage of the request watches anything.
+    fn show(&mut self, _sights: Sights) {}
+
+    /// A copy in the same state, for another branch of a search.
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::Now(Err(StageError::Failed("it can't run under a search".into())))
+    }
+
+    /// Replaces the stream that `start` gave it.
+    fn reseed(&mut self, _random: RandomStream) {}
 
     /// A guess at the next tokens, which the engine may evaluate in one pass. `step` and `accept`
     /// still run for each. The engine may skip this call, so it must not change what the others do.
@@ -80,11 +101,15 @@ pub struct Start<'a> {
     /// The most that can be generated: the request's limit, or the room left in the window.
     pub max_tokens: usize,
     pub random: RandomStream,
+    /// Its number among the request's samples.
+    pub sample: usize,
+    pub shape: Shape,
 }
 
 impl<'a> Start<'a> {
+    /// Without a model.
     pub fn new(prompt: &'a [Token], max_tokens: usize, random: RandomStream) -> Self {
-        Self { prompt, max_tokens, random }
+        Self { prompt, max_tokens, random, sample: 0, shape: Shape::MADE_UP }
     }
 }
 
@@ -129,6 +154,17 @@ pub enum StageError {
     /// It lacks something that other requests hold, so a later attempt may succeed.
     #[error("{0}")]
     NoRoom(String),
+}
+
+impl StageError {
+    pub(crate) fn of(self, stage: &str) -> Error {
+        let stage = stage.to_owned();
+        match self {
+            Self::Refused(message) => Error::InvalidParams { stage, message },
+            Self::Failed(message) => Error::StageFailed { stage, message },
+            Self::NoRoom(message) => Error::NoRoom { stage, message },
+        }
+    }
 }
 
 impl From<BadEdit> for StageError {

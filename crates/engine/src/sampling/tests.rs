@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::distribution::Distribution;
 use super::logits::BANNED;
-use super::pipeline::Pipeline;
+use super::pipeline::{Opening, Pipeline};
 use crate::text::vocabulary::Kind;
 use crate::{Logits, RandomStream, Sampling, Start, Token, Vocabulary};
 
@@ -32,7 +32,7 @@ fn settings(change: impl FnOnce(&mut Sampling)) -> Sampling {
 fn ours(sampling: &Sampling, history: &[Token], values: &[f32]) -> Survivors {
     let mut logits = Logits::new(values).unwrap();
     for mut named in sampling.stages(Vec::new(), None, &vocabulary(values.len())).unwrap() {
-        let start = Start { prompt: history, max_tokens: 1, random: RandomStream::new(0, "") };
+        let start = Start::new(history, 1, RandomStream::new(0, ""));
         block_on(named.stage.start(start).outcome()).unwrap();
         block_on(named.stage.step(&mut logits).outcome()).unwrap();
     }
@@ -139,7 +139,10 @@ fn extreme_settings_keep_the_best_token_on_top() {
     ];
     for sampling in extremes {
         let stages = sampling.stages(Vec::new(), None, &vocabulary(3)).unwrap();
-        let mut pipeline = block_on(Pipeline::start(stages, &[0, 0, 2], 1, 0, || Ok(()))).unwrap();
+        let mut pipeline =
+            block_on(Pipeline::start(stages, Opening::of_test(&[0, 0, 2], 0), || Ok(())))
+                .unwrap()
+                .0;
         assert_eq!(
             block_on(pipeline.sample(&mut vec![5.0, 6.0, -4.0], None, None)),
             Ok((1, None)),
@@ -157,7 +160,8 @@ fn drawn_frequencies_match_the_distribution() {
     for (token, probability) in probabilities {
         values[token] = f32::ln(probability) + 7.0;
     }
-    let mut pipeline = block_on(Pipeline::start(Vec::new(), &[0], 1, 42, || Ok(()))).unwrap();
+    let mut pipeline =
+        block_on(Pipeline::start(Vec::new(), Opening::of_test(&[0], 42), || Ok(()))).unwrap().0;
     let mut counts = vec![0.0; values.len()];
     for _ in 0..DRAWS {
         counts[block_on(pipeline.sample(&mut values.clone(), None, None)).unwrap().0 as usize] +=

@@ -1,6 +1,7 @@
 //! The loop of the thread that owns a model: seat sequences, run one batch, give each its turn.
 
 mod batch;
+mod lanes;
 mod seating;
 mod slot;
 #[cfg(test)]
@@ -13,14 +14,15 @@ use std::time::Instant;
 use futures_lite::future;
 
 use batch::Batch;
+use lanes::Cells;
 use slot::{Occupant, Slot};
 
 use crate::Error;
 use crate::backend::Backend;
 use crate::cache::Cache;
-use crate::limits::REST_AFTER;
+use crate::limits::{PEER_PATIENCE, REST_AFTER};
 use crate::queue::Queue;
-use crate::sequence::{Sequence, Task};
+use crate::sequence::Sequence;
 use crate::starts::STARTS;
 
 /// The samples of one request.
@@ -44,7 +46,7 @@ impl<B: Backend> Scheduler<B> {
     /// A pass has `prompt_tokens` of prompts at most.
     pub fn new(cache: Cache<B>, prompt_tokens: usize, arrivals: Receiver<Arrival>) -> Self {
         Self {
-            slots: (0..cache.slots()).map(|index| Slot { index, ..Slot::default() }).collect(),
+            slots: (0..cache.seats()).map(|index| Slot { index, ..Slot::default() }).collect(),
             cache,
             queue: Queue::default(),
             arrivals,
@@ -60,6 +62,11 @@ impl<B: Backend> Scheduler<B> {
         while self.receive() {
             if self.pass() {
                 last_pass = Instant::now();
+                continue;
+            }
+            if self.slots.iter().filter_map(Slot::sequence).any(Sequence::is_waiting) {
+                self.cache.backend.rest();
+                thread::park_timeout(PEER_PATIENCE);
                 continue;
             }
             let patience = REST_AFTER.saturating_sub(last_pass.elapsed());
@@ -87,10 +94,13 @@ impl<B: Backend> Scheduler<B> {
 
     /// Returns whether there was anything to evaluate.
     fn pass(&mut self) -> bool {
+        self.exchange_mail();
         self.queue.drop_cancelled();
         self.update_slots();
+        self.assign_lanes(Cells::ToBeFound);
         self.make_room();
         self.seat_waiting();
+        self.assign_lanes(Cells::AsTheyAre);
         let spare_cells = self.cache.backend.free_cells().saturating_sub(self.cells_due());
         self.batch.fill(&mut self.slots, &self.cache, spare_cells);
         if self.batch.entries.is_empty() {
@@ -98,35 +108,45 @@ impl<B: Backend> Scheduler<B> {
         }
         let away = self.slots.iter().filter(|slot| slot.is_away());
         self.cache.backend.leave_cores(away.count() + STARTS.running());
-        match self.cache.evaluate(&self.batch.entries, &self.batch.layers) {
+        match self.cache.evaluate(&self.batch.entries, &self.batch.taps) {
             Ok(()) => self.give_turns(),
             Err(reason) => self.fail_batch(&reason),
         }
         true
     }
 
+    fn exchange_mail(&mut self) {
+        let seated = || self.slots.iter().filter_map(Slot::sequence);
+        // Before the other model begins, or it would share the cores with this one for a whole pass.
+        if seated().any(Sequence::has_mail) && seated().all(Sequence::is_waiting) {
+            self.cache.backend.rest();
+        }
+        self.slots.iter_mut().filter_map(Slot::sequence_mut).for_each(Sequence::exchange_mail);
+        self.queue.iter_mut().for_each(|sequence| sequence.exchange_mail());
+    }
+
     fn give_turns(&mut self) {
-        for (index, rows) in self.batch.members() {
-            let (slot, mut rows) = (&mut self.slots[index], rows.peekable());
-            let Some(mut sequence) = rows.peek().and_then(|_| slot.replace(Occupant::Away)) else {
+        for member in &self.batch.members {
+            let (runner, rows) = (member.runner, self.batch.output_rows(member));
+            let sequence = self.slots[runner.slot].sequence_mut().filter(|_| !rows.is_empty());
+            sequence
+                .into_iter()
+                .for_each(|own| own.receive(runner.strand, &rows, &self.cache.backend));
+        }
+        for slot in self.slots.iter_mut().filter(|slot| self.batch.has(slot.index)) {
+            let is_due = slot.sequence().is_some_and(Sequence::is_due_a_turn);
+            let Some(sequence) = is_due.then(|| slot.replace(Occupant::Away)).flatten() else {
                 continue;
             };
-            let backend = &self.cache.backend;
-            match &mut sequence.task {
-                Task::Generate(generator) => generator.receive(rows.map(|row| backend.logits(row))),
-                Task::Read(reader) => {
-                    reader.read(&mut sequence.progress, &rows.collect::<Vec<_>>(), backend);
-                }
-            }
             let is_quick = sequence.generator().is_none_or(|generator| !generator.is_slow);
             let mut turn = Box::pin(sequence.take_turn());
             let finished = is_quick.then(|| future::block_on(future::poll_once(&mut turn)));
             if let Some(sequence) = finished.flatten() {
                 slot.occupant = Occupant::Here(sequence);
-            } else if let Err(error) = finish_elsewhere(turn, index, self.returns.0.clone()) {
+            } else if let Err(error) = finish_elsewhere(turn, slot.index, self.returns.0.clone()) {
                 tracing::error!(%error, "no thread for a slow plugin; its request is dropped");
                 slot.occupant = Occupant::Nobody;
-                self.cache.close(index, &[], false);
+                slot.lanes.drain(..).for_each(|lane| self.cache.close(lane.index, &[], false));
             }
         }
     }
@@ -134,11 +154,8 @@ impl<B: Backend> Scheduler<B> {
     fn fail_batch(&mut self, reason: &str) {
         tracing::error!(reason, "a forward pass failed");
         let error = Error::Internal(format!("the model failed: {reason}"));
-        for (index, _) in self.batch.members() {
-            if let Occupant::Here(sequence) = &mut self.slots[index].occupant {
-                sequence.fail(error.clone());
-            }
-        }
+        let members = self.slots.iter_mut().filter(|slot| self.batch.has(slot.index));
+        members.filter_map(Slot::sequence_mut).for_each(|sequence| sequence.fail(error.clone()));
     }
 }
 

@@ -2,23 +2,27 @@
 //! goes on from what the cache has kept.
 
 use super::Scheduler;
-use super::slot::{Occupant, Slot};
+use super::lanes::gain_by_waiting;
+use super::slot::{Lane, Occupant, Slot};
 use crate::backend::Backend;
-use crate::cache::shared_length;
 use crate::limits::{HEADROOM_TOKENS, SLICE_PASSES, WORTH_A_PASS};
-use crate::sequence::{Origin, Progress, Sequence};
+use crate::sequence::{Origin, Progress, Sequence, Strand};
 
 impl<B: Backend> Scheduler<B> {
     /// Frees the slots of sequences that are over, and has the cache follow the others.
     pub(super) fn update_slots(&mut self) {
-        for slot in &mut self.slots {
-            match slot.sequence() {
-                Some(sequence) if sequence.is_over() => {
-                    self.cache.close(slot.index, &sequence.progress.tokens, false);
-                    slot.occupant = Occupant::Nobody;
-                }
-                Some(sequence) => self.cache.follow(slot.index, sequence.context()),
-                None => {}
+        for index in 0..self.slots.len() {
+            let slot = &mut self.slots[index];
+            if slot.sequence().is_some_and(Sequence::is_over)
+                && let Some(sequence) = slot.replace(Occupant::Nobody)
+            {
+                self.close_lanes(index, &sequence, false);
+                continue;
+            }
+            for strand in slot.strands() {
+                slot.lane_of(strand)
+                    .into_iter()
+                    .for_each(|at| self.cache.follow(at, strand.context()));
             }
         }
     }
@@ -39,14 +43,16 @@ impl<B: Backend> Scheduler<B> {
     pub(super) fn seat_waiting(&mut self) {
         let mut too_long = usize::MAX;
         while let Some(place) = self.queue.next_by(|sequence| {
-            let Progress { tokens, origin, .. } = &sequence.progress;
-            (tokens.len() < too_long && !self.awaits_prefix(sequence)).then(|| self.held_by(origin))
+            let (lead, origin) = (sequence.progress.lead(), &sequence.progress.origin);
+            (lead.tokens.len() < too_long && !self.awaits_prefix(lead))
+                .then(|| self.held_by(origin))
         }) {
-            let seated = self.slots.iter().filter(|slot| !slot.is_free()).count();
+            let seated = self.seated();
             let (next, has_slot) = (self.queue.get(place), seated < self.slots.len());
-            let Progress { tokens, origin, claim, .. } = &next.progress;
+            let (lead @ Strand { tokens, claim, .. }, origin) =
+                (next.progress.lead(), &next.progress.origin);
             let cells = tokens.len() + self.cells_due() + seated * HEADROOM_TOKENS;
-            if has_slot && self.cache.make_room_for(claim, next.context(), cells) {
+            if has_slot && self.cache.make_room_for(claim, lead.context(), cells) {
                 let next = self.queue.take(place);
                 self.seat(next);
                 continue;
@@ -63,7 +69,12 @@ impl<B: Backend> Scheduler<B> {
         }
     }
 
-    fn fits_beside_its_elders(&self, Progress { tokens, origin, .. }: &Progress) -> bool {
+    pub(super) fn seated(&self) -> usize {
+        self.slots.iter().filter(|slot| !slot.is_free()).count()
+    }
+
+    fn fits_beside_its_elders(&self, progress: &Progress) -> bool {
+        let (tokens, origin) = (&progress.lead().tokens, &progress.origin);
         let elders =
             self.slots.iter().filter(|s| !s.is_free() && s.origin.request <= origin.request);
         let held =
@@ -76,9 +87,8 @@ impl<B: Backend> Scheduler<B> {
         self.slots.iter().map(|slot| self.tokens_due(slot)).sum()
     }
 
-    fn tokens_due(&self, slot: &Slot) -> usize {
-        let due = |own: &Sequence| own.progress.tokens.len() - self.cache.length(slot.index);
-        slot.sequence().map_or(0, due)
+    pub(super) fn tokens_due(&self, slot: &Slot) -> usize {
+        slot.due().map(|(_, lane, strand)| strand.tokens.len() - self.cache.length(lane)).sum()
     }
 
     fn held_by(&self, origin: &Origin) -> usize {
@@ -93,7 +103,7 @@ impl<B: Backend> Scheduler<B> {
         is_paused(slot) || lead > 1 || (lead == 1 && has_had_its_turn)
     }
 
-    /// One whose client isn't reading, or else the newest of the line that holds the most.
+    /// One that is paused, or else the newest of the line that holds the most.
     fn first_to_yield(&self, may_yield: impl Fn(&Slot) -> bool) -> Option<usize> {
         let here = self.slots.iter().filter(|slot| slot.sequence().is_some() && may_yield(slot));
         here.max_by_key(|slot| (is_paused(slot), self.held_by(&slot.origin), slot.seating))
@@ -101,26 +111,25 @@ impl<B: Backend> Scheduler<B> {
     }
 
     /// Whether a seated sequence is about to evaluate a prefix that this one could then share.
-    fn awaits_prefix(&self, follower: &Sequence) -> bool {
-        self.slots.iter().filter(|slot| self.tokens_due(slot) > 1 && !is_paused(slot)).any(|slot| {
-            slot.sequence().is_some_and(|leader| {
-                let (own, theirs) = (&follower.progress.claim, &leader.progress.claim);
-                let shared = shared_length(follower.context(), &leader.progress.tokens);
-                let shared = self.cache.will_share(slot.index, shared);
-                let gain = shared.saturating_sub(self.cache.length(slot.index));
-                // A leader that declined the cache may be evaluating what the follower can have now.
-                let is_worth_it = theirs.takes_any && gain >= WORTH_A_PASS;
-                own.covers(theirs) && (is_worth_it || (gain > 0 && own.request == theirs.request))
-            })
+    fn awaits_prefix(&self, follower: &Strand) -> bool {
+        let busy = self.slots.iter().filter(|slot| self.tokens_due(slot) > 1 && !is_paused(slot));
+        busy.flat_map(Slot::due).any(|(_, lane, leader)| {
+            let gain = gain_by_waiting(&self.cache, (lane, leader), follower);
+            // A leader that declined the cache may be evaluating what the follower can have now.
+            let is_worth_it = leader.claim.takes_any && gain >= WORTH_A_PASS;
+            is_worth_it || (gain > 0 && follower.claim.request == leader.claim.request)
         })
     }
 
     fn seat(&mut self, mut sequence: Box<Sequence>) {
-        let index = self.cache.open(&sequence.progress.claim, sequence.context());
+        self.reclaim_lane();
+        let lead = sequence.progress.lead();
+        let (index, strand) = (self.cache.open(&lead.claim, lead.context()), Some(lead.id));
         let lost = sequence.progress.seat(self.cache.length(index));
         self.seatings += 1;
         self.slots[index] = Slot {
             index,
+            lanes: vec![Lane { index, strand }],
             origin: sequence.progress.origin.clone(),
             occupant: Occupant::Here(sequence),
             seating: self.seatings,
@@ -131,7 +140,7 @@ impl<B: Backend> Scheduler<B> {
 
     fn unseat(&mut self, index: usize) {
         if let Some(mut sequence) = self.slots[index].replace(Occupant::Nobody) {
-            self.cache.close(index, &sequence.progress.tokens, true);
+            self.close_lanes(index, &sequence, true);
             sequence.progress.unseat(self.cache.length(index));
             self.queue.push_ahead(sequence);
         }
@@ -139,5 +148,5 @@ impl<B: Backend> Scheduler<B> {
 }
 
 fn is_paused(slot: &Slot) -> bool {
-    slot.sequence().is_some_and(|sequence| !sequence.can_send())
+    slot.sequence().is_some_and(|sequence| !sequence.can_send() || sequence.has_waited_long())
 }

@@ -1,17 +1,30 @@
 //! One request in flight: its tokens, and what it does with the model's output.
 
+mod branch;
+mod contexts;
 mod generator;
+mod peer;
 mod reader;
+mod sampler;
+mod starting;
+mod strand;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use branch::{Branch, Course};
+pub(crate) use contexts::Contexts;
 pub(crate) use generator::Generator;
+pub(crate) use peer::Peer;
 pub(crate) use reader::{Answer, Pooling, Reader};
+pub use starting::Started;
+use strand::Output;
+pub(crate) use strand::{Strand, StrandId, Taps};
 
 use crate::admission::Places;
-use crate::cache::Claim;
+use crate::backend::Backend;
+use crate::limits::PEER_PATIENCE;
 use crate::queue::Waiting;
-use crate::{Argument, Error, Timings, Token, Usage};
+use crate::{Argument, BranchId, Error, Timings, Token, Usage};
 
 pub(crate) struct Sequence {
     pub progress: Progress,
@@ -21,6 +34,8 @@ pub(crate) struct Sequence {
 pub(crate) enum Task {
     Generate(Box<Generator>),
     Read(Reader),
+    /// For a generation on another model.
+    Serve(Box<peer::Server>),
 }
 
 /// Where a sequence comes from. Samples of one request have the same origin.
@@ -39,12 +54,11 @@ impl Origin {
 
 /// What the scheduler and a task both work on.
 pub(crate) struct Progress {
-    /// The prompt, then the generated or given tokens.
-    pub tokens: Vec<Token>,
-    /// A guess at what follows `tokens`. The scheduler cuts it to what it evaluates.
-    pub draft: Vec<Token>,
+    /// A sequence takes its turn once none of them is due.
+    pub strands: Vec<Strand>,
     pub origin: Origin,
-    pub claim: Claim,
+    /// The tokens that passes have had of its strands.
+    pub evaluated: usize,
     pub usage: Usage,
     /// The sequence's place among those that the engine takes at once.
     pub admission: Option<Places>,
@@ -54,6 +68,8 @@ pub(crate) struct Progress {
     queued: Instant,
     seated: Option<Instant>,
     first_output: Option<Instant>,
+    /// When it last sent mail, whose answer it may be waiting for.
+    mailed: Instant,
 }
 
 pub(crate) fn check_length(prompt: &[Token], window: usize) -> Result<(), Error> {
@@ -74,21 +90,43 @@ pub(crate) fn check_room(tokens: usize, window: usize) -> Result<(), Error> {
 }
 
 impl Progress {
-    fn new(prompt: Vec<Token>, origin: Origin, cache: bool, window: usize) -> Result<Self, Error> {
-        check_length(&prompt, window)?;
-        Ok(Self {
-            usage: Usage { prompt_tokens: prompt.len(), ..Usage::default() },
-            tokens: prompt,
-            draft: Vec::new(),
-            claim: Claim::new(&origin, cache),
+    fn new(origin: Origin, prompt_tokens: usize) -> Self {
+        Self {
+            strands: Vec::new(),
             origin,
+            evaluated: 0,
+            usage: Usage { prompt_tokens, ..Usage::default() },
             admission: None,
             reached: 0,
             over: false,
             queued: Instant::now(),
             seated: None,
             first_output: None,
-        })
+            mailed: Instant::now(),
+        }
+    }
+
+    /// The strand that it is seated with. One that is ready has a strand that is due.
+    pub fn lead(&self) -> &Strand {
+        self.strands.iter().find(|strand| strand.is_due()).unwrap_or(&self.strands[0])
+    }
+
+    pub fn strand(&self, id: StrandId) -> Option<&Strand> {
+        self.strands.iter().find(|strand| strand.id == id)
+    }
+
+    /// Of the own tokens of a branch that was posted.
+    pub fn output_of(&mut self, branch: BranchId) -> &mut Output {
+        let strand = self.strands.iter_mut().find(|strand| strand.id == (branch, 0));
+        &mut strand.expect("the branch was posted").output
+    }
+
+    /// The new ones take over the buffers.
+    fn replace_strands(&mut self, mut strands: Vec<Strand>) {
+        for (new, old) in strands.iter_mut().zip(&mut self.strands) {
+            new.output = std::mem::take(&mut old.output);
+        }
+        self.strands = strands;
     }
 
     /// It got a slot that holds `cached` of its tokens. Returns how many it must evaluate again.
@@ -105,6 +143,10 @@ impl Progress {
 
     fn begin_turn(&mut self) {
         self.first_output.get_or_insert_with(Instant::now);
+    }
+
+    fn has_begun(&self) -> bool {
+        self.first_output.is_some()
     }
 
     /// Call it before the last word to the client, whose next request must not find this one counted.
@@ -126,24 +168,60 @@ impl Progress {
 }
 
 impl Sequence {
-    /// The first position whose output is still needed. No cache can stand in for it.
-    pub fn first_wanted(&self) -> usize {
-        match &self.task {
-            Task::Generate(_) => self.progress.tokens.len() - 1,
-            Task::Read(reader) => reader.position(),
+    /// Takes these rows of the last batch, which belong to one of its strands.
+    pub fn receive(&mut self, strand: usize, rows: &[usize], backend: &impl Backend) {
+        if let Task::Read(reader) = &mut self.task {
+            reader.read(&mut self.progress, rows, backend);
+        } else if let Err(error) = self.progress.strands[strand].receive(rows, backend) {
+            self.fail(error);
         }
     }
 
-    /// The tokens before that position.
-    pub fn context(&self) -> &[Token] {
-        &self.progress.tokens[..self.first_wanted()]
+    /// Whether it has all of the outputs that it asked for, and something to do with them.
+    pub fn is_due_a_turn(&self) -> bool {
+        !self.progress.over && !self.progress.strands.iter().any(Strand::is_due)
     }
 
-    /// The layers whose hidden states it needs.
-    pub fn layers(&self) -> &[usize] {
+    /// For a companion on another model, or as such a companion for its leader.
+    pub fn is_waiting(&self) -> bool {
         match &self.task {
-            Task::Generate(_) => &[],
-            Task::Read(reader) => reader.layers(),
+            Task::Generate(generator) => generator.contexts.is_waiting(),
+            Task::Read(_) => false,
+            Task::Serve(server) => server.is_waiting(),
+        }
+    }
+
+    /// The other side may itself be waiting for a slot that a sequence like this one holds.
+    pub fn has_waited_long(&self) -> bool {
+        self.is_waiting() && self.progress.mailed.elapsed() >= PEER_PATIENCE
+    }
+
+    pub fn has_mail(&self) -> bool {
+        match &self.task {
+            Task::Generate(generator) => generator.contexts.has_mail(),
+            Task::Read(_) => false,
+            Task::Serve(server) => server.has_mail(),
+        }
+    }
+
+    /// Sends what it has for another model's scheduler, and takes what has come from there.
+    pub fn exchange_mail(&mut self) {
+        if self.has_mail() {
+            self.progress.mailed = Instant::now();
+        }
+        match &mut self.task {
+            _ if self.progress.over => {}
+            Task::Generate(generator) => {
+                generator.contexts.send_mail();
+                if let Err(error) = generator.contexts.fetch_mail(&mut self.progress) {
+                    self.fail(error);
+                }
+            }
+            Task::Read(_) => {}
+            Task::Serve(server) => {
+                server.send_mail();
+                server.fetch_mail(&mut self.progress);
+            }
         }
     }
 
@@ -153,6 +231,7 @@ impl Sequence {
             || match &self.task {
                 Task::Generate(generator) => generator.is_abandoned(),
                 Task::Read(reader) => reader.is_abandoned(),
+                Task::Serve(_) => false,
             }
     }
 
@@ -163,15 +242,18 @@ impl Sequence {
 
     pub fn fail(&mut self, error: Error) {
         match &mut self.task {
+            _ if self.progress.over => {}
             Task::Generate(generator) => generator.fail(&mut self.progress, error),
             Task::Read(reader) => reader.fail(&mut self.progress, error),
+            Task::Serve(server) => server.fail(&mut self.progress, error),
         }
     }
 
-    /// Samples from the logits that the generator was given. A reader has nothing left to do.
     pub async fn take_turn(mut self: Box<Self>) -> Box<Self> {
-        if let Task::Generate(generator) = &mut self.task {
-            generator.take_turn(&mut self.progress).await;
+        match &mut self.task {
+            Task::Generate(generator) => generator.take_turn(&mut self.progress).await,
+            Task::Read(_) => {}
+            Task::Serve(server) => server.take_turn(&mut self.progress),
         }
         self
     }
@@ -179,7 +261,7 @@ impl Sequence {
     pub fn generator(&self) -> Option<&Generator> {
         match &self.task {
             Task::Generate(generator) => Some(generator),
-            Task::Read(_) => None,
+            Task::Read(_) | Task::Serve(_) => None,
         }
     }
 }
@@ -195,6 +277,6 @@ impl Waiting for Box<Sequence> {
 
     /// Whether the client has read enough for a slot to be worth taking up again.
     fn is_ready(&self) -> bool {
-        self.generator().is_none_or(Generator::has_caught_up)
+        !self.is_waiting() && self.generator().is_none_or(Generator::has_caught_up)
     }
 }

@@ -1,9 +1,12 @@
 //! A sequence whose tokens are all given. It keeps what was asked of each position, and no more.
 
+use std::sync::Arc;
+
 use tokio::sync::oneshot;
 
-use super::{Origin, Progress, Sequence, Task};
+use super::{Origin, Progress, Sequence, Strand, Taps, Task};
 use crate::backend::{Backend, FINAL_LAYER};
+use crate::cache::Claim;
 use crate::sampling::distribution::Distribution;
 use crate::sampling::logits::check_model_output;
 use crate::{Argument, Error, LayerStates, Positions, Reading, ScoredToken, Token};
@@ -11,14 +14,17 @@ use crate::{Argument, Error, LayerStates, Positions, Reading, ScoredToken, Token
 /// An answer in the making.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Answer {
-    Logits(Vec<f32>),
+    Logits {
+        /// Whose state goes through the model's head, in place of the last one's.
+        layer: Option<usize>,
+        values: Vec<f32>,
+    },
     Scores {
         continuation: Vec<Token>,
         alternatives: usize,
         scored: Vec<ScoredToken>,
     },
     States {
-        layers: Vec<usize>,
         positions: Positions,
         states: Vec<LayerStates>,
     },
@@ -39,8 +45,6 @@ pub(crate) enum Pooling {
 type Outcome = Result<Reading<Answer>, Error>;
 
 pub(crate) struct Reader {
-    /// The next position to read.
-    position: usize,
     /// Both are gone once the answer is sent.
     pending: Option<(Answer, oneshot::Sender<Outcome>)>,
 }
@@ -53,34 +57,31 @@ impl Reader {
         cache: bool,
         window: usize,
     ) -> Result<(Box<Sequence>, oneshot::Receiver<Outcome>), Error> {
-        let mut progress = Progress::new(context, origin, cache, window)?;
-        let mut position = progress.tokens.len() - 1;
+        super::check_length(&context, window)?;
+        let mut progress = Progress::new(origin, context.len());
+        let mut strand = Strand::new((0, 0), context, Claim::new(&progress.origin, cache), true);
         match &answer {
             Answer::Scores { continuation, .. } => {
-                progress.tokens.extend(continuation);
-                super::check_room(progress.tokens.len(), window)?;
+                strand.tokens.extend(continuation);
+                super::check_room(strand.tokens.len(), window)?;
                 // Nothing is asked about what follows the last token.
-                progress.tokens.pop();
+                strand.tokens.pop();
             }
             Answer::States { positions: Positions::All, .. }
-            | Answer::Embedding { pooling: Pooling::Mean, .. } => position = 0,
-            Answer::States { .. } | Answer::Embedding { .. } | Answer::Logits(_) => {}
+            | Answer::Embedding { pooling: Pooling::Mean, .. } => strand.first_wanted = 0,
+            Answer::States { .. } | Answer::Embedding { .. } | Answer::Logits { .. } => {}
         }
+        let states = match &answer {
+            Answer::Logits { layer, .. } => layer.iter().copied().collect(),
+            Answer::Scores { .. } => [].into(),
+            Answer::States { states, .. } => states.iter().map(|own| own.layer).collect(),
+            Answer::Embedding { .. } => [FINAL_LAYER].into(),
+        };
+        strand.taps = Arc::new(Taps { states, ..Taps::default() });
+        progress.strands.push(strand);
         let (sender, receiver) = oneshot::channel();
-        let task = Task::Read(Self { position, pending: Some((answer, sender)) });
+        let task = Task::Read(Self { pending: Some((answer, sender)) });
         Ok((Box::new(Sequence { progress, task }), receiver))
-    }
-
-    pub(super) fn position(&self) -> usize {
-        self.position
-    }
-
-    pub(super) fn layers(&self) -> &[usize] {
-        match &self.pending {
-            Some((Answer::States { layers, .. }, _)) => layers,
-            Some((Answer::Embedding { .. }, _)) => &[FINAL_LAYER],
-            _ => &[],
-        }
     }
 
     pub(super) fn is_abandoned(&self) -> bool {
@@ -98,8 +99,8 @@ impl Reader {
             return;
         };
         let outcome = answer.add(rows, backend);
-        self.position += rows.len();
-        if outcome.is_err() || self.position == progress.tokens.len() {
+        progress.strands[0].first_wanted += rows.len();
+        if outcome.is_err() || !progress.strands[0].is_due() {
             self.end(progress, outcome);
         }
     }
@@ -118,8 +119,15 @@ impl Answer {
     fn add(&mut self, rows: &[usize], backend: &impl Backend) -> Result<(), Error> {
         let mut logits = rows.iter().map(|&row| backend.logits(row));
         match self {
-            Self::Logits(values) => {
+            Self::Logits { layer: None, values } => {
                 values.extend(logits.flatten());
+                check_model_output(values)
+            }
+            Self::Logits { layer: Some(layer), values } => {
+                let refusal = |why: String| Error::invalid(Argument::Layer, why);
+                let state =
+                    backend.state(*layer, rows[0]).ok_or_else(|| refusal(hidden(*layer)))?;
+                *values = backend.through_head(&[state]).map_err(refusal)?.remove(0);
                 check_model_output(values)
             }
             Self::Scores { continuation, alternatives, scored } => logits.try_for_each(|logits| {
@@ -129,35 +137,29 @@ impl Answer {
                 Ok(())
             }),
             Self::States { states, .. } => states.iter_mut().try_for_each(|states| {
-                let (layer, output) = (states.layer, backend.states(states.layer));
-                // Most layers also have an output for the batch's tokens that want none.
-                let skipped = output.len().checked_sub(rows.len() * states.width);
-                let missing = || {
-                    Error::invalid(
-                        Argument::Layers,
-                        format!("in this model, layer {layer} has no single state per token"),
-                    )
-                };
-                states.values.extend(&output[skipped.ok_or_else(missing)?..]);
+                let LayerStates { layer, values, .. } = states;
+                for &row in rows {
+                    let refusal = || Error::invalid(Argument::Layers, hidden(*layer));
+                    values.extend(backend.state(*layer, row).ok_or_else(refusal)?);
+                }
                 Ok(())
             }),
-            Self::Embedding { sum, count, .. } => {
-                let output = backend.states(FINAL_LAYER);
-                if output.len() != rows.len() * sum.len() {
-                    return Err(Error::invalid(
-                        Argument::Model,
-                        "it hides the output that embeddings need",
-                    ));
-                }
-                if !output.iter().all(|value| value.is_finite()) {
+            Self::Embedding { sum, count, .. } => rows.iter().try_for_each(|&row| {
+                let state = backend.state(FINAL_LAYER, row).filter(|own| own.len() == sum.len());
+                let state = state.ok_or_else(|| {
+                    Error::invalid(Argument::Model, "it hides the output that embeddings need")
+                })?;
+                if !state.iter().all(|value| value.is_finite()) {
                     return Err(Error::Internal("the model's output isn't finite".into()));
                 }
-                for state in output.chunks(sum.len()) {
-                    sum.iter_mut().zip(state).for_each(|(sum, &value)| *sum += f64::from(value));
-                }
-                *count += rows.len();
+                sum.iter_mut().zip(state).for_each(|(sum, &value)| *sum += f64::from(value));
+                *count += 1;
                 Ok(())
-            }
+            }),
         }
     }
+}
+
+fn hidden(layer: usize) -> String {
+    format!("in this model, layer {layer} has no single state per token")
 }

@@ -1,5 +1,5 @@
 /// Decodes bytes that arrive in parts to the text that `String::from_utf8_lossy` gives for the whole.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Utf8Decoder {
     /// The start of a character that later bytes may complete.
     pending: Vec<u8>,

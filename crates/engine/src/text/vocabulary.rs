@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use crate::limits::VOCABULARY_PADDING;
 use crate::{Argument, Error, TextError};
 
 /// An index into the vocabulary, and into the logit vector.
@@ -119,6 +120,16 @@ impl Vocabulary {
 
     pub fn end_tokens(&self) -> &[Token] {
         &self.end_tokens
+    }
+
+    /// Whether the same ids are the same text in both. Models of one family differ in their markup.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        let agrees = |token| {
+            let is_markup = self.is_control(token) || other.is_control(token);
+            is_markup || self.bytes(token) == other.bytes(token)
+        };
+        self.size().abs_diff(other.size()) <= VOCABULARY_PADDING
+            && (0..self.size().min(other.size()) as Token).all(agrees)
     }
 
     pub(crate) fn kind(&self, token: Token) -> Kind {

@@ -30,8 +30,9 @@ const PROTECTED: &[Bundled] = bundle![false:
 ];
 
 const OTHERS: &[Bundled] = bundle![true:
-    "epsilon-cutoff", "eta-cutoff", "favour-prompt", "smoothing", "stop-loops", "tail-free", "tools",
-    "top-a"
+    "beam-search", "best-of", "contrast", "dola", "draft-model", "epsilon-cutoff", "eta-cutoff",
+    "favour-prompt", "guidance", "heal", "smc", "smoothing", "steer", "stop-loops", "tail-free",
+    "tools", "top-a"
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Bundled> {
@@ -44,8 +45,10 @@ pub fn find(name: &str) -> Option<&'static Bundled> {
 
 /// Whether it chooses among tokens by their probabilities, and so could leave a policy none.
 pub fn is_cut(name: &str) -> bool {
-    const CUTS: [&str; 11] = [
+    const CUTS: [&str; 13] = [
         "adaptive-p",
+        "contrast",
+        "dola",
         "dynamic-temperature",
         "epsilon-cutoff",
         "eta-cutoff",

@@ -10,12 +10,14 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use logitbox_sandbox::{Limits, MAX_PLUGIN_BYTES, Plugin, Sandbox};
 
-use crate::config::{PluginConfig, Plugins};
+use crate::config::{Grant, PluginConfig, Plugins};
 use crate::home;
 
 pub struct Catalog {
     pub sandbox: &'static Sandbox,
     pub plugins: BTreeMap<String, Plugin>,
+    /// A plugin without one has no powers.
+    pub grants: BTreeMap<String, Grant>,
     /// Bundled plugins whose names went to the operator's own, and which only a dialect's options
     /// reach. `None` for one that isn't allowed.
     pub displaced: BTreeMap<String, Option<Plugin>>,
@@ -28,7 +30,8 @@ impl Catalog {
         configured: impl IntoIterator<Item = (&'a String, &'a PluginConfig)>,
     ) -> Result<Self> {
         let sandbox = home::sandbox()?;
-        let (mut plugins, mut deferred) = (BTreeMap::new(), BTreeSet::new());
+        let (mut plugins, mut grants, mut deferred) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         for (name, config) in configured {
             let (pin, limits) = (config.pin.as_deref(), config.limits.clone());
             let plugin = match &config.path {
@@ -39,9 +42,10 @@ impl Catalog {
             let fixed = plugin.fix_params(config.params.clone());
             fixed.with_context(|| format!("the `params` of [plugins.{name}] are refused"))?;
             plugins.insert(name.clone(), plugin);
+            grants.insert(name.clone(), config.grant.clone());
             deferred.extend((!config.is_named).then(|| name.clone()));
         }
-        Ok(Self { sandbox, plugins, displaced: BTreeMap::new(), deferred })
+        Ok(Self { sandbox, plugins, grants, displaced: BTreeMap::new(), deferred })
     }
 
     /// All of a config's plugins, and the `files` that the command line allows.
@@ -62,6 +66,7 @@ impl Catalog {
                 path.display()
             );
             catalog.deferred.remove(&name);
+            catalog.grants.remove(&name);
             catalog.plugins.insert(name, plugin);
         }
         for name in

@@ -4,13 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use logitbox_sandbox::Power;
 use serde_json::Value;
 
 use crate::api::native::generate::GenerateRequest;
 use crate::api::native::prompt::ChatMessage;
 use crate::api::tokens::TextOrIds;
 use crate::catalog::Catalog;
-use crate::config::{Config, DEFAULT_MODEL, PluginEntry};
+use crate::config::{Config, DEFAULT_MODEL, Grant, ModelConfig, PluginEntry};
 use crate::error::Code;
 use crate::service::{Caller, Service, unknown};
 
@@ -34,6 +35,10 @@ impl LoadFlags {
     pub fn load_with(&self, catalog: Catalog) -> Result<Caller> {
         let mut config = Config::default().with_only(std::slice::from_ref(&self.model))?;
         config.override_models(self.context, Some(1));
+        // So that a plugin can name a stored model.
+        if catalog.plugins.values().any(|plugin| plugin.powers().contains(&Power::Companions)) {
+            config.for_stored = Some(ModelConfig::default());
+        }
         config.server.threads = self.threads;
         config.models[0].read_template(self.chat_template.as_deref())?;
         Ok(Service::new(&config, catalog)?.start()?.caller())
@@ -190,6 +195,7 @@ pub fn load_plugins(flags: Vec<PluginFlag>) -> Result<(Catalog, Vec<PluginEntry>
         if name_or_file.contains(['.', '/', '\\']) {
             let plugin = catalog.load_file(name_or_file.as_ref(), &bundled.limits)?;
             catalog.plugins.insert(name_or_file.clone(), plugin);
+            catalog.grants.insert(name_or_file.clone(), Grant::all());
         }
         let plugin = catalog.plugins.get(&name_or_file).ok_or_else(|| {
             unknown(Code::UnknownPlugin, "plugin", &name_or_file, bundled.allowed.keys())

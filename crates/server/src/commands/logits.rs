@@ -12,6 +12,9 @@ pub struct Logits {
     /// How many tokens to show.
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
+    /// Show what this block's output gives through the model's head. 0 is the first, -1 the last.
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    layer: Option<i64>,
     /// Send PROMPT as a chat message, and look at the start of the reply.
     #[arg(long)]
     chat: bool,
@@ -24,8 +27,8 @@ impl Logits {
     pub fn run(self) -> Result<()> {
         let caller = self.model.load()?;
         let (prompt, messages) = prompt_fields(self.prompt, self.chat);
-        let limit = Some(Some(self.limit));
-        let request = LogitsRequest { prompt, messages, limit, ..LogitsRequest::default() };
+        let (limit, layer) = (Some(Some(self.limit)), self.layer);
+        let request = LogitsRequest { prompt, messages, limit, layer, ..LogitsRequest::default() };
         let response = block_on(request.ask(&caller)?)?;
         if self.model.json {
             return print_json(&response);

@@ -39,7 +39,7 @@ impl Score {
             return print_json(&response);
         }
         let scores = match response {
-            ScoreResponse::One(score) => vec![score],
+            ScoreResponse::One(score) => vec![*score],
             ScoreResponse::Several { results } => results,
         };
         let mut out = std::io::stdout().lock();

@@ -2,6 +2,7 @@
 
 mod keep_alive;
 mod model;
+mod param_files;
 mod plugins;
 mod policy;
 mod preset;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use keep_alive::KeepAlive;
 pub use model::ModelConfig;
-pub use plugins::{PluginConfig, Plugins};
+pub use plugins::{Grant, PluginConfig, Plugins};
 pub use policy::Policy;
 pub use preset::{PluginEntry, Preset};
 
@@ -123,6 +124,7 @@ impl Config {
         for model in &mut file.models {
             model.base = base.to_owned();
         }
+        file.presets.iter_mut().try_for_each(|preset| preset.read_plugins(base))?;
         let for_stored = file.models.is_empty().then(ModelConfig::default);
         if file.models.is_empty() {
             file.models.push(ModelConfig::from_source(DEFAULT_MODEL));

@@ -5,12 +5,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use logitbox_sandbox::{Limits, Manifest};
+use logitbox_sandbox::{Limits, Manifest, Power};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Table, Value};
 
 use super::Policy;
+use super::param_files::ParamFiles;
 use crate::catalog::bundled;
 
 #[derive(Debug, Default)]
@@ -35,8 +36,28 @@ pub struct PluginConfig {
     /// For every request. Clients can neither see nor give them.
     pub params: serde_json::Map<String, serde_json::Value>,
     pub limits: Limits,
+    pub grant: Grant,
     /// Whether the file has a table for it, or lists it under `allow` or in the policy.
     pub is_named: bool,
+}
+
+/// What a plugin may do with the models.
+#[derive(Debug, Clone)]
+pub struct Grant {
+    pub powers: BTreeSet<Power>,
+    /// The other models that it may use. `None` is any.
+    pub companions: Option<Vec<String>>,
+}
+
+impl Grant {
+    /// For a bundled plugin, and for a file that its user runs.
+    pub fn all() -> Self {
+        Self { powers: Power::ALL.into(), companions: None }
+    }
+
+    pub fn none() -> Self {
+        Self { powers: BTreeSet::new(), companions: None }
+    }
 }
 
 /// A key or a name with its place in the file, so that an error can give its line.
@@ -57,6 +78,11 @@ struct PluginTable(Vec<(Name, Value)>);
 impl Section {
     pub fn resolve(self, mut policy: Vec<Policy>, text: &str, base: &Path) -> Result<Plugins> {
         let line = |at: &Name| format!("line {}, `{at}`", super::line_at(text, at.span().start));
+        for Policy { plugin, params, param_files, .. } in
+            policy.iter_mut().filter(|own| own.is_enabled())
+        {
+            param_files.add_to(params, base).with_context(|| line(plugin))?;
+        }
         let is_allowed = |name: &String| {
             self.allow.as_ref().is_none_or(|allow| allow.iter().any(|n| n.get_ref() == name))
         };
@@ -67,6 +93,7 @@ impl Section {
             pin: None,
             params: Default::default(),
             limits: self.limits.clone(),
+            grant: Grant::all(),
             is_named: true,
         };
         let (mut known, mut protected) = (BTreeMap::new(), BTreeSet::new());
@@ -80,7 +107,13 @@ impl Section {
             let valid = Manifest::check_name(name.get_ref()).map_err(anyhow::Error::msg);
             valid.with_context(|| line(&name))?;
             let mut plugin = plain.clone();
-            for (key, value) in table.0 {
+            if table.0.iter().any(|(key, _)| key.get_ref() == "path") {
+                plugin.grant = Grant::none();
+            }
+            let mut entries = table.0;
+            // After `params`, which the files add to.
+            entries.sort_by_key(|(key, _)| key.get_ref() == "param_files");
+            for (key, value) in entries {
                 let applied = plugin.set(key.get_ref(), value, base);
                 applied.with_context(|| line(&key))?;
             }
@@ -117,12 +150,18 @@ impl PluginConfig {
             "path" => self.path = Some(base.join(value.try_into::<PathBuf>()?)),
             "sha256" => self.pin = Some(hex::encode(super::sha256(value)?)),
             "params" => self.params = value.try_into()?,
+            "param_files" => value.try_into::<ParamFiles>()?.add_to(&mut self.params, base)?,
+            "powers" => self.grant.powers = value.try_into()?,
+            "companion_models" => self.grant.companions = Some(value.try_into()?),
             _ => {
                 let mut limits = Table::try_from(&self.limits)?;
                 if limits.insert(key.to_owned(), value).is_none() {
                     limits.remove(key);
                     let keys = limits.keys().map(String::as_str).collect::<Vec<_>>();
-                    bail!("unknown key, expected path, sha256, params, {}", keys.join(", "));
+                    bail!(
+                        "unknown key, expected path, sha256, params, param_files, powers, companion_models, {}",
+                        keys.join(", ")
+                    );
                 }
                 self.limits = limits.try_into()?;
             }

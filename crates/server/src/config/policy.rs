@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::param_files::ParamFiles;
+
 /// A plugin that runs on every request.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -11,6 +13,8 @@ pub struct Policy {
     pub plugin: Spanned<String>,
     #[serde(default)]
     pub params: serde_json::Map<String, serde_json::Value>,
+    #[serde(default)]
+    pub(super) param_files: ParamFiles,
     enabled: Option<bool>,
     /// The names of what its plugin's table sets for it: the fixed params, and `path`.
     #[serde(skip)]

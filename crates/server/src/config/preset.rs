@@ -1,11 +1,15 @@
 //! One entry of `[[presets]]`: a model under another name, with plugins and defaults of its own.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use anyhow::{Context, Result};
 use logitbox_chat::{Conversation, Effort, Message, Role, Scope};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use utoipa::ToSchema;
+
+use super::param_files::ParamFiles;
 
 /// A plugin as a request or a preset lists it.
 #[derive(Debug, Clone, Deserialize, ToSchema)]
@@ -21,6 +25,19 @@ pub struct PluginEntry {
     pub scope: Option<Scope>,
 }
 
+/// Only the operator can name files.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with the plugin's `name`")]
+struct ListedPlugin {
+    name: String,
+    id: Option<String>,
+    #[serde(default)]
+    params: Map<String, Value>,
+    #[serde(default)]
+    param_files: ParamFiles,
+    scope: Option<Scope>,
+}
+
 /// It serialises to its sampling options, which have the names that a request gives them.
 #[derive(Debug, Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -29,7 +46,10 @@ pub struct Preset {
     pub name: String,
     #[serde(skip_serializing)]
     pub model: String,
-    #[serde(default, skip_serializing)]
+    #[serde(default, rename = "plugins", skip_serializing)]
+    listed: Vec<ListedPlugin>,
+    /// Those, with what their files hold.
+    #[serde(skip)]
     pub plugins: Vec<PluginEntry>,
     #[serde(skip_serializing)]
     pub system: Option<String>,
@@ -53,6 +73,15 @@ pub struct Preset {
 }
 
 impl Preset {
+    pub(super) fn read_plugins(&mut self, base: &Path) -> Result<()> {
+        for ListedPlugin { name, id, mut params, param_files, scope } in self.listed.drain(..) {
+            let read = param_files.add_to(&mut params, base);
+            read.with_context(|| format!("the preset {:?}, `{name}`", self.name))?;
+            self.plugins.push(PluginEntry { name, id, params: Some(params.into()), scope });
+        }
+        Ok(())
+    }
+
     pub fn sets_reasoning(&self) -> bool {
         self.thinking.is_some() || self.reasoning_effort.is_some()
     }

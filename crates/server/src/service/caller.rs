@@ -56,19 +56,31 @@ impl Caller {
 
     /// Blocks until the model is loaded. `None` is the default one.
     pub fn model(&self, name: Option<&str>) -> Result<Lease, ApiError> {
+        self.model_beside(name, &[])
+    }
+
+    /// For a request that has `others` already, which may be what takes up the room.
+    pub(super) fn model_beside(
+        &self,
+        name: Option<&str>,
+        others: &[Lease],
+    ) -> Result<Lease, ApiError> {
         let Offered { listing, preset } = self.choose(name)?;
         if listing.time_left().is_none() {
             // So that a missing or broken file doesn't push a working model out.
             self.describe(name)?;
         }
-        let held = listing.lease(|| self.is_present()).map_err(|refusal| match refusal {
-            Refusal::Failed(reason) => unavailable(&listing, &reason),
-            Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
-            Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
-            Refusal::NoRoom => {
-                ApiError::new(Code::Busy, "as many models as may be loaded are still in use")
-            }
-        })?;
+        let others = Vec::from_iter(others.iter().map(|other| &other.held));
+        let held =
+            listing.lease(&others, || self.is_present()).map_err(|refusal| match refusal {
+                Refusal::Failed(reason) => unavailable(&listing, &reason),
+                Refusal::TooManyWaiting => logitbox_engine::Error::Busy.into(),
+                Refusal::CallerLeft => logitbox_engine::Error::Cancelled.into(),
+                Refusal::NoRoom => ApiError::new(
+                    Code::Busy,
+                    "as many models as `max_loaded` allows are still in use",
+                ),
+            })?;
         held.engine().set_queue(listing.options.queue);
         if let Some(key) = &self.key {
             held.engine().limit_owner(&key.name, self.most_sequences());

@@ -3,7 +3,7 @@
 use logitbox_engine::limits::MAX_STAGES;
 use logitbox_engine::{Error, Generation, Request, Temperature};
 
-use super::{Job, Prompted};
+use super::{Job, PluginCall, Prompted};
 use crate::error::{ApiError, Code};
 use crate::metrics::label;
 
@@ -18,14 +18,21 @@ impl Job {
         model.check_plugin_memory(&caller.rules, calls, settings.samples)?;
         let siblings = model.engine().admit(caller.owner().as_deref(), settings.samples);
         let mut siblings = siblings.map_err(|error| self.blame(error))?;
+        let (searches, stages): (Vec<_>, Vec<_>) =
+            calls.iter().partition(|call| caller.rules.plugin(call).is_search());
+        let search = self.only_search(&searches)?;
         for sample in 0..settings.samples {
-            let mut request = self.request(prompt, sample)?;
+            let mut request = self.request(prompt, sample, search)?;
             let stage = |call, is_policy| self.stage(call, is_policy, &account, &prompt.reply);
             request.stages =
-                calls.iter().map(|call| stage(call, false)).collect::<Result<_, _>>()?;
+                stages.iter().map(|call| stage(call, false)).collect::<Result<_, _>>()?;
             let policy = caller.rules.policy.iter().map(|call| stage(call, true));
             request.policy = policy.collect::<Result<_, _>>()?;
-            siblings.start(request).map_err(|error| self.blame(error))?;
+            request.search = search.map(|call| self.search(call, &account)).transpose()?;
+            let started = siblings.start(request).map_err(|error| self.blame(error))?;
+            let models = self.grant(started.needs())?;
+            let added = siblings.add(started, |name| models.get(name).map(|own| own.engine()));
+            added.map_err(|error| self.blame(error))?;
         }
         Ok(siblings.queue()?)
     }
@@ -34,21 +41,32 @@ impl Job {
         self.settings.seed.wrapping_add(sample as u64)
     }
 
-    fn request(&self, prompt: &Prompted, sample: usize) -> Result<Request, ApiError> {
+    fn request(
+        &self,
+        prompt: &Prompted,
+        sample: usize,
+        search: Option<&PluginCall>,
+    ) -> Result<Request, ApiError> {
         let settings = &self.settings;
         let mut request = Request::new(prompt.tokens.clone(), self.seed(sample));
         (request.sampling, request.max_tokens) = (settings.sampling.clone(), settings.max_tokens);
         (request.stop, request.stop_tokens) = (settings.stop.clone(), settings.stop_tokens.clone());
         (request.logprobs, request.inspect) = (settings.logprobs, settings.inspect);
         (request.cache, request.draft) = (settings.cache, settings.draft);
-        request.forced = settings.forced.clone();
+        (request.forced, request.sample) = (settings.forced.clone(), sample);
+        if let Some((order, search)) = request.sampling.order.as_mut().zip(search) {
+            order.retain(|name| name != search.stage_name());
+        }
+        // Clients send 0 with beams, and it would leave a search one token to choose from.
+        let usable = |value: f32| if value == 0.0 && search.is_some() { 1.0 } else { value };
+        request.sampling.temperature = usable(request.sampling.temperature);
         let caller = self.caller.clone();
         request.is_wanted = Box::new(move || caller.is_present());
         if let Some(value) = settings.reasoning_temperature {
-            let reasoning = Temperature::new(value);
+            let reasoning = Temperature::new(usable(value));
             let reasoning = reasoning.map_err(|e| ApiError::blaming("reasoning_temperature", e))?;
             let answer =
-                Temperature::new(settings.sampling.temperature).map_err(|e| self.blame(e))?;
+                Temperature::new(request.sampling.temperature).map_err(|e| self.blame(e))?;
             request.temperature = Some(prompt.reply.temperatures(reasoning, answer));
         }
         Ok(request)
@@ -62,11 +80,14 @@ impl Job {
         }
     }
 
+    pub(super) fn call_of(&self, stage: &str) -> Option<&PluginCall> {
+        let mut calls = self.settings.plugins.iter().chain(&self.caller.rules.policy);
+        calls.find(|call| call.stage_name() == stage)
+    }
+
     /// Counts a plugin's failure, and names the option that the plugin stands for.
     pub(super) fn failed(&self, error: ApiError) -> ApiError {
-        let mut calls = self.settings.plugins.iter().chain(&self.caller.rules.policy);
-        let Some(call) = calls.find(|call| Some(call.stage_name()) == error.plugin.as_deref())
-        else {
+        let Some(call) = error.plugin.as_deref().and_then(|stage| self.call_of(stage)) else {
             return error;
         };
         if error.code == Code::PluginFailed {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use logitbox_engine::limits::MAX_LOGPROBS;
 use logitbox_engine::{Argument, Query, Sampling, Token, TokenLogprobs};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::samples::Samples;
@@ -28,6 +29,8 @@ pub struct Job {
     pub until: Option<oneshot::Receiver<()>>,
     /// Told once a prompt has passed every check, and waits only for the model.
     pub on_queued: Arc<Notify>,
+    /// The other models that its plugins use.
+    pub(super) companions: Mutex<Vec<Lease>>,
 }
 
 /// What each sample's output repeats of its prompt.
@@ -100,8 +103,19 @@ impl Job {
                 .map_err(|why| ApiError::invalid("tools", why))?;
         }
         let (caller, echo) = (caller.clone(), Echo::Nothing);
-        let (padding, until, on_queued) = Default::default();
-        Ok(Self { caller, model, settings, prompts, is_streamed, echo, padding, until, on_queued })
+        let (padding, until, on_queued, companions) = Default::default();
+        Ok(Self {
+            caller,
+            model,
+            settings,
+            prompts,
+            is_streamed,
+            echo,
+            padding,
+            until,
+            on_queued,
+            companions,
+        })
     }
 
     /// A batch takes only as many places as there are slots, so that it can't fill the queue.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{LoadedModel, pool};
 use crate::config::Preset;
 
-/// Keeps a model loaded. A request takes one only, because a second could wait for the first.
+/// Keeps a model loaded. A request takes a second only through `Caller::model_beside`.
 #[derive(Clone)]
 pub struct Lease {
     pub(super) held: pool::Lease<LoadedModel>,

@@ -77,13 +77,14 @@ impl Listing {
         self.residence.pool.set_terms(self.residence.index, terms(&self.config, &self.options));
     }
 
-    /// Blocks until the model is loaded, unless it is no longer wanted.
+    /// Blocks until the model is loaded, unless it is no longer wanted. The request has `held` already.
     pub(super) fn lease(
         &self,
+        held: &[&Lease<LoadedModel>],
         is_wanted: impl Fn() -> bool,
     ) -> Result<Lease<LoadedModel>, Refusal> {
         let load = || self.noting(LoadedModel::load(self)).map_err(|error| format!("{error:#}"));
-        self.residence.pool.lease(self.residence.index, is_wanted, load)
+        self.residence.pool.lease(self.residence.index, held, is_wanted, load)
     }
 
     /// Unloads the model now, or once it is no longer in use. This blocks.

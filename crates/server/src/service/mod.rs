@@ -9,6 +9,7 @@ mod loaded_model;
 mod offer;
 mod plugin_call;
 mod pool;
+mod powers;
 mod prompt;
 mod rules;
 mod samples;
@@ -119,7 +120,8 @@ impl Service {
                 get_ready(listing)?;
             }
         }
-        for model in rules.offer.models().iter().filter_map(|listing| listing.lease(|| false).ok())
+        for model in
+            rules.offer.models().iter().filter_map(|listing| listing.lease(&[], || false).ok())
         {
             model.check_plugins(&rules, false)?;
         }
@@ -181,7 +183,7 @@ fn get_ready(listing: &Listing) -> Result<Option<pool::Lease<LoadedModel>>> {
 }
 
 fn load(listing: &Listing) -> Result<pool::Lease<LoadedModel>> {
-    listing.lease(|| true).map_err(|refusal| match refusal {
+    listing.lease(&[], || true).map_err(|refusal| match refusal {
         Refusal::Failed(reason) => anyhow!(reason),
         other => anyhow!("cannot load {:?}: {other:?}", listing.name()),
     })

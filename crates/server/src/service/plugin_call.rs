@@ -50,6 +50,11 @@ impl PluginCall {
         self.id.as_ref().unwrap_or(&self.name)
     }
 
+    /// Whether it holds the text to a form, from its first byte.
+    pub(super) fn is_constraint(&self) -> bool {
+        self.duty() == Duty::Constraint || (self.name == bundled::TOOLS && self.option.is_some())
+    }
+
     fn duty(&self) -> Duty {
         bundled::duty(&self.name)
     }

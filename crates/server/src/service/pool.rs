@@ -76,16 +76,19 @@ impl<T: Send + Sync + 'static> Pool<T> {
         places.len() - 1
     }
 
-    /// Blocks until the model is loaded, by this call's `load` or by another's.
+    /// Blocks until the model is loaded, by this call's `load` or by another's. A request that
+    /// has `held` others is refused where its wait could never end.
     pub fn lease(
         &self,
         index: usize,
+        held: &[&Lease<T>],
         is_wanted: impl Fn() -> bool,
         load: impl Fn() -> Result<T, String>,
     ) -> Result<Lease<T>, Refusal> {
         let shared = &self.shared;
         let mut state = shared.state.lock();
         let ticket = state.join(index)?;
+        state.held_by_waiting.extend(held.iter().map(|lease| (ticket, lease.usage.index)));
         let deadline = Instant::now() + PATIENCE;
         let outcome = loop {
             state = match state.next_step(ticket, index) {
@@ -94,11 +97,15 @@ impl<T: Send + Sync + 'static> Pool<T> {
                 _ if !is_wanted() => break Err(Refusal::CallerLeft),
                 Step::Load => shared.load(state, index, &load),
                 Step::Evict(victim) => shared.unload(state, victim),
+                Step::WaitForRoom if !held.is_empty() && state.is_jammed() => {
+                    break Err(Refusal::NoRoom);
+                }
                 Step::WaitForRoom if Instant::now() > deadline => break Err(Refusal::NoRoom),
                 Step::WaitForRoom | Step::WaitForLoad => shared.wait(state, POLL),
             };
         };
         state.waiting.retain(|&(other, _)| other != ticket);
+        state.held_by_waiting.retain(|&(other, _)| other != ticket);
         shared.changed.notify_all();
         let value = outcome?;
         state.places[index].users += 1;

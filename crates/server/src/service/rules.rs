@@ -76,6 +76,15 @@ impl Rules {
                 );
             }
         }
+        for (plugin, grant) in &rules.catalog.grants {
+            for name in grant.companions.iter().flatten() {
+                let is_model = rules.offer.find(Some(name)).is_some_and(|own| own.preset.is_none());
+                ensure!(
+                    is_model,
+                    "`companion_models` of [plugins.{plugin}]: there is no model {name:?}"
+                );
+            }
+        }
         for preset in &config.presets {
             rules.check_plugins(preset).with_context(|| format!("the preset {:?}", preset.name))?;
         }
@@ -109,6 +118,10 @@ fn policy(config: &Config, catalog: &Catalog) -> Result<Vec<PluginCall>> {
     ensure!(entries.len() <= MAX_STAGES, "[[policy]] has more than {MAX_STAGES} entries");
     for entry in entries {
         let (name, params) = (entry.plugin.get_ref().clone(), entry.params.clone().into());
+        ensure!(
+            !catalog.plugins[&name].is_search(),
+            "the policy `{name}` is a search, which can't be one"
+        );
         let checked = catalog.plugins[&name].check_params(&params);
         checked.with_context(|| format!("the `params` of the policy `{name}` are refused"))?;
         let id = match calls.iter().filter(|earlier| earlier.name == name).count() {

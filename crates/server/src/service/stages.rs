@@ -1,12 +1,13 @@
 //! From the plugins that a request or the policy names, to the engine's stages.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use logitbox_chat::ReplyStart;
+use logitbox_chat::{ReplyStart, Scope};
 use logitbox_engine::Error::{InvalidParams, StageFailed};
-use logitbox_engine::{NamedStage, StageError};
-use logitbox_sandbox::{Account, PreparedPlugin, StageTerms, Trial};
+use logitbox_engine::{NamedSearch, NamedStage, StageError};
+use logitbox_sandbox::{Account, ParamsError, Plugin, Power, PreparedPlugin, StageTerms, Trial};
 
 use super::{Job, LoadedModel, PluginCall, Rules};
 use crate::catalog::bundled;
@@ -28,8 +29,9 @@ impl LoadedModel {
                 let plugin =
                     plugin.with_context(|| format!("cannot prepare the plugin `{name}`"))?;
                 for call in rules.policy.iter().filter(|call| call.name == *name) {
-                    match Trial::start(&plugin, &call.params, &[0]) {
-                        Ok(_) | Err(StageError::NoRoom(_)) => {}
+                    match Trial::start_on(self.engine().shape(), &plugin, &call.params, &[0]) {
+                        Ok(trial) => rules.check_granted(call, Power::used_for(trial.needs()))?,
+                        Err(StageError::NoRoom(_)) => {}
                         Err(error) => {
                             return Err(error).context(format!("the policy `{name}` can't start"));
                         }
@@ -60,10 +62,19 @@ impl LoadedModel {
     }
 
     fn prepared(&self, rules: &Rules, call: &PluginCall) -> Result<PreparedPlugin, String> {
-        self.plugins.get(match rules.catalog.displaced.get(&call.name) {
-            Some(Some(bundled)) if call.option.is_some() => bundled,
-            _ => &rules.catalog.plugins[&call.name],
-        })
+        self.plugins.get(rules.plugin(call))
+    }
+}
+
+impl Rules {
+    /// The call must have been checked.
+    pub(super) fn plugin(&self, call: &PluginCall) -> &Plugin {
+        self.displaced(call).unwrap_or_else(|| &self.catalog.plugins[&call.name])
+    }
+
+    /// The bundled plugin that an option stands for, if the operator's own has taken its name.
+    pub(super) fn displaced(&self, call: &PluginCall) -> Option<&Plugin> {
+        self.catalog.displaced.get(&call.name)?.as_ref().filter(|_| call.option.is_some())
     }
 }
 
@@ -76,32 +87,49 @@ impl Job {
         account: &Account,
         reply: &ReplyStart,
     ) -> Result<NamedStage, ApiError> {
+        let params = call.params_with_tags(&self.caller.rules, reply);
+        let stage = self.instance(call, is_policy, account, |plugin, terms| {
+            plugin.stage_on(terms, params.as_ref().unwrap_or(&call.params))
+        })?;
+        let scope = if is_policy { Scope::All } else { call.scope_in(reply, params.is_some()) };
+        Ok(NamedStage { name: call.stage_name().to_owned(), stage: reply.limit(stage, scope) })
+    }
+
+    pub(super) fn search(
+        &self,
+        call: &PluginCall,
+        account: &Account,
+    ) -> Result<NamedSearch, ApiError> {
+        let search =
+            self.instance(call, false, account, |own, terms| own.search_on(terms, &call.params))?;
+        Ok(NamedSearch { name: call.stage_name().to_owned(), search })
+    }
+
+    fn instance<T>(
+        &self,
+        call: &PluginCall,
+        is_policy: bool,
+        account: &Account,
+        make: impl FnOnce(&PreparedPlugin, StageTerms) -> Result<T, ParamsError>,
+    ) -> Result<T, ApiError> {
         let (rules, metrics) = (&self.caller.rules, &self.caller.service.metrics);
         let (name, labels) = (call.stage_name().to_owned(), label("plugin", &call.name));
         let plugin = self.model.prepared(rules, call);
         let plugin = plugin.map_err(|message| StageFailed { stage: name.clone(), message })?;
         let seconds = metrics.plugin_time.get_or_create_owned(&labels);
-        let meter = Box::new(move |time: Duration| _ = seconds.inc_by(time.as_secs_f64()));
         let terms = StageTerms {
             account: account.clone(),
-            meter: Some(meter),
+            meter: Some(Arc::new(move |time: Duration| _ = seconds.inc_by(time.as_secs_f64()))),
             has_secret_params: is_policy,
             is_cut: bundled::is_cut(&call.name),
         };
-        let params = call.params_with_tags(rules, reply);
-        let stage = plugin.stage_on(terms, params.as_ref().unwrap_or(&call.params));
-        let stage = stage.map_err(|error| ApiError {
+        let instance = make(&plugin, terms).map_err(|error| ApiError {
             param: error.param,
-            ..ApiError::from(InvalidParams { stage: name.clone(), message: error.message })
+            ..ApiError::from(InvalidParams { stage: name, message: error.message })
         })?;
         metrics.plugin_runs.get_or_create(&labels).inc();
         // Shown as 0 before the first, so that an alert on its rate sees that one.
         drop(metrics.plugin_failures.get_or_create(&labels));
-        let stage = if is_policy {
-            stage
-        } else {
-            reply.limit(stage, call.scope_in(reply, params.is_some()))
-        };
-        Ok(NamedStage { name, stage })
+        Ok(instance)
     }
 }

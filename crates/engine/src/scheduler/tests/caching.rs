@@ -20,20 +20,22 @@ fn text(number: Token, length: usize) -> Vec<Token> {
 }
 
 #[test]
-fn a_prefix_is_reused_only_with_the_same_owner_and_variant() {
+fn a_prefix_is_reused_only_with_the_same_owner_and_steering() {
     // With one slot, all but the last are found in the store.
     for slots in [1, 4] {
         let mut rig = Rig::new(slots);
-        let mut cached = |owner, variant: &str, cache: bool| {
+        let mut cached = |owner, push: Option<f32>, cache: bool| {
             rig.owner = Some(owner);
             let events = rig.submit(vec![1; 10], |request| {
-                (request.cache, request.variant, request.max_tokens) = (cache, variant.into(), 1);
+                (request.cache, request.max_tokens) = (cache, 1);
+                push.into_iter().for_each(|push| with_stage(Needy::steering(push))(request));
             });
             rig.usage(events).cached_tokens
         };
-        let firsts = [cached("a", "", true), cached("b", "", true), cached("a", "steered", true)];
-        let seconds = [cached("a", "", true), cached("a", "steered", true), cached("a", "", false)];
-        assert_eq!((firsts, seconds), ([0; 3], [9, 9, 0]));
+        let kinds = [("a", None), ("b", None), ("a", Some(1.0)), ("a", Some(2.0))];
+        assert_eq!(kinds.map(|(owner, push)| cached(owner, push, true)), [0; 4]);
+        assert_eq!(kinds.map(|(owner, push)| cached(owner, push, true)), [9; 4]);
+        assert_eq!(cached("a", None, false), 0);
     }
 }
 

@@ -4,24 +4,26 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::*;
-use crate::backend::{BatchEntry, Saved};
+use crate::backend::{BatchEntry, PassTaps, Saved};
 use crate::limits::SEGMENT_TOKENS;
 
 /// Large beside what the store adds to each segment.
 pub const TOKEN_BYTES: usize = 1024;
 
+pub const ALL_SLOTS: usize = 14;
+
 /// With a clone of `in_use`, which so counts them.
 type Cell = (Token, Rc<()>);
 
 pub struct FakeBackend {
-    slots: [Vec<Rc<Cell>>; 8],
+    slots: [Vec<Rc<Cell>>; ALL_SLOTS],
     in_use: Rc<()>,
     most_in_use: usize,
     capacity: usize,
     memory: Memory,
     rows: Vec<Vec<f32>>,
-    /// Of any layer: the logits again, for every token.
-    states: Vec<f32>,
+    /// Whether the last pass kept any layer. A state is the logits again.
+    has_states: bool,
     pub broken: bool,
     pub evaluated: usize,
     pub restored: usize,
@@ -34,6 +36,11 @@ fn hash(tokens: &[Token]) -> u64 {
     hasher.finish()
 }
 
+/// What the model keeps of a token under any steering.
+pub fn steered(token: Token) -> Token {
+    token + 100
+}
+
 pub fn logits_after(tokens: &[Token]) -> Vec<f32> {
     let mut random = ChaCha8Rng::seed_from_u64(hash(tokens));
     (0..VOCABULARY_SIZE).map(|_| random.random_range(0.0..60.0)).collect()
@@ -41,8 +48,17 @@ pub fn logits_after(tokens: &[Token]) -> Vec<f32> {
 
 impl FakeBackend {
     pub fn new(memory: Memory, capacity: usize) -> Self {
-        let (slots, in_use, most_in_use, rows, states, broken, evaluated, restored, free_memory) =
-            Default::default();
+        let (
+            slots,
+            in_use,
+            most_in_use,
+            rows,
+            has_states,
+            broken,
+            evaluated,
+            restored,
+            free_memory,
+        ) = Default::default();
         Self {
             slots,
             in_use,
@@ -50,7 +66,7 @@ impl FakeBackend {
             capacity,
             memory,
             rows,
-            states,
+            has_states,
             broken,
             evaluated,
             restored,
@@ -74,20 +90,24 @@ impl FakeBackend {
 }
 
 impl Backend for FakeBackend {
-    fn evaluate(&mut self, batch: &[BatchEntry], layers: &[usize]) -> Result<(), String> {
-        assert!(layers.is_empty() || batch.iter().all(|entry| entry.slot == batch[0].slot));
+    fn evaluate(&mut self, batch: &[BatchEntry], taps: &PassTaps) -> Result<(), String> {
+        let is_tapped = !(taps.layers.is_empty() && taps.steering.is_empty());
+        let is_solo = batch.iter().all(|entry| entry.slot == batch[0].slot);
+        assert!(!is_tapped || is_solo || self.memory != Memory::Recurrent);
         assert!(batch.len() <= BATCH_TOKENS);
         let outputs = batch.iter().filter(|entry| entry.wants_logits).count();
         assert!(outputs <= self.slots.len() + BATCH_EXTRA_OUTPUTS);
         self.evaluated += batch.len();
         self.rows.clear();
-        self.states.clear();
-        for &BatchEntry { slot, position, token, wants_logits } in batch {
-            self.push(slot, position, token);
-            let is_read = wants_logits || !layers.is_empty();
-            let logits = if is_read { logits_after(&self.tokens(slot)) } else { Vec::new() };
-            self.states.extend(layers.iter().take(1).flat_map(|_| &logits));
-            self.rows.push(if wants_logits { logits } else { Vec::new() });
+        self.has_states = !taps.layers.is_empty();
+        for (row, &BatchEntry { slot, position, token, wants_logits }) in batch.iter().enumerate() {
+            let is_steered = taps.steering.iter().any(|(rows, _)| rows.contains(&row));
+            self.push(slot, position, if is_steered { steered(token) } else { token });
+            self.rows.push(if wants_logits {
+                logits_after(&self.tokens(slot))
+            } else {
+                Vec::new()
+            });
         }
         if self.broken { Err("broken".into()) } else { Ok(()) }
     }
@@ -96,8 +116,12 @@ impl Backend for FakeBackend {
         &self.rows[row]
     }
 
-    fn states(&self, _: usize) -> &[f32] {
-        &self.states
+    fn state(&self, _: usize, row: usize) -> Option<&[f32]> {
+        self.has_states.then(|| &self.rows[row][..])
+    }
+
+    fn through_head(&self, states: &[&[f32]]) -> Result<Vec<Vec<f32>>, String> {
+        Ok(states.iter().map(|state| state.to_vec()).collect())
     }
 
     fn memory(&self) -> Memory {

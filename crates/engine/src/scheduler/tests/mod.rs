@@ -5,6 +5,7 @@ mod fairness;
 mod fake;
 mod property;
 mod reading;
+mod strands;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, mpsc};
@@ -14,13 +15,15 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::sync::mpsc::Receiver;
 
-use self::fake::{FakeBackend, TOKEN_BYTES, logits_after};
+use self::fake::{ALL_SLOTS, FakeBackend, TOKEN_BYTES, logits_after, steered};
 use super::*;
 use crate::backend::Memory;
 use crate::limits::{BATCH_EXTRA_OUTPUTS, BATCH_TOKENS, EVENT_BACKLOG, SHARED_PROMPT_TOKENS};
-use crate::sequence::{Generator, Origin};
+use crate::sequence::{Origin, Started};
 use crate::text::vocabulary::Kind;
-use crate::{Event, Logits, NamedStage, Request, Stage, Summary, Token, Vocabulary, Work};
+use crate::{
+    Event, Logits, NamedStage, Needs, Request, Shape, Stage, Summary, Token, Vocabulary, Work,
+};
 
 const VOCABULARY_SIZE: usize = 16;
 const WINDOW: usize = 2000;
@@ -56,7 +59,9 @@ impl Rig {
 
     /// The `budget` is in tokens.
     fn with(slots: usize, memory: Memory, cells: usize, budget: usize) -> Self {
-        let cache = Cache::new(FakeBackend::new(memory, cells), slots, budget * TOKEN_BYTES);
+        let all_slots = if memory == Memory::Whole { ALL_SLOTS } else { slots };
+        let backend = FakeBackend::new(memory, cells);
+        let cache = Cache::new(backend, slots, all_slots, budget * TOKEN_BYTES);
         let (arrivals, inbox) = mpsc::channel();
         let letters = (b'a'..).take(VOCABULARY_SIZE).map(|letter| (vec![letter], Kind::Text));
         Self {
@@ -84,8 +89,8 @@ impl Rig {
         change(&mut request);
         request.draft &= self.scheduler.cache.backend.memory() != Memory::Recurrent;
         let origin = Origin { owner: self.owner.map(str::to_owned), request: self.request };
-        let started = Generator::start(request, origin, &self.vocabulary, WINDOW);
-        let (sequence, events) = started.unwrap();
+        let started = Started::new(request, origin, &self.vocabulary, Shape::MADE_UP, WINDOW);
+        let (sequence, events) = started.unwrap().into_sequence(|_, _| Ok(None)).unwrap();
         self.arrivals.send(vec![sequence]).unwrap();
         events
     }
@@ -99,10 +104,8 @@ impl Rig {
             self.scheduler.receive();
         }
         let Scheduler { batch, cache, .. } = &self.scheduler;
-        batch
-            .members()
-            .filter_map(|(slot, _)| cache.backend.tokens(slot).first().copied())
-            .collect()
+        let lanes = batch.members.iter().map(|member| member.runner.lane);
+        lanes.filter_map(|lane| cache.backend.tokens(lane).first().copied()).collect()
     }
 
     fn backend(&mut self) -> &mut FakeBackend {
@@ -124,6 +127,31 @@ impl Rig {
                 Ok(last) => return last,
             }
         }
+    }
+}
+
+/// Has these needs, and does nothing with them.
+struct Needy(Needs);
+
+impl Needy {
+    fn steering(push: f32) -> Self {
+        let mut needs = Needs::default();
+        needs.steering.add(0, &[push; Shape::MADE_UP.width], &Shape::MADE_UP).unwrap();
+        Self(needs)
+    }
+}
+
+impl Stage for Needy {
+    fn take_needs(&mut self) -> Needs {
+        std::mem::take(&mut self.0)
+    }
+
+    fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
+        Work::done(Box::new(Self(Needs::default())))
+    }
+
+    fn step<'a>(&'a mut self, _: &'a mut Logits) -> Work<'a, ()> {
+        Work::done(())
     }
 }
 

@@ -12,14 +12,14 @@ fn scores(continuation: &[Token]) -> Answer {
 
 fn states(positions: Positions) -> Answer {
     let states = vec![LayerStates { layer: 0, width: VOCABULARY_SIZE, values: Vec::new() }];
-    Answer::States { layers: vec![0], positions, states }
+    Answer::States { positions, states }
 }
 
 /// Computes every position's logits from its tokens.
 fn reference(context: &[Token], mut answer: Answer) -> Answer {
     match &mut answer {
         Answer::Embedding { .. } => unreachable!("no test here asks for one"),
-        Answer::Logits(values) => *values = logits_after(context),
+        Answer::Logits { values, .. } => *values = logits_after(context),
         Answer::Scores { continuation, scored, .. } => {
             for (index, &token) in continuation.iter().enumerate() {
                 let logits = logits_after(&[context, &continuation[..index]].concat());
@@ -66,7 +66,10 @@ fn every_question_gets_what_it_would_alone() {
             let longest = [1, 5, 600][random.random_range(0..3)];
             let (context, rest) = stem.split_at(random.random_range(1..=longest));
             let answer = match random.random_range(0..6) {
-                0 => Answer::Logits(Vec::new()),
+                0 => Answer::Logits {
+                    layer: random.random::<bool>().then_some(0),
+                    values: Vec::new(),
+                },
                 1 => states(Positions::All),
                 2 => states(Positions::Last),
                 3 => scores(&rest[..random.random_range(1..300)]),

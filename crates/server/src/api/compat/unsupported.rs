@@ -21,16 +21,7 @@ const UNSUPPORTED: &[(&str, IsOff, &[&str])] = &[
     ("filling in the middle is not supported", is_nothing, &["suffix"]),
     ("only the operator can change the template", is_nothing, &["template", "chat_template"]),
     ("adapters are not supported", is_nothing, &["lora"]),
-    (
-        "this sampler is not supported",
-        is_nothing,
-        &["skew", "penalty_alpha", "repetition_decay", "use_beam_search"],
-    ),
-    (
-        "this sampler is not supported",
-        |value| is_nothing(value) || is_one(value),
-        &["guidance_scale", "num_beams", "length_penalty"],
-    ),
+    ("this sampler is not supported", is_nothing, &["skew", "penalty_alpha", "repetition_decay"]),
     (
         "it is not supported; use `response_format`, `grammar` or `plugins`",
         is_nothing,
@@ -67,10 +58,6 @@ fn is_nothing(value: &Value) -> bool {
         Value::Array(list) => list.is_empty(),
         Value::Object(object) => object.is_empty(),
     }
-}
-
-fn is_one(value: &Value) -> bool {
-    value.as_f64() == Some(1.0)
 }
 
 /// Refuses the first of them that is on, by name.

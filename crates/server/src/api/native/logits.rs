@@ -23,6 +23,9 @@ request_with_prompt! {
         pub limit: Option<Option<usize>>,
         /// Only these, in this order.
         pub ids: Option<Ids>,
+        /// The logits that the model's final norm and head make of this block's output. 0 is the
+        /// first block, and -1 the last.
+        pub layer: Option<i64>,
     }
 }
 
@@ -58,7 +61,7 @@ impl LogitsRequest {
         let limit = self.limit.unwrap_or(Some(DEFAULT_LIMIT)).unwrap_or(usize::MAX);
         let count = ids.as_ref().map_or(limit.min(vocabulary.size()), Vec::len);
         SHOWN_TOKENS.check(&[count], "ask for fewer, or for binary")?;
-        let pending = model.engine().logits(&query)?;
+        let pending = model.engine().logits(&query, self.layer)?;
         queued(async move {
             let reading = pending.await?;
             let distribution = Distribution::new(&reading.value);
@@ -83,7 +86,7 @@ impl LogitsRequest {
             return Err(ApiError::invalid(field, "a binary reply always has every logit"));
         }
         let (model, query) = self.take_prompt().query(caller)?;
-        let pending = model.engine().logits(&query)?;
+        let pending = model.engine().logits(&query, self.layer)?;
         queued(async move {
             let reading = pending.await?;
             drop(model);

@@ -31,7 +31,7 @@ request_with_prompt! {
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]
 pub enum ScoreResponse {
-    One(Score),
+    One(Box<Score>),
     /// With `continuations`.
     Several {
         results: Vec<Score>,
@@ -105,7 +105,7 @@ impl ScoreRequest {
             }
             Ok(match is_several {
                 true => ScoreResponse::Several { results },
-                false => ScoreResponse::One(results.remove(0)),
+                false => ScoreResponse::One(Box::new(results.remove(0))),
             })
         })
     }

@@ -11,7 +11,20 @@ pub struct Usage {
     /// Those of the prompt that needed no evaluation.
     pub cached_tokens: usize,
     pub generated_tokens: usize,
+    /// Of the request's own model.
     pub forward_passes: usize,
+    /// With a search: the next tokens that it asked about, in all of its branches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch_tokens: Option<usize>,
+    /// With a search: the most branches that it had at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub most_branches: Option<usize>,
+    /// With companions: the tokens evaluated for them, on any model and with their prompts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub companion_tokens: Option<usize>,
+    /// With companions: the passes of other models.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub companion_passes: Option<usize>,
 }
 
 #[derive(Default, Serialize, ToSchema)]
@@ -24,11 +37,16 @@ pub struct Timings {
 
 impl From<logitbox_engine::Usage> for Usage {
     fn from(usage: logitbox_engine::Usage) -> Self {
+        let (has_search, has_companions) = (usage.most_branches > 0, usage.companion_tokens > 0);
         Self {
             prompt_tokens: usage.prompt_tokens,
             cached_tokens: usage.cached_tokens,
             generated_tokens: usage.generated_tokens,
             forward_passes: usage.forward_passes,
+            branch_tokens: has_search.then_some(usage.branch_tokens),
+            most_branches: has_search.then_some(usage.most_branches),
+            companion_tokens: has_companions.then_some(usage.companion_tokens),
+            companion_passes: has_companions.then_some(usage.companion_passes),
         }
     }
 }

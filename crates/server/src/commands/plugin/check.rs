@@ -7,11 +7,15 @@ use logitbox_sandbox::{Manifest, Rule, check_contract};
 use super::{Loaded, Subject, vocabulary_size};
 use crate::terminal::printable;
 
-const RULES: [(Rule, &str); 3] = [
-    (Rule::Steps, "every call succeeds, with a valid edit or verdict"),
-    (Rule::Drafts, "a draft changes nothing"),
-    (Rule::Rewinds, "a rewind leaves no trace"),
-];
+fn words(rule: Rule) -> &'static str {
+    match rule {
+        Rule::Steps => "every call succeeds, with a valid edit or verdict",
+        Rule::Drafts => "a draft changes nothing",
+        Rule::Rewinds => "a rewind leaves no trace",
+        Rule::Commits => "it commits a branch within its limits, and the same one each time",
+        Rule::Yields => "it does so beside a plugin that bans, holds and rewinds",
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -35,11 +39,17 @@ impl Check {
             "{}  {name} {version} loads, and its manifest is valid",
             style("ok    ").green()
         )?;
+        if !plugin.powers().is_empty() {
+            let powers = Vec::from_iter(plugin.powers().iter().map(|power| power.name()));
+            let powers = powers.join(", ");
+            writeln!(out, "{}  it can ask for these powers: {powers}", style("note  ").cyan())?;
+        }
         for advice in advice(manifest) {
             writeln!(out, "{}  {advice}", style("advice").yellow())?;
         }
         let mut kept = true;
-        for (rule, words) in RULES {
+        for &rule in Rule::of(&prepared) {
+            let words = words(rule);
             match check_contract(&prepared, &params, rule, self.generations) {
                 Ok(steps) => writeln!(out, "{}  {words} ({steps} steps)", style("ok    ").green())?,
                 Err(breach) => {
@@ -47,7 +57,7 @@ impl Check {
                     writeln!(out, "{}  {words}\n        {breach}", style("BROKEN").red())?;
                     kept = false;
                     // The other rules would only repeat it.
-                    if rule == Rule::Steps {
+                    if matches!(rule, Rule::Steps | Rule::Commits) {
                         break;
                     }
                 }

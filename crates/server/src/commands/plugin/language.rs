@@ -6,7 +6,7 @@ use include_dir::{Dir, include_dir};
 
 pub static SDKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdks");
 pub static RUST_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../sdk");
-pub const WIT: &str = include_str!("../../../../../wit/plugin.wit");
+pub static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "lower")]

@@ -46,7 +46,9 @@ impl New {
                 .replace("SOURCE-FILE", lang.source_file())
                 .replace("TEST-COMMAND", lang.test_command())
         };
-        let mut files = vec![("vendor/wit/plugin.wit".into(), WIT.to_owned())];
+        let in_wit =
+            |(path, text): (&Path, &str)| (Path::new("vendor/wit").join(path), text.to_owned());
+        let mut files = Vec::from_iter(files_of(&WIT).into_iter().map(in_wit));
         for (path, text) in files_of(&SDKS) {
             let template = path.strip_prefix("templates").ok();
             let shared = template.filter(|path| path.components().count() == 1);

@@ -10,6 +10,8 @@ pub(super) struct State<T> {
     most_loaded: usize,
     /// Tickets with the model that each waits for, the oldest first.
     pub waiting: Vec<(u64, usize)>,
+    /// Tickets with a model that each keeps in use as it waits.
+    pub held_by_waiting: Vec<(u64, usize)>,
     pub next_ticket: u64,
     pub is_closed: bool,
 }
@@ -45,8 +47,8 @@ pub(super) enum Step<T> {
 
 impl<T> State<T> {
     pub fn new(most_loaded: usize) -> Self {
-        let (places, waiting) = Default::default();
-        Self { places, most_loaded, waiting, next_ticket: 0, is_closed: false }
+        let (places, waiting, held_by_waiting) = Default::default();
+        Self { places, most_loaded, waiting, held_by_waiting, next_ticket: 0, is_closed: false }
     }
 
     pub fn join(&mut self, index: usize) -> Result<u64, Refusal> {
@@ -81,6 +83,13 @@ impl<T> State<T> {
             _ if self.room_is_coming() => Step::WaitForRoom,
             _ => self.to_evict().map_or(Step::WaitForRoom, Step::Evict),
         }
+    }
+
+    /// Whether all of the room is kept by requests that wait for more.
+    pub fn is_jammed(&self) -> bool {
+        let is_kept = |index| self.held_by_waiting.iter().any(|&(_, held)| held == index);
+        let mut loaded = (0..self.places.len()).filter(|&index| self.places[index].takes_room());
+        !self.has_room() && loaded.all(is_kept)
     }
 
     fn has_room(&self) -> bool {

@@ -14,7 +14,7 @@ fn pool<T: Send + Sync + 'static>(models: usize, most_loaded: usize) -> Pool<T> 
 }
 
 fn lease(pool: &Pool<usize>, index: usize) -> Lease<usize> {
-    pool.lease(index, || true, || Ok(index)).unwrap()
+    pool.lease(index, &[], || true, || Ok(index)).unwrap()
 }
 
 fn await_waiting<T>(pool: &Pool<T>, count: usize) {
@@ -35,14 +35,14 @@ fn requests_that_arrive_together_share_one_load_or_its_failure() {
         let load = || {
             loads.fetch_add(1, SeqCst);
             await_waiting(&pool, 8);
-            let ninth = pool.lease(0, || true, || unreachable!());
+            let ninth = pool.lease(0, &[], || true, || unreachable!());
             assert_eq!(ninth.err(), Some(Refusal::TooManyWaiting));
             outcome.clone()
         };
         scope(|threads| {
             for _ in 0..8 {
                 threads.spawn(|| {
-                    let found = pool.lease(0, || true, load).map(|lease| *lease);
+                    let found = pool.lease(0, &[], || true, load).map(|lease| *lease);
                     assert_eq!(found, outcome.clone().map_err(Refusal::Failed));
                 });
             }
@@ -73,7 +73,7 @@ fn requests_that_arrive_together_push_out_one_model() {
     }
     let (pool, (unloading, slow)) = (pool(3, 2), mpsc::channel());
     let slow = Mutex::new(Some(Slow(slow.into())));
-    let lease = |index| drop(pool.lease(index, || true, || Ok(slow.lock().take())).unwrap());
+    let lease = |index| drop(pool.lease(index, &[], || true, || Ok(slow.lock().take())).unwrap());
     (0..2).for_each(lease);
     scope(|threads| {
         for count in 1..=2 {
@@ -105,7 +105,7 @@ fn a_model_in_use_stays_but_cannot_keep_another_out_for_ever() {
 fn a_caller_that_leaves_stops_waiting() {
     let pool = pool(2, 1);
     let _in_use = lease(&pool, 0);
-    assert_eq!(pool.lease(1, || false, || Ok(1)).err(), Some(Refusal::CallerLeft));
+    assert_eq!(pool.lease(1, &[], || false, || Ok(1)).err(), Some(Refusal::CallerLeft));
     assert_eq!(*lease(&pool, 0), 0);
 }
 
@@ -144,7 +144,7 @@ fn random_traffic_is_all_served_within_the_bound() {
                         yield_now();
                         if fails { Err("broken".into()) } else { Ok(model) }
                     };
-                    match pool.lease(index, || true, load) {
+                    match pool.lease(index, &[], || true, load) {
                         Ok(lease) => assert!(lease.0 <= 2 && lease.1.0 == index),
                         Err(refusal) => assert_eq!(refusal, Refusal::Failed("broken".into())),
                     }

@@ -4,6 +4,7 @@
 mod bias;
 mod constraints;
 mod conventions;
+mod decoding;
 mod order;
 mod samplers;
 mod vllm;
@@ -106,7 +107,13 @@ impl Options {
 
         let is_penalty = |stage: &&&str| order::PENALTIES.contains(stage);
         let penalties = self.chain.iter().take_while(is_penalty).count();
-        let mut order = vec!["logit_bias".to_owned()];
+        // First, as in Transformers, so that it doesn't scale the biases and penalties.
+        let mut order =
+            Vec::from_iter(decoding::guidance(fields)?.map(|implied| self.add(implied)));
+        order.push("logit_bias".to_owned());
+        if let Some(implied) = decoding::search(fields, self.settings.samples)? {
+            self.add(implied);
+        }
         let (chain, mut late) = (self.chain.clone(), Vec::new());
         for (place, stage) in chain.into_iter().enumerate() {
             let name = match self.samplers.plugin(stage, conventions, fields, window) {
@@ -194,10 +201,7 @@ fn samples(most: usize, fields: &Fields) -> Result<usize, ApiError> {
         let field = fields.path_of(&["n", "n_cmpl"]);
         return Err(ApiError::invalid(&field, format!("{count} is not from 1 to {most}")));
     }
-    match fields.get("best_of")?.is_some_and(|best_of: usize| best_of > count) {
-        true => Err(fields.refuse("best_of", "it is not supported; ask for `n` with `logprobs`")),
-        false => Ok(count),
-    }
+    Ok(count)
 }
 
 fn max_tokens(conventions: &Conventions, fields: &Fields) -> Result<usize, ApiError> {

@@ -1,5 +1,7 @@
 //! Drives a plugin through made-up generations, and looks for what breaks the interface's contract.
 
+mod searches;
+
 use logitbox_engine::{
     Distribution, FinishReason, Logits, RandomStream, StageError, Token, Verdict, Vocabulary,
 };
@@ -22,6 +24,19 @@ pub enum Rule {
     Drafts,
     /// After another plugin's rewind, it acts as if the tokens taken back had never come.
     Rewinds,
+    /// A search commits a branch within its limits, and the same one on a second run.
+    Commits,
+    /// It does so too beside a stage that bans, holds and rewinds.
+    Yields,
+}
+
+impl Rule {
+    pub fn of(plugin: &PreparedPlugin) -> &'static [Self] {
+        match plugin.is_search() {
+            true => &[Self::Commits, Self::Yields],
+            false => &[Self::Steps, Self::Drafts, Self::Rewinds],
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,12 +57,16 @@ pub fn check_contract(
 ) -> Result<usize, Breach> {
     let mut steps = 0;
     for run in 1..=generations {
+        if matches!(rule, Rule::Commits | Rule::Yields) {
+            steps += searches::check(plugin, params, run, rule)?;
+            continue;
+        }
         let plain = generate(plugin, params, run, Rule::Steps)?;
         let varied = generate(plugin, params, run, rule)?;
         steps += varied.iter().filter(|turn| !turn.logits.is_empty()).count();
         if let Some((expected, found)) = plain.iter().zip(&varied).find(|(a, b)| a != b) {
             let cause = match rule {
-                Rule::Steps => "on a second run",
+                Rule::Steps | Rule::Commits | Rule::Yields => "on a second run",
                 Rule::Drafts => "once `draft` is called",
                 Rule::Rewinds => "after other tokens were accepted and taken back",
             };
@@ -179,7 +198,10 @@ impl Generation<'_> {
         self.trial.use_random(RandomStream::new(self.run, &format!("plugin {name}")));
         // In every other generation, an earlier stage has banned tokens.
         let has_bans = self.run.is_multiple_of(2);
-        let mut logits = Logits::new(&self.made_up_logits(&mut random, has_bans))?;
+        let (vocabulary, favourites) = (self.vocabulary, &self.favourites);
+        let mut logits =
+            Logits::new(&made_up_logits(vocabulary, favourites, &mut random, has_bans))?;
+        self.trial.show_made_up(|| made_up_logits(vocabulary, favourites, &mut random, false));
         self.trial.step(&mut logits)?;
         if !logits.has_candidates() {
             return if has_bans {
@@ -201,21 +223,26 @@ impl Generation<'_> {
         }))
     }
 
-    fn made_up_logits(&self, random: &mut RandomStream, has_bans: bool) -> Vec<f32> {
-        let logit = |token| {
-            let unit = random.next_unit() as f32;
-            match self.favourites.contains(&token) {
-                true => 6.0 + 4.0 * unit,
-                false if has_bans && unit < 0.1 => f32::NEG_INFINITY,
-                false if self.vocabulary.is_end(token) => 7.0 * unit,
-                false => 8.0 * unit - 4.0,
-            }
-        };
-        self.vocabulary.tokens().map(logit).collect()
-    }
-
     fn rewind(&mut self, count: usize) -> Result<(), StageError> {
         self.holds.truncate(self.holds.len() - count);
         self.trial.rewind(count)
     }
+}
+
+fn made_up_logits(
+    vocabulary: &Vocabulary,
+    favourites: &[Token],
+    random: &mut RandomStream,
+    has_bans: bool,
+) -> Vec<f32> {
+    let logit = |token| {
+        let unit = random.next_unit() as f32;
+        match favourites.contains(&token) {
+            true => 6.0 + 4.0 * unit,
+            false if has_bans && unit < 0.1 => f32::NEG_INFINITY,
+            false if vocabulary.is_end(token) => 7.0 * unit,
+            false => 8.0 * unit - 4.0,
+        }
+    };
+    vocabulary.tokens().map(logit).collect()
 }

@@ -1,13 +1,19 @@
 //! Runs a plugin natively, in `cargo test`, on a small vocabulary and without a model.
 //!
 //! Token `b` is the byte `b`, [`END`] ends a generation, and [`use_words`] adds tokens after it.
+//! [`use_model`] stands in for the model where a plugin has companions, watches layers or searches.
+
+pub(crate) mod branches;
+mod model;
 
 use std::cell::RefCell;
 
+use model::MODEL;
+pub use model::{Ask, Declared, LAYERS, STATE_WIDTH, declared, use_model, use_sample};
 use serde_json::Value;
 
 use crate::driver::Driver;
-use crate::{FinishReason, Logits, Plugin, Result, Token, Verdict, vocab};
+use crate::{Branch, FinishReason, Logits, Plugin, Result, Search, Token, Verdict, vocab};
 
 /// The end token, which is also the only control token.
 pub const END: Token = 256;
@@ -40,8 +46,15 @@ pub struct Harness<P>(Driver<P>);
 impl<P: Plugin> Harness<P> {
     /// Runs `prepare` and `start`.
     pub fn start(params: &Value, prompt: &[Token]) -> Result<Self> {
+        Self::start_for(256, params, prompt)
+    }
+
+    fn start_for(max_tokens: usize, params: &Value, prompt: &[Token]) -> Result<Self> {
         P::prepare()?;
-        Driver::start(&params.to_string(), prompt.to_vec(), 256).map(Self)
+        MODEL.with_borrow_mut(|model| {
+            (model.declared, model.prompt) = (Declared::default(), prompt.into())
+        });
+        Driver::start(&params.to_string(), prompt.to_vec(), max_tokens).map(Self)
     }
 
     pub fn draft(&mut self) -> Vec<Token> {
@@ -54,6 +67,7 @@ impl<P: Plugin> Harness<P> {
     }
 
     pub fn step_on(&mut self, logits: Vec<f32>) -> Result<Logits> {
+        MODEL.with_borrow_mut(|model| model.generated = self.0.sequence.generated().into());
         self.0.step(logits)
     }
 
@@ -73,8 +87,23 @@ impl<P: Plugin> Harness<P> {
     }
 }
 
-/// The `host` interface, natively.
+/// Runs a search on this thread's model, and returns the tokens that it commits.
+pub fn search<S: Search>(
+    params: &Value,
+    prompt: &[Token],
+    max_tokens: usize,
+) -> Result<Vec<Token>> {
+    let mut harness = Harness::<S>::start_for(max_tokens, params, prompt)?;
+    branches::TREE.set(branches::Tree::new(max_tokens));
+    crate::search::IS_COMMITTED.set(false);
+    harness.0.plugin.search(Branch(0))?;
+    branches::TREE.take().result.ok_or("it committed no branch".into())
+}
+
+/// The host's interfaces, natively.
 pub(crate) mod imports {
+    pub(crate) use super::branches;
+    pub(crate) use super::model::{companions, layers, prompt, request, steering};
     use super::{END, HOST, Token};
 
     pub fn vocab_size() -> u32 {

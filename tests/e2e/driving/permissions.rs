@@ -1,0 +1,85 @@
+use super::*;
+
+#[test]
+fn an_operators_own_plugin_has_only_the_powers_and_the_models_that_it_is_given() {
+    let own = |name, file, more| {
+        format!("[plugins.{name}]\npath = '{}'\n{more}\n", built_plugin(file).display())
+    };
+    let config = own("mine", "prober", "powers = ['companions']\ncompanion_models = ['test']")
+        + &own("smc", "smc", "")
+        + "[plugins.heal]\npowers = []\n[plugins.contrast]\ncompanion_models = []\n";
+    let server = pair(Kind::Plain, "", &config);
+    let ask = |name, params| server.post(&short(&[plugin(name, params)]));
+    ask("mine", json!({"companions": [[null, [9]]]})).ok();
+    for (name, params, words) in [
+        ("mine", json!({"state": 0}), "`layers`"),
+        ("mine", json!({"steer": [0, WIDTH, "1"]}), "`steering`"),
+        ("mine", json!({"take_back": 1}), "`prompt`"),
+        ("mine", json!({"drafter": "small"}), "companion_models"),
+        ("contrast", json!({"model": "small"}), "companion_models"),
+        ("smc", json!({}), "`search`"),
+        ("heal", json!({}), "`prompt`"),
+    ] {
+        ask(name, params).error(403, "plugin_not_allowed", &[words, &format!("[plugins.{name}]")]);
+    }
+    assert_eq!(server.metric(r#"model_loaded{model="small"}"#), 0.0);
+}
+
+#[test]
+fn steering_and_layers_need_a_key_that_may_look_inside_unless_a_preset_sets_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (vector, words) = (folder.path().join("vector.JSON"), folder.path().join("mots d'été.txt"));
+    std::fs::write(&vector, format!("\u{feff}{}\r\n", steer(1.0)["params"]["vector"])).unwrap();
+    std::fs::write(&words, "\u{feff}été\r\n\r\n  bad \r\n").unwrap();
+    let config = format!(
+        "[[presets]]\nname = 'happy'\nmodel = 'test'\n[[presets.plugins]]\nname = 'steer'\n\
+         params = {{layer = 0, scale = 2}}\nparam_files = {{vector = {vector:?}}}\n\
+         [[policy]]\nplugin = 'ban-phrases'\nparam_files = {{phrases = {words:?}}}\n{}{}",
+        key("blind", "inside = false"),
+        key("seeing", "")
+    );
+    let server = pair(Kind::Plain, "", &config);
+    let ask = |key, request: Value| {
+        server.send("POST", "/v1/generate", Some(key), request.to_string().as_bytes())
+    };
+    for inside in
+        [steer(2.0), plugin("dola", json!({"layers": [0]})), plugin("prober", json!({"state": 0}))]
+    {
+        ask("blind", short(&[inside])).error(403, "inside_not_allowed", &[]);
+    }
+    ask("blind", short(&methods()[2..5])).ok();
+    let preset = ask("blind", with(short(&[]), json!({"model": "happy"}))).ok();
+    assert_eq!(preset["tokens"], ask("seeing", short(&[steer(2.0)])).ok()["tokens"]);
+    for banned in ["été", "bad"] {
+        let forced = Vec::from_iter(banned.bytes().map(byte));
+        assert_eq!(ask("seeing", with(short(&[]), json!({"forced": forced}))).status, 422);
+    }
+    let naming_a_file = json!({"name": "steer", "param_files": {"vector": vector}});
+    ask("seeing", short(&[naming_a_file])).error(400, "invalid_request", &["param_files"]);
+}
+
+#[test]
+fn a_mistake_in_these_settings_stops_the_start() {
+    let model = tiny_model::write(Kind::Plain);
+    for (config, text, words) in [
+        ("[plugins.steer]\npowers = ['steer']", &b""[..], "steering"),
+        ("[plugins.contrast]\ncompanion_models = ['nope']", b"", "nope"),
+        ("[[policy]]\nplugin = 'smc'", b"", "is a search"),
+        ("[plugins.guidance]\npowers = []\n[[policy]]\nplugin = 'guidance'", b"", "`companions`"),
+        ("[plugins.steer]\nparam_files = {vector = 'missing.json'}", b"", "missing.json"),
+        ("[plugins.steer]\nparam_files = {vector = 'a.json'}", b"[0,5; 1]", "not JSON"),
+        (
+            "[plugins.steer]\nparam_files = {vector = 'a.json'}\nparams = {vector = []}",
+            b"[1]",
+            "both",
+        ),
+        ("[plugins.ban-phrases]\nparam_files = {phrases = 'a.txt'}", b"\r\n", "empty"),
+        ("[plugins.ban-phrases]\nparam_files = {phrases = 'a.txt'}", b"\xe9t\xe9", "UTF-8"),
+    ] {
+        let file = ConfigFile::new(model.path(), config);
+        ["a.json", "a.txt"]
+            .iter()
+            .for_each(|name| std::fs::write(file.path().with_file_name(name), text).unwrap());
+        fails(file.serve().args(["--listen", "127.0.0.1:0"]), &[words]);
+    }
+}

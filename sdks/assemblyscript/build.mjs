@@ -10,6 +10,9 @@ const SOURCE = "assembly/index.ts";
 const ENTRY = "build/entry.ts";
 const CALLS = ["describe", "prepare", "start", "draft", "step", "accept", "rewind", "finish"];
 
+/** @type {(name: string) => string} */
+const interfaceName = (name) => `logitbox:plugin/${name}@1.0.0`;
+
 /** @type {(path: string) => string} */
 const read = (path) => readFileSync(path, "utf8").replace(/^\ufeff/, "");
 
@@ -24,24 +27,26 @@ function entryFile(project, plugin) {
   const assignments = plugin.params.map(
     ({ name, type }) => `if (name == "${name}") plugin.${name} = params.read<${type}>(); else`,
   );
+  // The host takes any file that exports `run` for a search.
+  const calls = plugin.isSearch ? [...CALLS, "run"] : CALLS;
   return `
     import { Plugin, Token } from "logitbox-sdk/assembly";
     import { define, Definition, panic } from "logitbox-sdk/assembly/abi";
     import { Params } from "logitbox-sdk/assembly/json";
-    import { ${plugin.name} } from "../assembly";
-    export { ${CALLS}, realloc as cabi_realloc } from "logitbox-sdk/assembly/abi";
+    import { ${plugin.name} as Authored } from "../assembly";
+    export { ${calls}, realloc as cabi_realloc } from "logitbox-sdk/assembly/abi";
     function onAbort(message: string | null, file: string | null, line: u32, column: u32): void {
       panic(message, file, line, column);
     }
     function make(params: Params): Plugin {
-      const plugin = new ${plugin.name}();
+      const plugin = new Authored();
       for (let name = params.nextName(); name !== null; name = params.nextName()) {
         ${assignments.join("\n")}
         throw new Error("the plugin has no param named " + name);
       }
       return plugin;
     }
-    define(new Definition(${manifest}, () => { ${plugin.hasPrepare ? `${plugin.name}.prepare();` : ""} }, make));
+    define(new Definition(${manifest}, () => { ${plugin.hasPrepare ? "Authored.prepare();" : ""} }, make));
   `;
 }
 
@@ -49,18 +54,24 @@ function entryFile(project, plugin) {
 const interfaceNames = {
   /** @param {binaryen.Module} module */
   afterCompile(module) {
-    for (const call of CALLS) {
+    for (const call of [...CALLS, "run"].filter((name) => module.getExport(name))) {
       const { value } = binaryen.getExportInfo(module.getExport(call));
       module.removeExport(call);
-      module.addFunctionExport(value, `logitbox:plugin/sampler@1.0.0#${call}`);
+      module.addFunctionExport(
+        value,
+        `${interfaceName(call === "run" ? "search" : "sampler")}#${call}`,
+      );
     }
     const all = Array.from({ length: module.getNumFunctions() }, (_, index) =>
       binaryen.getFunctionInfo(module.getFunctionByIndex(index)),
     );
-    for (const { name, base, params, results } of all.filter((info) => info.module === "abi")) {
-      const dashed = `${base}`.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
+    for (const { name, module: file, base, params, results } of all) {
+      if (file !== "abi" && file !== "imports") continue;
+      // In imports.ts each interface is a namespace.
+      const [owner, call] = file === "abi" ? ["host", `${base}`] : `${base}`.split(".");
+      const dashed = call.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
       module.removeFunction(name);
-      module.addFunctionImport(name, "logitbox:plugin/host@1.0.0", dashed, params, results);
+      module.addFunctionImport(name, interfaceName(owner), dashed, params, results);
     }
   },
 };

@@ -1,6 +1,12 @@
 // Reads a plugin's class: its doc comments and public fields become the description and params.
 
-import { ClassDeclaration, CommonFlags, FieldDeclaration, Parser } from "assemblyscript";
+import {
+  ClassDeclaration,
+  CommonFlags,
+  FieldDeclaration,
+  ImportStatement,
+  Parser,
+} from "assemblyscript";
 
 /** @typedef {Record<string, unknown>} Schema */
 
@@ -28,10 +34,12 @@ const SCHEMAS = {
 export function readPluginClass(source, path) {
   const parser = new Parser();
   parser.parseFile(source, path, true);
-  const classes = parser.sources[0].statements.filter((node) => node instanceof ClassDeclaration);
-  const found = classes.filter((node) => node.extendsType?.name.identifier.text === "Plugin");
+  const { statements } = parser.sources[0];
+  const search = nameOfSearch(statements);
+  const classes = statements.filter((node) => node instanceof ClassDeclaration);
+  const found = classes.filter((node) => ["Plugin", search].includes(baseOf(node)));
   if (found.length !== 1 || !found[0].is(CommonFlags.Export)) {
-    throw new Error(`${path} must export one class that extends Plugin`);
+    throw new Error(`${path} must export one class that extends Plugin or Search`);
   }
   const [declaration] = found;
   const hidden = CommonFlags.Private | CommonFlags.Protected | CommonFlags.Static;
@@ -42,6 +50,7 @@ export function readPluginClass(source, path) {
   return {
     name: declaration.name.text,
     description: docComment(source, declaration.range.start).description,
+    isSearch: baseOf(declaration) === search,
     hasPrepare: declaration.members.some((member) => member.name.text === "prepare"),
     params,
     schema: {
@@ -51,6 +60,21 @@ export function readPluginClass(source, path) {
       additionalProperties: false,
     },
   };
+}
+
+/** @type {(node: ClassDeclaration) => string} */
+const baseOf = (node) => node.extendsType?.name.identifier.text ?? "";
+
+/**
+ * What the file calls the SDK's `Search`, if it imports that. A class of its own may have the name.
+ * @param {import("assemblyscript").Statement[]} statements
+ */
+function nameOfSearch(statements) {
+  return statements
+    .filter((node) => node instanceof ImportStatement)
+    .filter((node) => node.path.value.startsWith("logitbox-sdk/"))
+    .flatMap((node) => node.declarations ?? [])
+    .find((node) => node.foreignName.text === "Search")?.name.text;
 }
 
 /**

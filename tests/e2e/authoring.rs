@@ -159,11 +159,11 @@ fn assemblyscript() {
             json!([b"<|im_end|>"])
         ]
     );
-    let numbers: Vec<f64> = serde_json::from_value(events[4].clone()).unwrap();
+    let figures: Vec<f64> = serde_json::from_value(events[4].clone()).unwrap();
     let best = &logits["candidates"][0];
     let expected = [&best["id"], &best["probability"], &logits["entropy"]]
         .map(|number| number.as_f64().unwrap());
-    assert_near(&numbers, &expected, 1e-4);
+    assert_near(&figures, &expected, 1e-4);
     assert_eq!(
         (&response["text"], &response["finish_reason"]),
         (&json!(" yes yes yes"), &json!("plugin"))
@@ -180,6 +180,72 @@ fn assemblyscript() {
         &["\"text\" is a required", "Give them after"],
     );
     assert!(!project.report(r#"{"text": 1}"#).contains("Give them after"));
+
+    project.rebuild_with(include_str!("../authors/assembly/names.ts"), "--debug");
+    let report = project.report(r#"{"search": true}"#);
+    assert!(report.contains("ok      a rewind") && !report.contains("powers"), "{report}");
+
+    let build_and_test = |source: &str, tests: &str| {
+        project.rebuild_with(source, "--debug");
+        std::fs::write(project.outside.path().join("mine/plugin.test.mjs"), tests).unwrap();
+        succeeds(&mut project.shell("node --test plugin.test.mjs >&2"));
+    };
+    let ask = |command: &str| -> Value {
+        let line = format!(
+            "logitbox {command} --model \"$MODEL\" --threads 1 --json --raw --seed 1 '{FRANCE}'"
+        );
+        serde_json::from_str(&succeeds(&mut project.shell(&line))).unwrap()
+    };
+    let mine = |params: Value| format!("--plugin 'build/mine.wasm={params}'");
+    let emitted = |response: &Value, index: usize| -> Vec<f64> {
+        serde_json::from_value(response["events"][index]["data"].clone()).unwrap()
+    };
+
+    build_and_test(
+        include_str!("../authors/assembly/model.ts"),
+        include_str!("../authors/assembly/model.test.mjs"),
+    );
+    let greedy = "--temperature 0 --max-tokens 3";
+    let plugin = mine(json!({"negative": "Rome is", "other": MODEL}));
+    let guided = ask(&format!("inspect {greedy} {plugin}"));
+    let guidance = r#"--plugin 'guidance={"negative_prompt": "Rome is", "scale": 3}'"#;
+    let bundled = ask(&format!("inspect {greedy} {guidance}"));
+    assert_eq!(emitted(&guided, 0), [30.0, 576.0, 29.0, 0.0]);
+    for step in 0..3 {
+        let [found, expected] = [&guided, &bundled].map(|own| &own["steps"][step]["stages"]);
+        let logits = |stages: &Value| numbers(&stages[1]["candidates"], "logit");
+        assert_near(&logits(found), &logits(expected), 1e-3);
+        // The last layer, and a companion with the same weights and prompt, agree with the model.
+        let best = expected[0]["candidates"][0]["id"].as_f64().unwrap();
+        assert_eq!(emitted(&guided, 2 + 2 * step), [best, best]);
+    }
+    let steered = ask(&format!("run --max-tokens 1 {}", mine(json!({"vector": vec![8; 576]}))));
+    let moved = Vec::from_iter(emitted(&guided, 1).iter().map(|number| number + 8.0));
+    assert_near(&emitted(&steered, 1), &moved, 1e-3);
+    let plugin =
+        mine(json!({"ending": " island é New York", "phrase": "w York", "instead": " Rome"}));
+    let mended = ask(&format!("run --max-tokens 4 {plugin}"));
+    assert!(mended["text"].as_str().unwrap().starts_with("land é Rome"), "{mended}");
+
+    build_and_test(
+        include_str!("../authors/assembly/search.ts"),
+        include_str!("../authors/assembly/search.test.mjs"),
+    );
+    assert_says(&project.report("{}"), &["these powers: search\n", "ok      it commits"]);
+    let plain = ask(&format!("inspect {greedy}"));
+    let walked = ask(&format!("run --max-tokens 3 {}", mine(json!({}))));
+    assert_eq!(walked["tokens"], plain["tokens"]);
+    assert_eq!(walked["events"][3]["data"], plain["tokens"]);
+    let best = |step: usize| &plain["steps"][step]["stages"][0]["candidates"][0];
+    let sum: f64 = (0..3).map(|step| best(step)["probability"].as_f64().unwrap().ln()).sum();
+    assert_near(&emitted(&walked, 2), &[3.0, sum, sum, 1.0, 0.0], 1e-3);
+    let drawn = ask(&format!("run --max-tokens 3 {}", mine(json!({"draws": true}))));
+    assert_eq!(drawn["tokens"], ask("run --max-tokens 3")["tokens"]);
+    // The model expects no JSON here, and one token leaves the value open.
+    let plugin = mine(json!({"detours": false}));
+    let open = ask(&format!("run --max-tokens 1 --plugin json {plugin}"));
+    let (first, end) = (emitted(&open, 1), emitted(&open, 2));
+    assert!(first[0] < -5.0 && first[1] == 0.0 && end[4] == 1.0, "{open}");
 }
 
 /// The kit's other calls, and an exception's report. `source` emits what it saw at the end.

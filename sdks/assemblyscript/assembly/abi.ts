@@ -2,7 +2,9 @@
 
 import { Params } from "./json";
 import { Logits } from "./logits";
+import { RESULT, storeList, takeItems, takeList, utf8 } from "./memory";
 import { FinishReason, Plugin } from "./plugin";
+import { Branch, Search } from "./search";
 import { Sequence, Token } from "./sequence";
 
 export declare function vocabSize(): u32;
@@ -13,9 +15,6 @@ declare function endTokens(result: usize): void;
 declare function tokenize(text: usize, length: usize, result: usize): void;
 declare function emit(text: usize, length: usize): void;
 declare function log(text: usize, length: usize): void;
-
-/** Where a call in either direction leaves its result. No collection runs before the host reads it. */
-const RESULT = memory.data(32, 4);
 
 enum Outcome {
   Ok,
@@ -32,20 +31,19 @@ enum Edit {
 
 export function bytesOf(token: Token): u8[] {
   tokenBytes(token, RESULT);
-  return takeList<u8>(load<usize>(RESULT), load<i32>(RESULT + 4));
+  return takeList<u8>(RESULT);
 }
 
 export function endTokenList(): Token[] {
   endTokens(RESULT);
-  return takeList<Token>(load<usize>(RESULT), load<i32>(RESULT + 4));
+  return takeList<Token>(RESULT);
 }
 
 export function tokensOf(text: string): Token[] | null {
   const bytes = utf8(text);
   tokenize(changetype<usize>(bytes), bytes.byteLength, RESULT);
-  const address = load<usize>(RESULT + 4);
-  if (load<u8>(RESULT) === Outcome.Ok) return takeList<Token>(address, load<i32>(RESULT + 8));
-  heap.free(address);
+  if (load<u8>(RESULT) === Outcome.Ok) return takeList<Token>(RESULT + 4);
+  heap.free(load<usize>(RESULT + 4));
   return null;
 }
 
@@ -107,7 +105,7 @@ export function prepare(): usize {
 export function start(text: usize, bytes: i32, prompt: usize, count: i32, most: i32): usize {
   plugin = definition.make(new Params(String.UTF8.decodeUnsafe(text, bytes)));
   heap.free(text);
-  sequence = new Sequence(takeList<Token>(prompt, count), most);
+  sequence = new Sequence(takeItems<Token>(prompt, count), most);
   logits = new Logits(new StaticArray<f32>(vocabSize()));
   plugin.start(sequence);
   return outcome();
@@ -150,7 +148,7 @@ export function accept(token: Token): usize {
 }
 
 export function rewind(count: i32): usize {
-  plugin.rewind(sequence, sequence.tokens.splice(sequence.tokens.length - count, count));
+  plugin.rewind(sequence, sequence.removeNewest(count));
   return outcome();
 }
 
@@ -159,6 +157,12 @@ export function finish(reason: FinishReason): void {
   // This call has no result to carry an error.
   const failure = plugin.failure;
   if (failure !== null) throw new Error(failure);
+}
+
+/** The export of wit/model.wit. Only a search's entry file names it. */
+export function run(): usize {
+  (plugin as Search).search(new Branch(0));
+  return outcome();
 }
 
 /** Completes a `result` whose value, if it has one, is already stored. */
@@ -170,21 +174,4 @@ function outcome(): usize {
   }
   store<u8>(RESULT, failure === null ? Outcome.Ok : Outcome.Error);
   return RESULT;
-}
-
-function storeList(place: usize, address: usize, length: i32): void {
-  store<usize>(place, address);
-  store<i32>(place + 4, length);
-}
-
-/** Moves a list that the host allocated into a collected array. */
-function takeList<T>(address: usize, length: i32): T[] {
-  const list = new Array<T>(length);
-  memory.copy(list.dataStart, address, length * sizeof<T>());
-  heap.free(address);
-  return list;
-}
-
-function utf8(text: string): ArrayBuffer {
-  return String.UTF8.encode(text, false, String.UTF8.ErrorMode.REPLACE);
 }

@@ -68,6 +68,22 @@ export class Logits {
     }
   }
 
+  /**
+   * Rewrites each logit that isn't banned from itself and from the same token's in `other`. The
+   * result is kept finite, so an infinite logit there neither bans a token nor fails the request.
+   * `change` is also given `scale`, because AssemblyScript has no closures.
+   */
+  combine(other: Logits, change: (own: f32, theirs: f32, scale: f32) => f32, scale: f32 = 1): void {
+    const values = this.rewrite();
+    const others = other.values;
+    for (let token = 0, end = min(values.length, others.length); token < end; token++) {
+      const own = unchecked(values[token]);
+      if (own === BANNED) continue;
+      const changed = change(own, max<f32>(unchecked(others[token]), -1e30), scale);
+      values[token] = min(max(changed, -f32.MAX_VALUE), f32.MAX_VALUE);
+    }
+  }
+
   /** For rewriting the whole vector. */
   rewrite(): StaticArray<f32> {
     this.changed = null;

@@ -1,17 +1,4 @@
-/**
- * The interface's `host`: the server's, or a test's.
- * @typedef {object} Host
- * @property {() => number} vocabSize
- * @property {(token: number) => Uint8Array} tokenBytes
- * @property {(token: number) => boolean} isControl
- * @property {() => Iterable<number>} endTokens
- * @property {(text: string) => Iterable<number>} tokenize
- * @property {() => number} random
- * @property {(json: string) => void} emit
- * @property {(message: string) => void} log
- */
-
-export const imports = /** @type {{ host: Host }} */ ({});
+import { Sequence } from "./sequence.mjs";
 
 /** A plugin with its history. The wasm exports and the test harness both go through this. */
 export class Driver {
@@ -24,8 +11,7 @@ export class Driver {
   constructor(Kind, params, prompt, maxTokens) {
     const defaults = Object.entries(Kind.params).map(([name, schema]) => [name, schema.default]);
     this.plugin = new Kind({ ...Object.fromEntries(defaults), ...params });
-    /** @type {import("./index.mjs").Sequence} */
-    this.sequence = { prompt: [...prompt], generated: [], maxTokens };
+    this.sequence = new Sequence(prompt, maxTokens);
     this.plugin.start(this.sequence);
   }
 

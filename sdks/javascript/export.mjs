@@ -1,20 +1,23 @@
 // Between the interface's exports and a plugin's class.
 
-import { Driver, imports } from "./driver.mjs";
-import { PluginError } from "./index.mjs";
+import { Driver } from "./driver.mjs";
+import { imports } from "./imports.mjs";
+import { PluginError } from "./plugin.mjs";
+import { runSearch } from "./search.mjs";
+
+/** @type {Driver} The one sequence of this instance. */
+let driver;
 
 /**
  * @param {typeof import("./index.mjs").Plugin} Kind
  * @param {{ name: string, version: string }} project
- * @param {import("./driver.mjs").Host} host
+ * @param {Partial<import("./imports.mjs").Imports>} interfaces
  */
-export function exportPlugin(Kind, { name, version }, host) {
-  imports.host = host;
+export function exportPlugin(Kind, { name, version }, interfaces) {
+  Object.assign(imports, interfaces);
   const required = Object.keys(Kind.params).filter((param) => !("default" in Kind.params[param]));
   const schema = { type: "object", properties: Kind.params, required, additionalProperties: false };
   const paramsSchema = JSON.stringify(schema);
-  /** @type {Driver} */
-  let driver;
   return {
     describe: () => ({ name, version, description: Kind.description, paramsSchema }),
     prepare: reported(() => Kind.prepare()),
@@ -33,6 +36,10 @@ export function exportPlugin(Kind, { name, version }, host) {
     rewind: reported((count) => driver.rewind(count)),
     finish: reported((reason) => driver.finish(reason)),
   };
+}
+
+export function exportSearch() {
+  return { run: reported(() => runSearch(driver)) };
 }
 
 /**

@@ -1,7 +1,11 @@
-// Runs a plugin in Node, on a small vocabulary and without a model.
+// Runs a plugin in Node, on a small vocabulary and with the model that a test supplies.
 // Token `b` is the byte `b`, and END ends a generation.
 
-import { Driver, imports } from "./driver.mjs";
+import { Driver } from "./driver.mjs";
+import { fakeBranches } from "./fake-branches.mjs";
+import { completed, fakeModel } from "./fake-model.mjs";
+import { imports } from "./imports.mjs";
+import { runSearch } from "./search.mjs";
 
 export const END = 256;
 export const SIZE = END + 1;
@@ -12,8 +16,9 @@ export const SIZE = END + 1;
  * @param {object} params
  * @param {number[]} prompt
  * @param {number[]} random
+ * @param {{ model?: Partial<import("./fake-model.mjs").Model>, sample?: number, maxTokens?: number }} options
  */
-export function start(Kind, params = {}, prompt = [], random = []) {
+export function start(Kind, params = {}, prompt = [], random = [], options = {}) {
   /** @type {unknown[]} */
   const emitted = [];
   imports.host = {
@@ -30,6 +35,21 @@ export function start(Kind, params = {}, prompt = [], random = []) {
     emit: (json) => emitted.push(JSON.parse(json)),
     log: console.error,
   };
+  const model = completed(options.model ?? {});
+  const { declared, interfaces } = fakeModel(model, options.sample ?? 0, () => driver.sequence);
+  Object.assign(imports, interfaces);
   Kind.prepare();
-  return Object.assign(new Driver(Kind, params, prompt, 256), { emitted });
+  const driver = new Driver(Kind, params, prompt, options.maxTokens ?? 256);
+
+  /** Runs a search, and returns the tokens that it committed. */
+  function search() {
+    /** @type {number[][]} */
+    const results = [];
+    imports.branches = fakeBranches(model, driver.sequence, (tokens) => results.push(tokens));
+    runSearch(driver);
+    if (!results.length) throw new Error("the search committed no branch");
+    return results[0];
+  }
+
+  return Object.assign(driver, { emitted, declared, search });
 }

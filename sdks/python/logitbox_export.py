@@ -1,26 +1,39 @@
 """Between the interface's exports and the class in plugin.py. componentize-py starts here."""
 
 import json
+import sys
 import tomllib
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 import plugin
 from componentize_py_types import Err
 from logitbox_sdk import Hold, Plugin, PluginError, Rewind, Stop, imports
+from logitbox_sdk import Search as SearchPlugin
 from logitbox_sdk.driver import Driver
 from logitbox_sdk.schema import params_schema
 from wit_world.exports import sampler
 from wit_world.imports import host
 
 imports.current = host
+for name in ["request", "companions", "layers", "steering", "prompt", "branches"]:
+    # Each world has only some.
+    with suppress(ModuleNotFoundError):
+        setattr(imports, name, import_module(f"wit_world.imports.{name}"))
 
-found = [kind for kind in Plugin.__subclasses__() if kind.__module__ == plugin.__name__]
+kinds = [*Plugin.__subclasses__(), *SearchPlugin.__subclasses__()]
+found = [kind for kind in kinds if kind.__module__ == plugin.__name__]
 if len(found) != 1:
-    raise TypeError("plugin.py must have one class that extends Plugin")
+    raise TypeError("plugin.py must have one class that extends Plugin or Search")
 KIND = found[0]
+# `logitbox plugin build` chose the world from the text of plugin.py.
+if issubclass(KIND, SearchPlugin) != hasattr(imports, "branches"):
+    raise TypeError("a search, and no other class in plugin.py, must begin `class Name(Search):`")
+if "logitbox_sdk.model" in sys.modules and not hasattr(imports, "request"):
+    raise ImportError("plugin.py itself must have `from logitbox_sdk import model`")
 DESCRIPTION = " ".join((KIND.__doc__ or "").split())
 SCHEMA = json.dumps(params_schema(KIND))
 # This module runs while the plugin is built, when there are still files.
@@ -97,3 +110,11 @@ class Sampler:
     @reported()
     def finish(self, reason: sampler.FinishReason) -> None:
         self.driver.finish(reason.name.lower())
+
+
+class Search:
+    """Exported only in the world `search-plugin`."""
+
+    @reported()
+    def run(self) -> None:
+        Sampler.driver.run()

@@ -262,6 +262,47 @@ fn every_call_works(project: &Project, source: &str, thrown: &[&str]) {
     );
     assert_says(&project.report(r#"{"word": ""}"#), &["refused its params: give a word"]);
     assert_says(&project.report(r#"{"word": "throw"}"#), thrown);
+
+    // Each beam has a fork of the interpreter, whose state must go with it.
+    let beside_beams = r#"--plugin 'build/mine.wasm={"word": " yes"}' --plugin beam-search"#;
+    let forked = run_greedily(project, beside_beams);
+    assert_eq!(forked["text"], " yes yes yes");
+    assert_eq!(column(&forked["events"], "data"), column(&response["events"], "data"));
+    the_model_can_be_reached(project);
+}
+
+fn run_greedily(project: &Project, flags: &str) -> Value {
+    let line = format!(
+        "logitbox run --model \"$MODEL\" --threads 1 --json --raw --temperature 0 --max-tokens 5 {flags} '{FRANCE}'"
+    );
+    serde_json::from_str(&succeeds(&mut project.shell(&line))).unwrap()
+}
+
+/// With `other`, the plugin takes back " is", steers the last layer and has two companions.
+fn the_model_can_be_reached(project: &Project) {
+    // This puts the other model in the store.
+    precise_model_file();
+    let params = json!({"word": " yes", "other": format!("{MODEL}:F16")});
+    let response = project.inspect(&params.to_string(), "--max-tokens 20");
+    assert_eq!(response["text"], " é🎉 yes");
+    // The last layer's logits are the model's own.
+    let steered = &response["steps"][0]["stages"][0]["candidates"][0]["id"];
+    assert_eq!(
+        column(&response["events"], "data"),
+        [
+            // The layers and their width are those of the model's config.json.
+            json!([0, 30, 576, 1]),
+            json!([steered, token(" Paris"), token(" ")]),
+            json!({"rewound": 2, "reason": "plugin", "size": 49152})
+        ]
+    );
+}
+
+fn a_greedy_search_equals_temperature_0(project: &Project, source: &str) {
+    project.rebuild_with(source, "");
+    let searched = run_greedily(project, "--plugin build/mine.wasm");
+    assert_eq!(searched["tokens"], run_greedily(project, "")["tokens"]);
+    assert_eq!(column(&searched["events"], "data"), [json!([5, "length", false])]);
 }
 
 #[test]
@@ -271,6 +312,7 @@ fn python() {
     let thrown =
         ["panicked at give_up (plugin.py:", "ValueError: out of ideas", "in step (plugin.py:"];
     every_call_works(&project, include_str!("../authors/everything.py"), &thrown);
+    a_greedy_search_equals_temperature_0(&project, include_str!("../authors/greedy.py"));
 }
 
 #[test]
@@ -279,6 +321,7 @@ fn javascript() {
     project.follow_the_readme();
     let thrown = ["panicked at giveUp", "Error: out of ideas", "in step"];
     every_call_works(&project, include_str!("../authors/everything.mjs"), &thrown);
+    a_greedy_search_equals_temperature_0(&project, include_str!("../authors/greedy.mjs"));
 }
 
 #[test]

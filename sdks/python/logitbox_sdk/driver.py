@@ -1,6 +1,7 @@
 from typing import Any
 
 from .plugin import Plugin, Sequence, Verdict
+from .search import Branch, Search
 
 
 class Driver:
@@ -12,6 +13,10 @@ class Driver:
         self.plugin = kind(**params)
         self.sequence = Sequence(prompt, [], max_tokens)
         self.plugin.start(self.sequence)
+
+    def run(self) -> None:
+        assert isinstance(self.plugin, Search), "the plugin doesn't extend Search"
+        self.plugin.search(self.sequence, Branch(0))
 
     def draft(self) -> list[int]:
         return self.plugin.draft(self.sequence)

@@ -1,5 +1,9 @@
+import codecs
 import math
 from dataclasses import dataclass
+from itertools import accumulate
+
+from . import vocab
 
 BANNED = -math.inf
 """The logit of a banned token. The host never lifts a ban, whatever a plugin writes."""
@@ -17,9 +21,43 @@ class Sequence:
     generated: list[int]
     max_tokens: int
 
+    def __post_init__(self) -> None:
+        self._texts: dict[int, bytes] = {}
+
     @property
     def tokens(self) -> list[int]:
         return self.prompt + self.generated
+
+    def _pieces(self) -> list[bytes]:
+        self._texts |= {new: vocab.text(new) for new in set(self.generated) - self._texts.keys()}
+        return [self._texts[token] for token in self.generated]
+
+    @property
+    def bytes(self) -> bytes:
+        """The generated text. It can end inside a character."""
+        return b"".join(self._pieces())
+
+    @property
+    def text(self) -> str:
+        """The same, without an incomplete last character. A byte that is part of none becomes `?`."""
+        escaped, _ = codecs.utf_8_decode(self.bytes, "surrogateescape", False)
+        return escaped.encode(errors="replace").decode()
+
+    def byte_at(self, index: int) -> int:
+        """The byte at which this index of `text` begins."""
+        return len(self.text[:index].encode())
+
+    def tokens_from(self, byte: int) -> int:
+        """How many of the newest tokens cover the text from this byte on."""
+        return sum(end > byte for end in accumulate(map(len, self._pieces())))
+
+    def hold_from(self, byte: int) -> "Hold":
+        """Keeps the text from this byte on from the client, for `rewind_to`."""
+        return Hold(self.tokens_from(byte))
+
+    def rewind_to(self, byte: int) -> "Rewind":
+        """Takes back the token with this byte, and all after it. Earlier ones must have been held."""
+        return Rewind(max(self.tokens_from(byte), 1))
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Runs a plugin natively, on a small vocabulary and without a model.
+"""Runs a plugin natively, on a small vocabulary and with the `Model` that a test supplies.
 
 Token `b` is the byte `b`, and END ends a generation.
 """
@@ -10,7 +10,11 @@ from typing import Any
 
 from . import imports
 from .driver import Driver
+from .fake_branches import FakeBranches
+from .fake_model import Declared, FakeLayers, FakeModel, Model, Tested
 from .plugin import Plugin
+
+__all__ = ["END", "SIZE", "FakeHost", "Harness", "Model"]
 
 END = 256
 SIZE = END + 1
@@ -47,10 +51,29 @@ class FakeHost:
         print(message, file=sys.stderr)
 
 
-class Harness(Driver):
+class Harness(Driver, Tested):
     """Runs `prepare` and `start`, and then makes the calls that the server would."""
 
-    def __init__(self, kind: type[Plugin], params: dict[str, Any], prompt: list[int]) -> None:
+    def __init__(
+        self,
+        kind: type[Plugin],
+        params: dict[str, Any],
+        prompt: list[int],
+        *,
+        model: Model | None = None,
+        sample: int = 0,
+        max_tokens: int = 256,
+    ) -> None:
+        self.model, self.sample, self.declared = model or Model(), sample, Declared()
         self.host = imports.current = FakeHost()
+        imports.request = imports.companions = imports.steering = imports.prompt = FakeModel(self)
+        imports.layers = FakeLayers(self)
         kind.prepare()
-        super().__init__(kind, params, prompt, 256)
+        super().__init__(kind, params, prompt, max_tokens)
+
+    def search(self) -> list[int]:
+        """Runs a search, and returns the tokens that it committed."""
+        branches = imports.branches = FakeBranches(self.model, self.sequence)
+        self.run()
+        assert branches.result is not None, "the search committed no branch"
+        return branches.result

@@ -12,6 +12,11 @@ def token_bytes(token: int) -> bytes:
     return imports.current.token_bytes(token)
 
 
+def text(token: int) -> bytes:
+    """What the token adds to the generated text: nothing, for a control or end token."""
+    return b"" if is_control(token) or token in end_tokens() else token_bytes(token)
+
+
 def is_control(token: int) -> bool:
     """Whether the token is markup of the model, such as `<|im_start|>`, and not text."""
     return imports.current.is_control(token)

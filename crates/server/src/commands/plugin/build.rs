@@ -132,7 +132,7 @@ impl Build {
             "--wit-path",
             "vendor/wit",
             "--world",
-            "plugin",
+            self.python_world()?,
             "componentize",
             "--stub-wasi",
         ]);
@@ -147,6 +147,31 @@ impl Build {
         stdout_of(tool.arg(output).stdout(std::io::stderr())).map(drop)
     }
 
+    /// The smallest world that plugin.py needs. The kit fails the build if this misjudges.
+    fn python_world(&self) -> Result<&'static str> {
+        // A project from an older release has no other.
+        if !self.folder.join("vendor/wit/model.wit").is_file() {
+            return Ok("plugin");
+        }
+        let path = self.folder.join(Language::Python.source_file());
+        let source = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let statements = python_statements(&String::from_utf8_lossy(&source));
+        let any = |first_words: &[&str], skipped: usize, names: &[&str]| {
+            statements.iter().any(|words| {
+                let has = |name: &&str| words.iter().skip(skipped).any(|word| word == *name);
+                words.first().is_some_and(|first| first_words.contains(&first.as_str()))
+                    && names.iter().all(has)
+            })
+        };
+        Ok(if any(&["class"], 2, &["Search"]) {
+            "search-plugin"
+        } else if any(&["from", "import"], 1, &["logitbox_sdk", "model"]) {
+            "model-plugin"
+        } else {
+            "plugin"
+        })
+    }
+
     fn tool(&self, name: &str, remedy: &str) -> Result<Command> {
         let path = which::which(name)
             .ok()
@@ -155,6 +180,23 @@ impl Build {
         command.current_dir(&self.folder).stderr(Stdio::inherit());
         Ok(command)
     }
+}
+
+/// The words of each line, without its comment. An import in brackets counts as one line.
+fn python_statements(source: &str) -> Vec<Vec<String>> {
+    let mut statements: Vec<Vec<String>> = Vec::new();
+    let mut is_open = false;
+    for line in source.lines() {
+        let code = line.split('#').next().unwrap_or_default();
+        let words = code.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let words = words.filter(|word| !word.is_empty()).map(str::to_owned);
+        match statements.last_mut() {
+            Some(last) if is_open => last.extend(words),
+            _ => statements.push(words.collect()),
+        }
+        is_open = (is_open || code.contains("import (")) && !code.contains(')');
+    }
+    statements
 }
 
 fn stdout_of(command: &mut Command) -> Result<String> {

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from logitbox import Client, LogitboxError, log_softmax
+from logitbox.results import Usage
 from logitbox.sampling import draw
 
 FRANCE = "The capital of France is"
@@ -27,6 +28,18 @@ def test_arrays_agree_with_the_json_routes(client):
     states = client.states(FRANCE, layers=range(2), positions="all")
     assert states.shape == (2, 5, 576)
     assert np.array_equal(client.states(FRANCE, layers=[1])[0, 0], states[1, -1])
+
+
+def test_a_layer_has_logits_of_its_own(client):
+    final, early = client.logits(FRANCE), client.logits(FRANCE, layer=10)
+    assert client.logits(FRANCE, layer=-1) == pytest.approx(final, abs=1e-3)
+    assert client.candidates(FRANCE, limit=1, layer=10)[0]["id"] == early.argmax() != final.argmax()
+
+
+def test_the_usage_type_names_every_field(client):
+    plugins = [{"name": "beam-search", "params": {"width": 2}}, {"name": "guidance"}]
+    usage = client.generate(FRANCE, plugins=plugins, max_tokens=2)["usage"]
+    assert usage.keys() == Usage.__annotations__.keys()
 
 
 def test_a_greedy_python_sampler_gives_the_servers_greedy_tokens(client):

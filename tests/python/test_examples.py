@@ -1,4 +1,5 @@
 import ast
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,10 @@ ROOT = Path(__file__).parents[2]
 FRANCE = "The capital of France is"
 
 
-def run(name, folder=None):
+def run(name, folder=None, arguments=()):
     program = "node" if name.endswith(".mjs") else sys.executable
-    return subprocess.check_output([program, ROOT / "examples" / name], text=True, cwd=folder)
+    command = [program, ROOT / "examples" / name, *arguments]
+    return subprocess.check_output(command, text=True, cwd=folder)
 
 
 def test_the_sampler_draws_only_what_it_keeps(client):
@@ -39,6 +41,18 @@ def test_multiple_choice_picks_paris():
 def test_the_plot_finds_the_odd_word(tmp_path):
     assert "' gravel'" in run("surprise.py", tmp_path)
     assert (tmp_path / "surprise.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_steering_sours_the_party_and_saves_its_vector(client, tmp_path):
+    plain, steered = run("steering.py", tmp_path, ["gloom.json"]).splitlines()
+    assert "great" in plain and "great" not in steered
+    assert any(word in steered for word in ("mess", "disaster"))
+
+    vector = json.loads((tmp_path / "gloom.json").read_text())
+    steer = {"name": "steer", "params": {"layer": 18, "vector": vector}}
+    prompt = "I went to the party, and it was"
+    again = client.generate(prompt, plugins=[steer], temperature=0, max_tokens=16)
+    assert prompt + again["text"] == steered
 
 
 def test_javascript_reads_the_binary_distribution(client):

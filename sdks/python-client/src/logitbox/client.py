@@ -39,9 +39,14 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def logits(self, prompt: Prompt = None, **context: Unpack[Context]) -> Floats:
-        """The next token's logits, by token id."""
-        return self._http.floats("/v1/logits", self._body(prompt, context))
+    def logits(
+        self, prompt: Prompt = None, *, layer: int | None = None, **context: Unpack[Context]
+    ) -> Floats:
+        """The next token's logits, by token id.
+
+        With `layer`, those that the model's final norm and head make of that block's output.
+        """
+        return self._http.floats("/v1/logits", self._body(prompt, context, layer=layer))
 
     def candidates(
         self,
@@ -49,11 +54,13 @@ class Client:
         *,
         limit: int | None = None,
         ids: Ids | None = None,
+        layer: int | None = None,
         **context: Unpack[Context],
     ) -> list[Candidate]:
         """The `limit` most probable next tokens, 10 by default; or else `ids`, in their order."""
         limit = 10 if limit is None and ids is None else limit
-        reply = self._http.json("/v1/logits", self._body(prompt, context, limit=limit, ids=ids))
+        body = self._body(prompt, context, limit=limit, ids=ids, layer=layer)
+        reply = self._http.json("/v1/logits", body)
         return cast(list[Candidate], reply["candidates"])
 
     def score(

@@ -79,6 +79,12 @@ class Usage(TypedDict):
     cached_tokens: int
     generated_tokens: int
     forward_passes: int
+    # With a search.
+    branch_tokens: NotRequired[int]
+    most_branches: NotRequired[int]
+    # With a plugin that has a companion or a draft model.
+    companion_tokens: NotRequired[int]
+    companion_passes: NotRequired[int]
 
 
 class Output(TypedDict):

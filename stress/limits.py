@@ -14,7 +14,8 @@ from .server import Target
 
 MEMORY_CAP_MB = 2048
 QUEUE, CONNECTIONS = 4, 20
-SETTINGS = f"parallel = 1\nqueue = {QUEUE}\n"
+# The long inputs below are measured against this window.
+SETTINGS = f"context = 4096\nparallel = 1\nqueue = {QUEUE}\n"
 NAMES_A_LIMIT = r"limit|window holds|1 to \d|queue is full|memory_mb|deep|longer than|at most"
 ONE: Json = {"prompt": "a", "max_tokens": 1}
 

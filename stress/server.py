@@ -30,6 +30,11 @@ class Target(Logitbox):
         draft.write_text(
             f"[server]\nlisten = '127.0.0.1:{self.port}'\nthreads = 1\n"
             f"[plugins.rogue]\npath = '{GUESTS.resolve()}/rogue.wasm'\nstep_ms = 100\n"
+            f"[plugins.prober]\npath = '{GUESTS.resolve()}/prober.wasm'\n"
+            "powers = ['companions', 'steering']\ncompanion_models = []\n"
+            f"[plugins.rogue-search]\npath = '{GUESTS.resolve()}/rogue_search.wasm'\n"
+            "powers = ['search']\nstep_ms = 100\nbranches = 8\nsearch_passes = 8\n"
+            "search_tokens = 32\n"
             f"{''.join(keys)}"
             f"[[models]]\nname = 'main'\nsource = '{self.model}'\npreload = true\n"
             + settings.replace("MODEL", self.model)

@@ -87,11 +87,11 @@ class Soak:
             raise RuntimeError(f"{self.requests[index]} gave {found}, not {self.alone[index]}")
 
     def misbehave(self, random: Random) -> None:
-        plugins = [{"name": "min-tokens", "params": {"count": 9}}]
-        plugins.append({"name": "rogue", "params": random.choice(FAULTS)})
+        culprit = random.choice(FAULTS)
+        plugins = [{"name": "min-tokens", "params": {"count": 9}}, culprit]
         request = random.choice(generating(plugins, seed=0))
         status, reply = self.server.ask(request.path, request.body)
-        if status not in (200, 422) or "`rogue`" not in reply:
+        if status not in (200, 403, 422) or f"`{culprit['name']}`" not in reply:
             raise RuntimeError(f"{request} got {status}: {reply}")
 
     def cancel(self, random: Random) -> None:
@@ -126,6 +126,9 @@ class Soak:
 
     def at_rest(self) -> Footprint:
         """Idle worker threads take 10 seconds to end."""
+        # So that each rest finds the same plugins loaded, each of which holds a file.
+        self.server.configure(RELOADS[0])
+        self.server.process.send_signal(signal.SIGHUP)
         time.sleep(1)
         # The plugins of the config before the last reload go with the next use of any.
         self.server.ask("/v1/generate", STORY | {"max_tokens": 1, "plugins": [{"name": "xtc"}]})

@@ -36,6 +36,19 @@ OTHERS: list[tuple[str, Json]] = [
     ("/v1/generate", STORY | {"model": "spare", "seed": 1, "max_tokens": 4}),
 ]
 
+STEERING: Json = {"layer": 12, "vector": [(-1) ** index for index in range(576)]}
+DRIVING: list[list[Json]] = [
+    [{"name": "beam-search"}, {"name": "json", "params": {"schema": SCHEMA}}],
+    [{"name": "smc", "params": {"particles": 4}}, {"name": "guidance"}],
+    [{"name": "best-of", "params": {"n": 2}}, {"name": "contrast", "params": {"model": "spare"}}],
+    [{"name": "heal"}, {"name": "dola", "params": {"layers": [9]}}],
+    [{"name": "steer", "params": STEERING}, {"name": "draft-model", "params": {"model": "spare"}}],
+]
+OTHERS += [
+    ("/v1/generate", STORY | {"plugins": plugins, "seed": 1, "max_tokens": 5})
+    for plugins in DRIVING
+]
+
 WEATHER: Json = {"name": "weather", "parameters": SCHEMA | {"required": ["city"]}}
 CALL: Json = {"id": "call-1", "function": {"name": "weather", "arguments": '{"city": "Nice"}'}}
 AGENT: Json = {"tools": [{"type": "function", "function": WEATHER}], "seed": 1, "max_tokens": 30}
@@ -60,7 +73,7 @@ IN_ANY_CALL = ["trap", "error", "huge-error", "loop", "loop-in-host", "recurse",
 IN_ANY_CALL += ["flood-emit", "flood-log", "emit-non-json", "huge-tokenize", "unknown-token-bytes"]
 IN_THEIR_OWN = ["nan", "infinity", "short-vector", "short-mask", "huge-vector", "bad-id"]
 IN_THEIR_OWN += ["ban-everything", "rewind-nothing", "rewind-unheld"]
-FAULTS: list[Json] = [
+SAMPLER_FAULTS: list[Json] = [
     *({"fault": fault, "in": call} for fault in IN_ANY_CALL for call in ("step", "accept")),
     *(
         {"fault": fault, "in": call}
@@ -69,6 +82,20 @@ FAULTS: list[Json] = [
     ),
     *({"fault": fault, "after": 2} for fault in IN_ANY_CALL),
     *({"fault": fault} for fault in IN_THEIR_OWN),
+]
+
+SEARCH_FAULTS = ["forks-forever", "forks-and-drops-forever", "advances-forever", "loops"]
+SEARCH_FAULTS += ["keeps-a-dropped-branch", "never-commits"]
+BAD_NEEDS: list[Json] = [
+    {"steer": [0, 576, "NaN"]},
+    {"steer": [0, 5, "1"]},
+    {"companions": [["spare", [9]]]},
+    {"state": 0},
+]
+FAULTS: list[Json] = [
+    *({"name": "rogue", "params": params} for params in SAMPLER_FAULTS),
+    *({"name": "rogue-search", "params": {"fault": fault}} for fault in SEARCH_FAULTS),
+    *({"name": "prober", "params": params} for params in BAD_NEEDS),
 ]
 
 # These differ from one run to the next.

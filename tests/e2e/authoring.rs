@@ -121,6 +121,11 @@ fn rust() {
     );
     project.follow_the_tutorial("rust");
 
+    let page = include_str!("../../docs/model-plugins.md");
+    project.rebuild_with(page.split("```rust\n").nth(1).unwrap().split("```").next().unwrap(), "");
+    assert_says(&project.report("{}"), &["powers: search", "ok      it does so beside"]);
+    assert_eq!(project.inspect("{}", "--max-tokens 2")["usage"]["branch_tokens"], 4);
+
     project.rebuild_with(include_str!("../authors/faulty.rs"), "");
     let report = |fault: &str| project.report(&format!(r#"{{"fault": "{fault}"}}"#));
     assert_says(&report("none"), &["advice  its schema takes unknown params", "ok      a rewind"]);

@@ -63,6 +63,18 @@ fn the_readmes_commands_run() {
 }
 
 #[test]
+fn the_decoding_examples_run_and_their_preset_loads() {
+    let printed = succeeds(&mut shell(&blocks("docs/decoding.md", "sh")[0]));
+    assert!(printed.contains("Paris") && printed.contains("\nce"), "{printed}");
+    let folder = tempfile::tempdir().unwrap();
+    let preset = blocks("docs/decoding.md", "toml")[0].replace(MODEL, "test");
+    let vector = folder.path().join("cheerful.json");
+    std::fs::write(&vector, json!(vec![1; 576]).to_string()).unwrap();
+    let server = Server::configured(&preset.replace("cheerful.json", vector.to_str().unwrap()));
+    server.generate(&json!({"model": "cheerful", "prompt": "a", "max_tokens": 1}));
+}
+
+#[test]
 fn the_transcripts_show_what_the_commands_print() {
     let is_bar = |word: &str| word.chars().all(|letter| ('█'..='▏').contains(&letter));
     let words = |text: &str| {

@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 
 pub(crate) const HEADROOM: usize = 16 << 20;
 
+/// For a fork, beyond what its original has. A search has many, and most live for one token.
+pub(crate) const FORK_HEADROOM: usize = 1 << 20;
+
 /// What the instances of one client have taken together.
 #[derive(Clone, Default)]
 pub struct Account(Arc<AtomicUsize>);

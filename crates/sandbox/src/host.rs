@@ -196,16 +196,10 @@ impl Host {
         tokenizer.ok_or_else(|| format_err!("it may call only `log` here"))
     }
 
-    /// As a client's raw prompt is read.
+    /// As a client's raw prompt is read. It can be as long as one, since `start` holds up no model.
     pub fn tokenize_prompt(&self, text: &str) -> Result<Vec<Token>> {
-        self.check_tokenizable(text)?;
-        Ok(self.tokenizer()?.tokenize(text)?)
-    }
-
-    fn check_tokenizable(&self, text: &str) -> Result<()> {
-        let limit = self.limits.tokenize_kb;
-        ensure!(text.len() <= limit as usize * 1024, "it passed more than tokenize_kb = {limit}");
-        Ok(())
+        let tokens = self.tokenizer()?.tokenize(text)?;
+        self.check_time().map(|()| tokens)
     }
 
     fn vocabulary_with(&self, token: Token) -> Result<&Vocabulary> {
@@ -248,7 +242,9 @@ impl host::Host for Host {
     }
 
     fn tokenize(&mut self, text: String) -> Result<Result<Vec<Token>, String>> {
-        self.check_tokenizable(&text)?;
+        let limit = self.limits.tokenize_kb;
+        let within = text.len() <= limit as usize * 1024;
+        ensure!(within, "it passed more than tokenize_kb = {limit}");
         let tokenizer = Arc::clone(self.tokenizer()?);
         let tokens = self.spellings.spell(&tokenizer, text);
         self.check_time()?;

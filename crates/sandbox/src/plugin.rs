@@ -233,8 +233,8 @@ impl PreparedPlugin {
     }
 
     /// `None` if the running plugins leave no room for one more.
-    pub(crate) fn share(&self, account: &Account) -> Option<Share> {
-        self.runtime.budget.share(self.starting_bytes(), account)
+    pub(crate) fn share(&self, bytes: usize, account: &Account) -> Option<Share> {
+        self.runtime.budget.share(bytes, account)
     }
 
     pub(crate) async fn instantiate(&self, share: Option<Share>) -> Result<Instance, String> {

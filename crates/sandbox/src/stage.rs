@@ -10,6 +10,7 @@ use logitbox_engine::{
 use serde_json::value::RawValue;
 
 use crate::bindings::sampler::{self, Candidate, Edit};
+use crate::budget::FORK_HEADROOM;
 use crate::error::abridge;
 use crate::forking::copy_state;
 use crate::freeing::free;
@@ -37,6 +38,8 @@ pub(crate) struct PluginStage {
     pub terms: StageTerms,
     generated: usize,
     rewound: usize,
+    /// What it is shown at each step, which the engine holds for every fork.
+    shown_bytes: usize,
 }
 
 impl PluginStage {
@@ -48,6 +51,7 @@ impl PluginStage {
             terms: StageTerms::default(),
             generated: 0,
             rewound: 0,
+            shown_bytes: 0,
         }
     }
 
@@ -62,10 +66,11 @@ impl PluginStage {
     async fn instantiate(
         plugin: &PreparedPlugin,
         terms: &StageTerms,
+        bytes: usize,
     ) -> Result<Instance, StageError> {
         let full =
             || StageError::NoRoom("plugin_memory_mb is used up, or this key's half of it".into());
-        let share = plugin.share(&terms.account).ok_or_else(full)?;
+        let share = plugin.share(bytes, &terms.account).ok_or_else(full)?;
         plugin.instantiate(Some(share)).await.map_err(StageError::Failed)
     }
 
@@ -113,8 +118,9 @@ impl Stage for PluginStage {
 
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
         Work::later(async move {
-            let instance =
-                self.instance.insert(Self::instantiate(&self.plugin, &self.terms).await?);
+            let instance = self.instance.insert(
+                Self::instantiate(&self.plugin, &self.terms, self.plugin.starting_bytes()).await?,
+            );
             let (plugin, store) = instance.enter(Export::Start);
             let host = store.data_mut();
             (host.random, host.sample, host.shape) =
@@ -140,7 +146,10 @@ impl Stage for PluginStage {
         };
         // It keeps the layers, which are all that it may read.
         let (states, layer_logits) = (needs.states.clone(), needs.layer_logits.clone());
-        std::mem::replace(needs, Needs { states, layer_logits, ..Needs::default() })
+        let needs = std::mem::replace(needs, Needs { states, layer_logits, ..Needs::default() });
+        let vectors = needs.companions.len() + needs.layer_logits.len();
+        self.shown_bytes = vectors * self.plugin.tokenizer.vocabulary().size() * size_of::<f32>();
+        needs
     }
 
     fn show(&mut self, sights: Sights) {
@@ -154,7 +163,11 @@ impl Stage for PluginStage {
             let mut fork = Self::new(self.plugin.clone(), String::new());
             (fork.terms, fork.generated, fork.rewound) =
                 (self.terms.clone(), self.generated, self.rewound);
-            let copy = fork.instance.insert(Self::instantiate(&self.plugin, &self.terms).await?);
+            let bytes =
+                self.host().map_or(0, |host| host.memory_bytes) + self.shown_bytes + FORK_HEADROOM;
+            fork.shown_bytes = self.shown_bytes;
+            let copy =
+                fork.instance.insert(Self::instantiate(&self.plugin, &self.terms, bytes).await?);
             let original = self.instance().map_err(StageError::Failed)?;
             copy.store.data_mut().inherit(original.store.data());
             copy_state(original, copy).await.map_err(StageError::Failed)?;

@@ -168,8 +168,8 @@ fn a_clients_order_is_kept_and_what_it_leaves_out_is_off() {
 fn an_option_that_cannot_be_honoured_is_refused_by_name_unless_it_is_off() {
     let server = Server::start();
     let options = [
-        ("num_beams", json!(4), json!(1)),
-        ("guidance_scale", json!(1.5), json!(1.0)),
+        ("num_beams", json!(400), json!(1)),
+        ("guidance_scale", json!(1e9), json!(1.0)),
         ("top_a", json!(-0.5), json!(0)),
         ("tfs_z", json!(-1), json!(0)),
         ("smoothing_factor", json!(-1), json!(0.0)),
@@ -183,7 +183,7 @@ fn an_option_that_cannot_be_honoured_is_refused_by_name_unless_it_is_off() {
         ("tool_choice", json!("required"), json!("auto")),
         ("images", json!(["AAAA"]), json!([])),
         ("suffix", json!("end"), json!("")),
-        ("best_of", json!(3), json!(1)),
+        ("best_of", json!(300), json!(1)),
         ("samplers", json!(["infill"]), Value::Null),
         ("sampler_order", json!([7]), json!([])),
         ("top_p", json!(1.5), json!(1)),

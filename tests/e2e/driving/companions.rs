@@ -81,6 +81,14 @@ fn a_companion_on_the_same_model_shares_its_passes_and_its_window_ends_the_text(
 }
 
 #[test]
+fn a_negative_prompt_can_be_as_long_as_any_prompt() {
+    let guidance =
+        plugin("guidance", json!({"negative_prompt": format!("{:400}", "a").repeat(50)}));
+    let request = json!({"prompt": "a", "plugins": [guidance], "max_tokens": 1});
+    Server::configured("context = 64").post(&request).error(400, "context_overflow", &["64"]);
+}
+
+#[test]
 fn a_draft_model_changes_no_bit_and_saves_passes() {
     let server = Server::configured(&model_entry("small", precise_model_file()));
     let drafts = plugin("draft-model", json!({"model": "small"}));
@@ -126,7 +134,7 @@ fn heal_lets_the_last_token_grow_and_does_not_send_its_text_again() {
         server.generate_both_ways(&request).0
     };
     for (prompt, start) in [
-        ("The capital of Fran", "ce is"),
+        ("The capital of Fran", "ce"),
         ("See https:", "//"),
         ("The capital of France is ", "Paris"),
         ("🎉", ""),

@@ -154,7 +154,11 @@ fn the_frozen_plugins_that_drive_the_model_still_run() {
     use sha2::{Digest, Sha256};
 
     let mut config = String::new();
-    for (name, hash) in [("prober", "HASH1"), ("rogue-search", "HASH2"), ("smc", "HASH3")] {
+    for (name, hash) in [
+        ("prober", "2a62cb98badc37790539aa4c0a027d2abfe60ead7412238716cb68fcafdd7729"),
+        ("rogue-search", "886b1c148eb594b1048b05835dc8cb2c35407b0923678fa2b9e7825e4e6145df"),
+        ("smc", "f54c8b89ddd26034a251b6f52a8020ac50489e7c96f378743643264d524aeb64"),
+    ] {
         let file = repository().join(format!("tests/frozen/{name}-1.0.0.wasm"));
         let found = hex::encode(Sha256::digest(std::fs::read(&file).unwrap()));
         assert_eq!(found, hash, "it must never be rebuilt");

@@ -12,15 +12,16 @@ fn a_beam_as_wide_as_the_language_ranks_all_of_it_as_the_scores_do() {
     let server = tiny();
     let texts = Vec::from_iter((0..8).map(|bits| [0, 1, 2].map(|at| byte(b"xy"[bits >> at & 1]))));
     let scored = server.ask("score", &json!({"prompt": [9], "continuations": texts})).ok();
-    let mut ranked = Vec::from_iter(numbers(&scored["results"], "logprob").into_iter().zip(texts));
+    let mut ranked =
+        Vec::from_iter(numbers(&scored["results"], "total_logprob").into_iter().zip(texts));
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let plugins =
         [plugin("beam-search", json!({"width": 8})), plugin("grammar", json!({"regex": "[xy]*"}))];
     let request =
         json!({"prompt": [9], "plugins": plugins, "max_tokens": 3, "temperature": 0, "n": 8});
-    // Cuts ban tokens, and don't change the scores of those that are left.
-    let no_ends = json!({"order": ["grammar", "beam-search", "temperature", "min-tokens"]});
-    let mut request = with(request, no_ends);
+    // An order may name the search, which is no stage.
+    let order = json!({"order": ["grammar", "beam-search", "temperature", "min-tokens"]});
+    let mut request = with(request, order);
     request["plugins"].as_array_mut().unwrap().push(plugin("min-tokens", json!({"count": 9})));
     let found = column(&server.generate(&request)["results"], "tokens");
     let found = Vec::from_iter(found.iter().map(tokens));
@@ -51,17 +52,17 @@ fn best_of_is_the_best_of_the_same_request_with_n() {
     server.post(&with(request, json!({"n": 7}))).error(400, "invalid_params", &["`n`"]);
 }
 
-/// A mask splits its first draw about evenly, though the model finds the long texts far less likely.
+/// A mask goes by the first letter alone, though the model finds the long texts far less likely.
 #[test]
 fn smc_comes_closer_to_the_exact_distribution_than_the_mask_alone() {
-    let (server, texts) = (tiny(), ["x", "y", "zzz", "wv", "ww"]);
+    let (server, texts) = (tiny(), ["x", "aa", "bb", "ccc", "dd", "de", "ff"]);
     let spelled = texts.map(|text| Vec::from_iter(text.bytes().map(byte)));
     let ended =
         spelled.iter().flat_map(|own| tiny_model::ENDS.map(|end| [&own[..], &[end]].concat()));
     let scored =
         server.ask("score", &json!({"prompt": [9], "continuations": Vec::from_iter(ended)}));
     let weights =
-        Vec::from_iter(numbers(&scored.ok()["results"], "logprob").into_iter().map(f64::exp));
+        Vec::from_iter(numbers(&scored.ok()["results"], "total_logprob").into_iter().map(f64::exp));
     let exact =
         weights.chunks(2).map(|both| both.iter().sum::<f64>() / weights.iter().sum::<f64>());
     let exact = BTreeMap::from_iter(texts.into_iter().zip(exact));
@@ -109,7 +110,7 @@ fn beams_that_loop_inside_a_value_give_way_to_a_text_that_ends() {
     let messages = json!([{"role": "user", "content": "Name a city as JSON"}]);
     let response = Server::start()
         .generate(&json!({"messages": messages, "plugins": plugins, "max_tokens": 32}));
-    assert_eq!(response["finish_reason"], "end_token", "{}", response["text"]);
+    assert_eq!(response["finish_reason"], "end", "{}", response["text"]);
 }
 
 #[test]

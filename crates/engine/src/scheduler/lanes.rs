@@ -108,17 +108,8 @@ impl<'a, B: Backend> Assignment<'a, B> {
         {
             self.cache.give_back(lane.index, lane.strand.is_some());
         }
-        // Heirs first, so that no lane is overwritten while a strand could go on from it.
-        for strand in strands {
-            let leads_to_it = |lane: &Lane| {
-                let length = self.cache.length(lane.index);
-                length > 0 && self.cache.shared_with(lane.index, strand) == length
-            };
-            let heirloom =
-                self.lanes.iter().position(|own| own.strand.is_none() && leads_to_it(own));
-            if let Some(place) = heirloom.filter(|_| self.lane_of(strand).is_none()) {
-                self.give(place, strand);
-            }
+        if self.cells == Cells::ToBeFound {
+            self.bequeath();
         }
         let is_stalled = self.running().next().is_none();
         for strand in strands.iter().filter(|strand| strand.is_due()) {
@@ -127,11 +118,36 @@ impl<'a, B: Backend> Assignment<'a, B> {
                 && let Some(place) = self.find_lane(strand, is_stalled)
             {
                 self.give(place, strand);
+                // What `may_join` counted on sharing can be gone with the lane's earlier tokens.
+                if self.cells == Cells::AsTheyAre && !self.cache.make_room(self.cells_due()) {
+                    self.lanes[place].strand = None;
+                    self.cache.refill(self.lanes[place].index, &strand.claim, &[]);
+                }
             }
         }
         for lane in self.lanes.extract_if(1.., |lane| lane.strand.is_none()) {
             self.cache.give_back(lane.index, false);
         }
+    }
+
+    /// Before any lane is overwritten, each goes to a strand that continues it.
+    fn bequeath(&mut self) {
+        for strand in self.strands {
+            let leads_to_it = |lane: &Lane| {
+                let length = self.cache.length(lane.index);
+                length > 0 && self.cache.shared_with(lane.index, strand) == length
+            };
+            let place = self.lanes.iter().position(|own| own.strand.is_none() && leads_to_it(own));
+            if let Some(place) = place.filter(|_| self.lane_of(strand).is_none()) {
+                self.give(place, strand);
+            }
+        }
+    }
+
+    /// With those of the other sequences.
+    fn cells_due(&self) -> usize {
+        let due = |(lane, own): (usize, &Strand)| own.tokens.len() - self.cache.length(lane);
+        self.running().map(due).sum::<usize>() + self.due_elsewhere
     }
 
     fn lane_of(&self, strand: &Strand) -> Option<usize> {
@@ -148,10 +164,8 @@ impl<'a, B: Backend> Assignment<'a, B> {
         if self.running().any(|own| gain_by_waiting(self.cache, own, strand) >= WORTH_A_PASS) {
             return false;
         }
-        let due = |(lane, own): (usize, &Strand)| own.tokens.len() - self.cache.length(lane);
-        let own_due: usize = self.running().map(due).sum();
-        let cells = strand.tokens.len() + own_due + self.due_elsewhere;
-        (own_due == 0 && self.cells == Cells::ToBeFound)
+        let cells = strand.tokens.len() + self.cells_due();
+        (self.cells == Cells::ToBeFound && self.running().next().is_none())
             || self.cache.make_room_for(&strand.claim, strand.context(), cells)
     }
 

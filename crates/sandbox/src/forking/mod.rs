@@ -4,16 +4,15 @@
 //! wasmtime shows neither of a component, so `accessors` adds exports that reach them.
 
 mod accessors;
+mod pages;
 
 pub(crate) use accessors::add_accessors;
+use rustix::param::page_size;
 use wasmtime::component::{ComponentNamedList, Lift, Lower, WasmList};
 use wasmtime::{Result, format_err};
 
 use crate::host::Export;
 use crate::instance::{Instance, explained};
-
-/// Only those that differ are written, so the rest stay shared with the snapshot.
-const PAGE: usize = 4096;
 
 pub(crate) async fn copy_state(from: &mut Instance, to: &mut Instance) -> Result<(), String> {
     from.enter(Export::Fork);
@@ -36,15 +35,19 @@ async fn copy(from: &mut Instance, to: &mut Instance) -> Result<()> {
     for memory in 0..memories {
         let (view, write) = (format!("view{memory}"), format!("write{memory}"));
         let (theirs,): (WasmList<u8>,) = call(from, &view, ()).await?;
-        let (own,): (WasmList<u8>,) = call(to, &view, ()).await?;
         let theirs = theirs.as_le_slice(&from.store);
-        let pages = theirs.chunks(PAGE).zip(own.as_le_slice(&to.store).chunks(PAGE));
-        let changed =
-            Vec::from_iter((0..).zip(pages).filter(|(_, (a, b))| a != b).map(|(at, _)| at));
-        for run in changed.chunk_by(|one: &usize, next| one + 1 == *next) {
-            let start = run[0] * PAGE;
+        // The others stay shared with the snapshot.
+        let changed = match pages::written(theirs) {
+            Some(written) => written,
+            None => {
+                let (fresh,): (WasmList<u8>,) = call(to, &view, ()).await?;
+                pages::differing(theirs, fresh.as_le_slice(&to.store))
+            }
+        };
+        for run in changed.chunk_by(|one, next| one + 1 == *next) {
+            let start = run[0] * page_size();
             call::<_, ()>(to, "seek", (start as u32,)).await?;
-            call::<_, ()>(to, &write, (&theirs[start..][..run.len() * PAGE],)).await?;
+            call::<_, ()>(to, &write, (&theirs[start..][..run.len() * page_size()],)).await?;
         }
     }
     Ok(())

@@ -182,6 +182,9 @@ impl Backend for FakeBackend {
         let ((before, tokens), start) = (saved.bytes.split_at(8), saved.positions[0] as usize);
         assert_eq!(before, hash(&self.tokens(slot)[..start]).to_le_bytes());
         assert!(self.memory == Memory::Whole || positions.len() == saved.positions.len());
+        if positions.len() > self.free_cells() {
+            return false;
+        }
         self.restored += positions.len();
         positions.for_each(|position| self.push(slot, position, tokens[position - start].into()));
         true

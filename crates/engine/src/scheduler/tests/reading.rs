@@ -102,11 +102,14 @@ fn continuations_share_one_evaluation_of_the_context() {
 
 #[test]
 fn a_stream_keeps_flowing_beside_a_long_question() {
-    for answer in [scores(&[2; 900]), states(Positions::All)] {
-        let mut rig = Rig::new(2);
+    let all = || states(Positions::All);
+    for (answer, memory) in
+        [(scores(&[2; 600]), Memory::Whole), (all(), Memory::Whole), (all(), Memory::Recurrent)]
+    {
+        let mut rig = Rig::with(2, memory, 2 * WINDOW, ROOMY);
         let _stream = rig.submit(vec![1], |_| {});
         rig.pass();
-        let _awaited = rig.ask(&[2; 900], answer, true);
+        let _awaited = rig.ask(&[2; 1300], answer, true);
         for _ in 0..10 {
             let before = rig.backend().evaluated;
             let passes = [rig.pass(), rig.pass()].concat();

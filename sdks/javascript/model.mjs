@@ -32,7 +32,7 @@ export function takeBack(count) {
 }
 
 /**
- * Has another model guess up to `most` tokens, while each has `minProbability`.
+ * Has another model guess up to `most` tokens, ending with one below `minProbability`.
  * @param {string} model
  * @param {number} most
  */

@@ -41,19 +41,23 @@ class Language:
 
     def simulate(self, count, random):
         """One run of the method, on the enumerated probabilities. One particle is the mask alone."""
-        particles, weights = [()] * count, np.ones(count)
-        while any(path in self.next for path in particles):
+        particles, weights, ended = [()] * count, np.ones(count), {}
+        while particles:
             for index, path in enumerate(particles):
-                if options := self.next.get(path):
-                    sums = np.cumsum(list(options.values()))
-                    drawn = sums.searchsorted(random.random() * sums[-1])
-                    particles[index] = (*path, list(options)[drawn])
-                    weights[index] *= sums[-1]
-            weights /= weights.sum()
-            if 1 / (weights**2).sum() < count / 2:
-                kept = weights.cumsum().searchsorted((random.random() + np.arange(count)) / count)
-                particles, weights = [particles[index] for index in kept], np.ones(count) / count
-        return particles[random.choice(count, p=weights)]
+                sums = np.cumsum(list(self.next[path].values()))
+                drawn = sums.searchsorted(random.random() * sums[-1])
+                particles[index] = path = (*path, list(self.next[path])[drawn])
+                weights[index] *= sums[-1]
+                if path not in self.next:
+                    ended[path] = ended.get(path, 0) + weights[index]
+            weights = weights[[path in self.next for path in particles]]
+            particles, count = [path for path in particles if path in self.next], len(weights)
+            if particles and weights.sum() ** 2 / (weights**2).sum() < count / 2:
+                points = (random.random() + np.arange(count)) / count * weights.sum()
+                particles = [particles[index] for index in weights.cumsum().searchsorted(points)]
+                weights = np.full(count, weights.mean())
+        totals = np.array(list(ended.values()))
+        return list(ended)[random.choice(len(ended), p=totals / totals.sum())]
 
 
 def distance(one, other):

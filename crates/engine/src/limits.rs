@@ -29,7 +29,8 @@ pub(crate) const SPARE_SLOTS: usize = 64;
 /// Such strands in a pass that other requests also wait for.
 pub(crate) const SHARED_STRANDS: usize = 16;
 
-/// How long a sequence that waits for another model keeps its slot from one that could run.
+/// How long a sequence that waits for another model keeps its slot from one that could run, and
+/// how long it waits for a draft.
 pub(crate) const PEER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Tokens by which the vocabularies of a model and its companion may differ at their ends.

@@ -33,7 +33,7 @@ pub struct Companion {
 pub struct Drafter {
     pub model: String,
     pub most: usize,
-    /// It stops before a token that is less probable.
+    /// It stops after a token that is less probable.
     pub min_probability: f32,
 }
 

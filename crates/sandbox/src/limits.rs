@@ -22,7 +22,7 @@ pub(crate) const MAX_MANIFEST_BYTES: usize = 64 << 10;
 /// The values in a params schema with its references expanded, which bounds the work of checking params.
 pub(crate) const MAX_SCHEMA_VALUES: usize = 10_000;
 
-/// A search's calls from one `advance` to the next. Each can cost the engine more than the plugin.
+/// A search's calls from one pass to the next. Each can cost the engine more than the plugin.
 pub(crate) const MAX_MOVES_PER_PASS: usize = 8192;
 
 /// What a message costs beyond its text, so that a flood of empty ones ends too.

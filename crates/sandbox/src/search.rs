@@ -24,6 +24,8 @@ use crate::instance::{Instance, explained, flatten};
 use crate::limits::MAX_MOVES_PER_PASS;
 use crate::stage::PluginStage;
 
+const VECTORS_PER_BRANCH: usize = 5;
+
 type Run = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
 pub(crate) struct PluginSearch {
@@ -131,8 +133,7 @@ impl Spent {
             Move::Fork(_) => (self.branches, self.tokens) = (self.branches + 1, self.tokens + 1),
             Move::Discard(_) => self.branches = self.branches.saturating_sub(1),
             Move::Advance(all) => {
-                (self.passes, self.moves_since_pass) = (self.passes + 1, 0);
-                self.tokens += all.len();
+                (self.passes, self.tokens) = (self.passes + 1, self.tokens + all.len());
             }
             _ => {}
         }
@@ -148,33 +149,44 @@ impl Spent {
         );
         ensure!(
             self.moves_since_pass <= MAX_MOVES_PER_PASS,
-            "it made more than {MAX_MOVES_PER_PASS} calls without `advance`"
+            "it made more than {MAX_MOVES_PER_PASS} calls without a pass"
         );
         Ok(())
     }
 }
 
 impl Host {
-    /// `step_ms` bounds its own time from one `advance` to the next.
+    /// `step_ms` bounds its own time from one pass to the next.
     async fn ask(&mut self, asked: Move) -> Result<Reply> {
         let exchange = self.exchange.clone();
         let exchange = exchange.ok_or_else(|| format_err!("it may use branches only in `run`"))?;
         self.check_time()?;
-        let is_pass = matches!(asked, Move::Advance(_));
+        let is_advance = matches!(asked, Move::Advance(_));
         {
             let mut exchange = exchange.lock();
             exchange.spent.add(&asked, &self.limits)?;
+            self.pay_for(exchange.spent.branches)?;
             exchange.take_from(self);
             exchange.asked = Some(asked);
         }
         let reply = poll_fn(|_| exchange.lock().reply.take().map_or(Poll::Pending, Poll::Ready));
         let reply = reply.await;
-        if is_pass {
-            self.begin(Export::Run)
+        if is_advance && reply == Reply::Whether(true) {
+            exchange.lock().spent.moves_since_pass = 0;
+            self.begin(Export::Run);
         } else {
-            self.go_on()
+            self.go_on();
         }
         Ok(reply)
+    }
+
+    /// The engine holds several logit vectors for each branch.
+    fn pay_for(&mut self, branches: usize) -> Result<()> {
+        let logits = self.tokenizer.as_ref().map_or(0, |own| own.vocabulary().size());
+        let bytes = self.memory_bytes + branches * VECTORS_PER_BRANCH * logits * size_of::<f32>();
+        let has_room = self.share.as_mut().is_none_or(|share| share.grow_to(bytes));
+        ensure!(has_room, "its branches need more than is left of plugin_memory_mb");
+        Ok(())
     }
 
     async fn choices(&mut self, asked: Move) -> Result<Vec<branches::Choice>> {

@@ -18,6 +18,9 @@ use crate::host::{Export, Host};
 use crate::instance::{Instance, explained, flatten};
 use crate::{Account, Power, PreparedPlugin};
 
+const NO_ROOM_TO_FORK: &str = "each of a search's branches has a copy of it, and those need more than is \
+                               left of plugin_memory_mb; make the search narrower";
+
 /// What a server asks of a plugin's stage.
 #[derive(Default, Clone)]
 pub struct StageTerms {
@@ -166,8 +169,11 @@ impl Stage for PluginStage {
             let bytes =
                 self.host().map_or(0, |host| host.memory_bytes) + self.shown_bytes + FORK_HEADROOM;
             fork.shown_bytes = self.shown_bytes;
-            let copy =
-                fork.instance.insert(Self::instantiate(&self.plugin, &self.terms, bytes).await?);
+            let copy = match Self::instantiate(&self.plugin, &self.terms, bytes).await {
+                Err(StageError::NoRoom(_)) => Err(StageError::Failed(NO_ROOM_TO_FORK.into())),
+                other => other,
+            };
+            let copy = fork.instance.insert(copy?);
             let original = self.instance().map_err(StageError::Failed)?;
             copy.store.data_mut().inherit(original.store.data());
             copy_state(original, copy).await.map_err(StageError::Failed)?;

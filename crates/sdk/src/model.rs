@@ -34,7 +34,8 @@ pub fn take_back(count: usize) {
     imports::prompt::take_back(count as u32);
 }
 
-/// Has another model guess up to `most` tokens, while each has `min_probability`. Only in `start`.
+/// Has another model guess up to `most` tokens, and stop after one with less than `min_probability`.
+/// Only in `start`.
 pub fn draft_with(model: &str, most: usize, min_probability: f32) {
     imports::companions::draft_with(model, most as u32, min_probability);
 }

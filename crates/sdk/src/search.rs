@@ -123,7 +123,8 @@ impl Branch {
         branches::tokens(self.0)
     }
 
-    /// Makes it the result, and discards all. One that hasn't ended is stopped.
+    /// Makes it the result, and discards all. One that hasn't ended is stopped, and loses the tokens
+    /// that a stage still holds.
     pub fn commit(self) {
         branches::commit(self.0);
         IS_COMMITTED.set(true);

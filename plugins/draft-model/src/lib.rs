@@ -11,18 +11,18 @@ struct DraftModel {
     #[serde(default = "usual_length")]
     #[schemars(range(min = 1, max = 16))]
     length: usize,
-    /// A guess ends before a token that the small model gives less than this.
+    /// A guess ends with the first token that the small model gives less than this.
     #[serde(default = "usual_probability")]
     #[schemars(range(min = 0, max = 1))]
     min_probability: f32,
 }
 
 fn usual_length() -> usize {
-    8
+    16
 }
 
 fn usual_probability() -> f32 {
-    0.6
+    0.75
 }
 
 impl Plugin for DraftModel {

@@ -24,58 +24,62 @@ type Particle = (Branch, f64);
 impl Search for Smc {
     fn search(&mut self, root: Branch) -> Result<()> {
         Branch::advance([&root]);
-        let mut particles = resample(vec![(root, 0.0)], self.particles);
-        while !particles.iter().all(|(branch, _)| branch.has_ended()) {
-            particles = step(particles);
-            let weights = weights(&particles);
-            let effective_size = 1.0 / weights.iter().map(|weight| weight * weight).sum::<f64>();
-            if effective_size < self.particles as f64 / 2.0 {
-                particles = resample(particles, self.particles);
+        let (mut open, mut ended) = (resample(vec![(root, 0.0)], self.particles), Vec::new());
+        while !open.is_empty() {
+            open = step(open, &mut ended);
+            // Among the open ones alone: one that has ended has paid for its end token, and they haven't.
+            let count = self.particles - ended.len();
+            let effective_size = 1.0 / shares(&open).0.iter().map(|own| own * own).sum::<f64>();
+            if effective_size < count as f64 / 2.0 {
+                open = resample(open, count);
             }
             Branch::commit_shared();
         }
-        let result = resample(particles, 1).pop();
+        let result = resample(ended, 1).pop();
         result.map(|(branch, _)| branch.commit()).ok_or("the other stages allow no text".into())
     }
 }
 
-/// Each draws a token, and its weight gains the mass that the other stages allowed.
-fn step(particles: Vec<Particle>) -> Vec<Particle> {
+/// Each draws a token, and its weight gains the mass that the other stages allowed. Returns those
+/// that are still open.
+fn step(particles: Vec<Particle>, ended: &mut Vec<Particle>) -> Vec<Particle> {
     Branch::advance(particles.iter().map(|(branch, _)| branch));
     let (mut valid, mut invalid) = (Vec::new(), Vec::new());
-    for (mut branch, mut weight) in particles {
-        let mut stands = true;
-        if !branch.has_ended() {
-            let Some(drawn) = branch.draw_with(host::random()) else { continue };
-            weight += branch.allowed_mass();
-            stands = branch.extend(drawn.token);
-        }
-        let is_valid = stands && !branch.state().is_cut_short;
+    for (mut branch, weight) in particles {
+        let Some(drawn) = branch.draw_with(host::random()) else { continue };
+        let weight = weight + branch.allowed_mass();
+        let is_valid = branch.extend(drawn.token) && !branch.state().is_cut_short;
         if is_valid { &mut valid } else { &mut invalid }.push((branch, weight));
     }
-    // These have no weight, unless they are all that is left.
-    if valid.is_empty() { invalid } else { valid }
+    // One that was turned back or cut short has no weight, unless such are all that is left.
+    let mut open = if valid.is_empty() && ended.is_empty() { invalid } else { valid };
+    ended.extend(open.extract_if(.., |(branch, _)| branch.has_ended()));
+    open
 }
 
-/// They add up to 1.
-fn weights(particles: &[Particle]) -> Vec<f64> {
+/// Each one's share of all weight, and the logarithm of that sum.
+fn shares(particles: &[Particle]) -> (Vec<f64>, f64) {
     let highest = particles.iter().map(|(_, weight)| *weight).fold(f64::MIN, f64::max);
     let weights = particles.iter().map(|(_, weight)| (weight - highest).exp());
     let total: f64 = weights.clone().sum();
-    weights.map(|weight| weight / total).collect()
+    (weights.map(|weight| weight / total).collect(), highest + total.ln())
 }
 
 /// Systematic resampling: `count` evenly spaced points fall on the weights, laid end to end.
 fn resample(particles: Vec<Particle>, count: usize) -> Vec<Particle> {
-    let (offset, weights, last) = (host::random(), weights(&particles), particles.len());
-    let (mut copies, mut end) = (Vec::new(), 0.0);
+    let (offset, (weights, total), last) = (host::random(), shares(&particles), particles.len());
+    let (mut survivors, mut end, mut taken) = (Vec::new(), 0.0, 0);
     for (number, ((branch, _), weight)) in (1..).zip(particles.into_iter().zip(weights)) {
         end += weight * count as f64;
         let due = if number == last { count } else { ((end - offset).ceil() as usize).min(count) };
-        copies.extend((copies.len() + 1..due).map(|_| (branch.fork(), 0.0)));
-        copies.extend((copies.len() < due).then_some((branch, 0.0)));
+        survivors.extend((due > taken).then(|| (branch, due - taken)));
+        taken = due;
     }
-    copies
+    // Only now that the others are gone, since each branch has a copy of every plugin.
+    let copies = survivors.into_iter().flat_map(|(branch, times)| {
+        Vec::from_iter((1..times).map(|_| branch.fork())).into_iter().chain([branch])
+    });
+    copies.map(|branch| (branch, total - (count as f64).ln())).collect()
 }
 
 export_search!(Smc);

@@ -34,7 +34,7 @@ export function takeBack(count: i32): void {
   prompt.takeBack(count);
 }
 
-/** Has another model guess up to `most` tokens, while each has `minProbability`. Only in `start`. */
+/** Has another model guess up to `most` tokens, ending with one below `minProbability`. Only in `start`. */
 export function draftWith(model: string, most: i32, minProbability: f32): void {
   const name = utf8(model);
   companions.draftWith(changetype<usize>(name), name.byteLength, most, minProbability);

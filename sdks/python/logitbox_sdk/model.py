@@ -38,7 +38,7 @@ def take_back(count: int) -> None:
 
 
 def draft_with(model: str, most: int, min_probability: float = 0) -> None:
-    """Has another model guess up to `most` tokens, while each has `min_probability`."""
+    """Has another model guess up to `most` tokens, ending with one below `min_probability`."""
     imports.companions.draft_with(model, most, float(min_probability))
 
 

@@ -161,3 +161,16 @@ fn heal_lets_the_last_token_grow_and_does_not_send_its_text_again() {
     let request = json!({"prompt": "a b", "plugins": [heal, plugin("json", json!({}))]});
     server.post(&request).error(400, "invalid_request", &["heal", "json"]);
 }
+
+#[test]
+fn companions_on_one_model_share_its_passes_and_a_draft_model_that_is_busy_holds_nobody_up() {
+    let server = pair(Kind::Plain, "parallel = 1", "");
+    let two = plugin("prober", json!({"companions": [["small", [9]], ["small", [10]]]}));
+    assert_eq!(server.generate(&short(&[two]))["usage"]["companion_passes"], 12);
+
+    let _busy = server.open(&with(endless(), json!({"model": "small", "logit_bias": {"9": 100}})));
+    eventually(|| (server.metric(r#"running_sequences{model="small"}"#) == 1.0).then_some(()));
+    let drafted = server.generate(&short(&[plugin("draft-model", json!({"model": "small"}))]));
+    assert!(drafted["usage"]["companion_passes"].is_null(), "{}", drafted["usage"]);
+    assert_eq!(drafted["logprobs"], server.generate(&short(&[]))["logprobs"]);
+}

@@ -83,3 +83,12 @@ fn a_client_that_leaves_frees_its_branches_and_its_companion_on_the_other_model(
     running(0.0);
     eventually(|| (server.metric("plugin_memory_bytes") == 0.0).then_some(()));
 }
+
+#[test]
+fn a_search_whose_forks_do_not_fit_the_memory_of_plugins_is_told_so() {
+    let server = pair(Kind::Plain, "", "[limits]\nplugin_memory_mb = 100");
+    let ask =
+        |n| server.post(&short(&[plugin("best-of", json!({"n": n})), plugin("dry", json!({}))]));
+    ask(64).error(422, "plugin_failed", &["plugin_memory_mb", "narrower"]);
+    ask(4).ok();
+}

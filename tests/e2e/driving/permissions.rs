@@ -83,3 +83,22 @@ fn a_mistake_in_these_settings_stops_the_start() {
         fails(file.serve().args(["--listen", "127.0.0.1:0"]), &[words]);
     }
 }
+
+#[test]
+fn a_search_cannot_lend_its_name_to_a_stage_that_lacks_a_power() {
+    let server = pair(Kind::Plain, "", "[plugins.guidance]\npowers = []");
+    let plugins = [json!({"name": "best-of", "id": "guidance"}), json!({"name": "guidance"})];
+    server.post(&short(&plugins)).error(400, "invalid_request", &["twice"]);
+}
+
+#[test]
+fn a_policy_on_whole_words_holds_where_a_companions_window_ends_the_text_and_against_healing() {
+    let policy =
+        "[[policy]]\nplugin = 'ban-phrases'\nparams = {phrases = ['bad'], whole_words = true}";
+    let server = pair(Kind::Plain, "context = 32", policy);
+    let ending_early = plugin("prober", json!({"companions": [[null, vec![9; 27]]]}));
+    let response =
+        server.generate(&with(short(&[ending_early]), json!({"forced": b"a bad".map(byte)})));
+    assert_eq!((&response["text"], &response["finish_reason"]), (&json!("a "), &json!("length")));
+    server.post(&short(&[plugin("heal", json!({}))])).error(400, "invalid_request", &["policy"]);
+}

@@ -76,7 +76,7 @@ fn smc_comes_closer_to_the_exact_distribution_than_the_mask_alone() {
         let share = |text: &str| drawn.iter().filter(|own| *own == text).count() as f64 / 96.0;
         exact.iter().map(|(text, exact)| (share(text) - exact).abs()).sum::<f64>() / 2.0
     };
-    let (masked, searched) = (distance(&[]), distance(&[plugin("smc", json!({}))]));
+    let (masked, searched) = (distance(&[]), distance(&[plugin("smc", json!({"particles": 16}))]));
     assert!(masked > 0.3 && searched < 0.15, "{masked} and {searched} from {exact:?}");
 }
 
@@ -121,10 +121,10 @@ fn a_search_can_commit_only_what_the_policy_allows() {
         let tokens = Vec::from_iter(text.iter().map(|&letter| byte(letter)));
         short(&[plugin("rogue-search", json!({"fault": "takes", "tokens": tokens}))])
     };
-    let (response, pieces) = server.generate_both_ways(&takes(b"so bat"));
+    let (response, pieces) = server.generate_both_ways(&takes(b"so bat b"));
     assert_eq!(
         (&response["text"], &response["finish_reason"]),
-        (&json!("so bat"), &json!("plugin"))
+        (&json!("so bat "), &json!("plugin"))
     );
     assert!(pieces.contains(&"s".into()) && !pieces.contains(&"b".into()), "{pieces:?}");
     let events = server.post(&with(takes(b"so bad!"), json!({"stream": true}))).events();

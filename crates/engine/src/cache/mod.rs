@@ -86,6 +86,16 @@ impl<B: Backend> Cache<B> {
         self.contents[slot].tokens.len()
     }
 
+    /// About how many cells these slots take together.
+    pub fn cells_of(&self, mut slots: impl Iterator<Item = usize>) -> usize {
+        let Some(first) = slots.next().map(|slot| &self.contents[slot].tokens) else {
+            return 0;
+        };
+        let shared = |own: &[Token]| if self.is_whole() { shared_length(first, own) } else { 0 };
+        let others = slots.map(|slot| &self.contents[slot].tokens);
+        first.len() + others.map(|own| own.len() - shared(own)).sum::<usize>()
+    }
+
     /// How many of a slot's tokens a strand could go on from.
     pub fn shared_with(&self, slot: usize, strand: &Strand) -> usize {
         let Content { tokens, claim, .. } = &self.contents[slot];

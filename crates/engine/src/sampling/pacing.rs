@@ -16,17 +16,24 @@ pub(crate) struct DraftPacing {
     /// Turns left in which the stage is not asked.
     pause: usize,
     next_pause: usize,
+    /// After the first miss.
+    first_pause: usize,
     /// How often it was asked in vain, until its first guess.
     silences: Option<usize>,
 }
 
 impl Default for DraftPacing {
     fn default() -> Self {
-        Self { length: FIRST_LENGTH, pause: 0, next_pause: 1, silences: Some(0) }
+        Self { length: FIRST_LENGTH, pause: 0, next_pause: 1, first_pause: 1, silences: Some(0) }
     }
 }
 
 impl DraftPacing {
+    /// For a small model, whose next guess is no worse for one miss.
+    pub fn forgiving() -> Self {
+        Self { next_pause: 0, first_pause: 0, ..Self::default() }
+    }
+
     /// How many tokens the stage may guess in this turn.
     pub fn next_length(&mut self) -> usize {
         let paused = self.pause > 0;
@@ -46,10 +53,10 @@ impl DraftPacing {
         if kept == 0 {
             self.length = SHORTEST;
             self.pause = self.next_pause;
-            self.next_pause = (2 * self.next_pause).min(LONGEST_PAUSE);
+            self.next_pause = (2 * self.next_pause).clamp(1, LONGEST_PAUSE);
             return;
         }
-        self.next_pause = 1;
+        self.next_pause = self.first_pause;
         let earned = if kept == evaluated { self.length.max(2 * kept + 2) } else { 2 * kept };
         self.length = earned.min(MAX_DRAFT);
     }

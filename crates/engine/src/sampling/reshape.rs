@@ -1,13 +1,15 @@
 //! The native stages that change logits and need no history.
 
+use std::sync::Arc;
+
 use super::logits::BANNED;
 use super::ranking::best;
 use crate::{Argument, Error, Logits, Stage, StageKind, Token, Work};
 
 #[derive(Clone)]
 pub(super) struct LogitBias {
-    pub biases: Vec<(Token, f32)>,
-    pub banned: Vec<Token>,
+    pub biases: Arc<[(Token, f32)]>,
+    pub banned: Arc<[Token]>,
 }
 
 impl Stage for LogitBias {
@@ -20,7 +22,7 @@ impl Stage for LogitBias {
     }
 
     fn step<'a>(&'a mut self, logits: &'a mut Logits) -> Work<'a, ()> {
-        for &(token, bias) in &self.biases {
+        for &(token, bias) in &*self.biases {
             logits.adjust(token, |logit| logit + bias);
         }
         Work::Now(self.banned.iter().try_for_each(|&token| Ok(logits.set(token, BANNED)?)))

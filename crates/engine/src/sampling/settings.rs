@@ -155,7 +155,7 @@ impl Sampling {
         let top_k = TopK { count: self.top_k, scratch: Vec::new() };
         let top_p = TopP { mass: self.top_p.into(), min_keep: self.min_keep, scratch: Vec::new() };
         let min_p = MinP { share: self.min_p, min_keep: self.min_keep, scratch: Vec::new() };
-        let bias = LogitBias { biases: self.logit_bias.clone(), banned: self.banned.clone() };
+        let bias = LogitBias { biases: self.logit_bias[..].into(), banned: self.banned[..].into() };
         let stages = [
             when(!(bias.biases.is_empty() && bias.banned.is_empty()), bias),
             when(self.penalises(), penalties),
@@ -190,23 +190,26 @@ fn insert_before_cuts(stages: &mut Vec<NamedStage>, more: Vec<NamedStage>) {
 }
 
 fn check_names(added: &[NamedStage]) -> Result<(), Error> {
-    let refuse = |message: String| Err(Error::invalid(Argument::Stages, message));
     if added.len() > MAX_STAGES {
-        let count = added.len();
-        return refuse(format!("{count} are over the limit of {MAX_STAGES}"));
+        let message = format!("{} are over the limit of {MAX_STAGES}", added.len());
+        return Err(Error::invalid(Argument::Stages, message));
     }
-    for (index, NamedStage { name, .. }) in added.iter().enumerate() {
-        if name.is_empty() || name.len() > 64 {
-            return refuse("a stage's name must have 1 to 64 bytes".into());
-        }
-        if is_reserved_name(name) {
-            return refuse(format!("`{name}` is the name of a native stage"));
-        }
-        if added[..index].iter().any(|earlier| earlier.name == *name) {
-            return refuse(format!("`{name}` is listed twice; give each an id of its own"));
-        }
+    (0..added.len()).try_for_each(|index| check_name(&added[index].name, &added[..index]))
+}
+
+/// Of an added stage or a search. A caller tells by the name whose needs and errors it is given.
+pub(crate) fn check_name(name: &str, others: &[NamedStage]) -> Result<(), Error> {
+    let refuse = |message: String| Err(Error::invalid(Argument::Stages, message));
+    if name.is_empty() || name.len() > 64 {
+        return refuse("a stage's name must have 1 to 64 bytes".into());
     }
-    Ok(())
+    if is_reserved_name(name) {
+        return refuse(format!("`{name}` is the name of a native stage"));
+    }
+    match others.iter().any(|other| other.name == name) {
+        true => refuse(format!("`{name}` is listed twice; give each an id of its own")),
+        false => Ok(()),
+    }
 }
 
 fn arrange(mut stages: Vec<NamedStage>, order: &[String]) -> Result<Vec<NamedStage>, Error> {

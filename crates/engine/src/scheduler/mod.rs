@@ -64,7 +64,9 @@ impl<B: Backend> Scheduler<B> {
                 last_pass = Instant::now();
                 continue;
             }
-            if self.slots.iter().filter_map(Slot::sequence).any(Sequence::is_waiting) {
+            let mut seated = self.slots.iter().filter_map(Slot::sequence);
+            if seated.any(Sequence::is_waiting) || self.queue.iter_mut().any(|own| own.is_waiting())
+            {
                 self.cache.backend.rest();
                 thread::park_timeout(PEER_PATIENCE);
                 continue;

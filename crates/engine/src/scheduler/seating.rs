@@ -77,8 +77,11 @@ impl<B: Backend> Scheduler<B> {
         let (tokens, origin) = (&progress.lead().tokens, &progress.origin);
         let elders =
             self.slots.iter().filter(|s| !s.is_free() && s.origin.request <= origin.request);
-        let held =
-            |slot: &Slot| self.cache.length(slot.index) + self.tokens_due(slot) + HEADROOM_TOKENS;
+        let held = |slot: &Slot| {
+            self.cache.cells_of(slot.lanes.iter().map(|lane| lane.index))
+                + self.tokens_due(slot)
+                + HEADROOM_TOKENS
+        };
         tokens.len() + elders.map(held).sum::<usize>() <= self.cache.backend.capacity()
     }
 

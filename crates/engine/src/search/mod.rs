@@ -19,7 +19,7 @@ pub trait Search: Send {
     /// Runs before the request is queued, on the caller's thread.
     fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()>;
 
-    /// Gets the reply to its last move, or `Done` at first. Returns `None` once it has finished.
+    /// Gets the reply to its last move, which means nothing at first. Returns `None` once it has finished.
     fn resume(&mut self, reply: Reply) -> Work<'_, Option<Move>>;
 
     /// Hands over the values for the client that the last call produced.
@@ -62,7 +62,7 @@ pub enum Reply {
     Branch(BranchId),
     Choices(Vec<Choice>),
     LogMass(f64),
-    /// Whether it may end, or whether the token stands.
+    /// Whether advancing took a pass, whether it may end, or whether the token stands.
     Whether(bool),
     State(BranchState),
     Tokens(Vec<Token>),

@@ -68,7 +68,7 @@ impl Tree {
             node.offer = Some(Arc::new(offer(&mut node.branch, raw, course).await?));
             progress.usage.branch_tokens += 1;
         }
-        let mut reply = Reply::Done;
+        let mut reply = Reply::Whether(true);
         while self.due.is_empty() {
             let called = give_way(began).await;
             let outcome = self.search.search.resume(reply).outcome().await;
@@ -99,7 +99,7 @@ impl Tree {
         Ok(match next {
             Move::Fork(id) => Reply::Branch(self.fork(id).await?),
             Move::Discard(id) => self.remove(id).map(|_| Reply::Done)?,
-            Move::Advance(ids) => self.advance(ids).map(|()| Reply::Done)?,
+            Move::Advance(ids) => self.advance(ids).map(|()| Reply::Whether(false))?,
             Move::Best(id, count) => Reply::Choices(self.offer(id)?.best(count)),
             Move::Draw(_, Some(number)) if !(0.0..1.0).contains(&number) => {
                 return Err(self.fault(format!("it drew with {number}, which is not in [0, 1)")));

@@ -13,6 +13,8 @@ pub(crate) struct Course {
     pub forced: Vec<Token>,
     pub stop_tokens: HashSet<Token>,
     pub max_tokens: usize,
+    /// False if a companion's window has lowered it since the stages started.
+    pub is_limit_announced: bool,
     pub logprobs: Option<usize>,
     pub inspect: Option<usize>,
     /// Of the request's first sample.
@@ -67,6 +69,17 @@ impl Branch {
     /// Takes back tokens that weren't released.
     pub async fn cut(&mut self, count: usize) -> Result<(), Error> {
         self.pipeline.rewind(self.transcript.rewind(count)).await
+    }
+
+    /// For an end that no stage could see coming, so that none has had its say on what it holds.
+    pub async fn cut_held(&mut self) -> Result<(), Error> {
+        loop {
+            let transcript = &self.transcript;
+            match transcript.len() - transcript.unheld().max(transcript.released()) {
+                0 => return Ok(()),
+                held => self.cut(held).await?,
+            }
+        }
     }
 
     pub async fn fork(&mut self) -> Result<Self, Error> {

@@ -1,13 +1,16 @@
 //! From a generation's branches to the strands that the models evaluate, and from their outputs back
 //! to what each stage asked to see.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use sha2::{Digest, Sha256};
 
 use super::peer::{Ahead, Peer};
 use super::{Branch, Progress, Strand, Taps, check_room};
 use crate::cache::Claim;
+use crate::limits::PEER_PATIENCE;
 use crate::sampling::pacing::DraftPacing;
 use crate::{BranchId, Error, Needs, Shape, Sights, StageError, Steering, Token};
 
@@ -35,7 +38,10 @@ struct Drafting {
     peer: usize,
     ahead: Ahead,
     pacing: DraftPacing,
-    is_asked: bool,
+    /// When it was asked for the guess that the next pass is to check.
+    asked: Option<Instant>,
+    /// Its model is busy. The sequence goes on without guesses until that one has come.
+    is_late: bool,
 }
 
 impl Contexts {
@@ -51,11 +57,15 @@ impl Contexts {
         let stages = if needs.iter().any(|(_, own)| own.watches()) { needs.len() } else { 0 };
         let (mut taps, mut steering) = (Taps::default(), Steering::default());
         let (mut companions, mut drafter, mut peers) = (Vec::new(), None, Vec::new());
+        // One for each model, so that a request's companions never wait for each other's slots.
+        let mut by_model = BTreeMap::new();
         let mut connect = |stage: &str, model: &str| {
-            Ok(connect(stage, model)?.map(|peer| {
-                peers.push(peer);
-                peers.len() - 1
-            }))
+            if !by_model.contains_key(model) {
+                let peer = connect(stage, model)?;
+                by_model.insert(model.to_owned(), peer.is_some().then_some(peers.len()));
+                peers.extend(peer);
+            }
+            Ok::<_, Error>(by_model[model])
         };
         for (stage, (name, needs)) in needs.into_iter().enumerate() {
             let refusal = |why: &str| StageError::Refused(why.into()).of(&name);
@@ -76,8 +86,9 @@ impl Contexts {
             drafter = Some(Drafting {
                 peer: peer.ok_or_else(|| refusal("a model can't draft for itself"))?,
                 ahead: Ahead { most: wanted.most, min_probability: wanted.min_probability },
-                pacing: DraftPacing::default(),
-                is_asked: false,
+                pacing: DraftPacing::forgiving(),
+                asked: None,
+                is_late: false,
             });
         }
         let (companion_claim, mut claim) = (claim.clone(), claim);
@@ -148,7 +159,8 @@ impl Contexts {
 
     /// Has another model guess what follows `tokens`, if a stage has named one and its turn has come.
     pub fn ask_for_draft(&mut self, tokens: &[Token], room: usize) {
-        let Some(Drafting { peer, ahead, pacing, is_asked }) = &mut self.drafter else {
+        let Some(Drafting { peer, ahead, pacing, asked, is_late: false }) = &mut self.drafter
+        else {
             return;
         };
         let peer = &mut self.peers[*peer];
@@ -157,14 +169,13 @@ impl Contexts {
         if most > 0 {
             let strand = Strand::new((0, 0), tokens.to_vec(), self.companion_claim.clone(), true);
             peer.order(strand, Some(Ahead { most, ..*ahead }));
-            *is_asked = true;
+            *asked = Some(Instant::now());
         }
     }
 
-    /// No guess counts as a miss, since asking has cost a pass of the other model.
     pub fn rate_draft(&mut self, evaluated: usize, kept: usize) {
         if let Some(drafter) = &mut self.drafter
-            && std::mem::take(&mut drafter.is_asked)
+            && drafter.asked.take().is_some()
         {
             drafter.pacing.record(evaluated, kept);
         }
@@ -172,6 +183,7 @@ impl Contexts {
 
     pub fn is_waiting(&self) -> bool {
         self.peers.iter().any(Peer::is_awaited)
+            && !self.drafter.as_ref().is_some_and(|own| own.is_late)
     }
 
     pub fn has_mail(&self) -> bool {
@@ -184,8 +196,20 @@ impl Contexts {
 
     pub fn fetch_mail(&mut self, progress: &mut Progress) -> Result<(), Error> {
         for peer in &mut self.peers {
-            if let Some(guess @ [_, ..]) = peer.receive(&mut progress.usage)?.as_deref() {
-                progress.strands[0].draft = guess.to_vec();
+            let guess = peer.receive(&mut progress.usage)?;
+            let Some(drafter) =
+                self.drafter.as_mut().filter(|own| own.is_late || own.asked.is_some())
+            else {
+                continue;
+            };
+            match guess {
+                Some(_) if drafter.is_late => drafter.is_late = false,
+                Some(guess) => progress.strands[0].draft = guess,
+                None if peer.is_awaited() => {
+                    drafter.is_late |=
+                        drafter.asked.take_if(|at| at.elapsed() >= PEER_PATIENCE).is_some();
+                }
+                None => {}
             }
         }
         Ok(())

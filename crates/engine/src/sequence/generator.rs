@@ -103,6 +103,10 @@ impl Generator {
         time_in_search: Duration,
         progress: &mut Progress,
     ) -> Result<(), Error> {
+        let is_at_limit = result.ending == Some(FinishReason::Length);
+        if result.ending.is_none() || (is_at_limit && !self.course.is_limit_announced) {
+            result.cut_held().await?;
+        }
         let reason = result.ending.unwrap_or(FinishReason::Stage);
         result.pipeline.finish(reason).await?;
         result.release(result.transcript.len(), &mut self.piece);

@@ -196,13 +196,12 @@ impl Server {
                 continue;
             };
             let best = best(logits);
-            let is_likely = Distribution::new(logits).probability(best.logit)
-                >= f64::from(min_probability)
-                && (best.token as usize) < self.leaders_size;
             // Nothing follows an end token, so evaluating it would gain nothing.
-            if is_likely && !self.vocabulary.is_end(best.token) {
+            if (best.token as usize) < self.leaders_size && !self.vocabulary.is_end(best.token) {
+                // Even an unlikely one, since its pass is paid for. Only the next is then not worth another.
                 self.answer.guess.push(best.token);
-                if self.answer.guess.len() < most {
+                let probability = Distribution::new(logits).probability(best.logit);
+                if self.answer.guess.len() < most && probability >= f64::from(min_probability) {
                     return strand.tokens.push(best.token);
                 }
             }

@@ -12,7 +12,7 @@ use super::{Branch, Contexts, Course, Generator, Origin, Peer, Progress, Sequenc
 use crate::cache::Claim;
 use crate::limits::EVENT_BACKLOG;
 use crate::sampling::pipeline::{Opening, Pipeline};
-use crate::sampling::settings::with_policy;
+use crate::sampling::settings::{check_name, with_policy};
 use crate::search::Tree;
 use crate::starts::STARTS;
 use crate::transcript::Transcript;
@@ -48,6 +48,7 @@ impl Started {
             (std::mem::take(&mut request.stages), std::mem::take(&mut request.policy));
         let stages = request.sampling.stages(added, request.temperature.take(), vocabulary)?;
         let stages = with_policy(stages, policy)?;
+        request.search.iter().try_for_each(|search| check_name(&search.name, &stages))?;
         let wait_for_turn = || {
             let permit = STARTS.wait_for_turn(&origin);
             (request.is_wanted)().then_some(permit).ok_or(Error::Cancelled)
@@ -77,13 +78,15 @@ impl Started {
 
         let claim = Claim::new(&progress.origin, request.cache);
         let contexts = Contexts::new(request.prompt.clone(), claim, needs, &shape, connect)?;
-        request.max_tokens = request.max_tokens.min(contexts.room(window)?);
+        let (announced, room) = (request.max_tokens, contexts.room(window)?);
+        request.max_tokens = announced.min(room);
+        // For a search's start, and for all that it does before its first pass.
+        let _permit = request.search.is_some().then(|| STARTS.wait_for_turn(&progress.origin));
         let ending = (request.max_tokens == 0).then_some(FinishReason::Length);
         let (root, mut piece) = (Branch { pipeline, transcript, ending }, Piece::default());
         let driver = match request.search.take().filter(|_| ending.is_none()) {
             Some(search) => {
                 let start = opening(&request, &vocabulary, shape).start(&search.name);
-                let _permit = STARTS.wait_for_turn(&progress.origin);
                 Driver::Search(Box::new(block_on(Tree::start(search, root, start, &mut piece))?))
             }
             None => {
@@ -96,6 +99,7 @@ impl Started {
             forced: request.forced,
             stop_tokens: request.stop_tokens.into_iter().collect(),
             max_tokens: request.max_tokens,
+            is_limit_announced: announced <= room,
             logprobs: request.logprobs,
             inspect: request.inspect,
             first_seed: request.seed.wrapping_sub(request.sample as u64),

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::param_files::ParamFiles;
+use crate::catalog::bundled::{Duty, duty};
 
 /// A plugin that runs on every request.
 #[derive(Debug, Clone, Deserialize)]
@@ -28,6 +29,14 @@ impl Policy {
 
     fn settings(&self) -> impl Iterator<Item = &String> {
         self.params.keys().chain(&self.from_table)
+    }
+
+    /// Whether what it bans depends on the text before, so that the output's start must be its own.
+    pub fn looks_at_edges(&self) -> bool {
+        let is_edgy = |name: &String| name == "whole_words" || name == "patterns";
+        self.is_enabled()
+            && duty(self.plugin.get_ref()) == Duty::Ban
+            && self.settings().any(is_edgy)
     }
 
     /// A file that is cut short, as in the middle of a save, is often a valid config. So an entry

@@ -7,7 +7,7 @@ use logitbox_engine::Needs;
 use logitbox_sandbox::Power;
 
 use super::{Job, Lease, PluginCall, Rules};
-use crate::config::Grant;
+use crate::config::{Grant, Policy};
 use crate::error::{ApiError, Code, quoted};
 
 impl Rules {
@@ -83,6 +83,12 @@ impl Job {
         let is_scoped = call.scope.is_some_and(|scope| scope != Scope::All);
         if uses(&[Power::Steering, Power::Prompt, Power::Search]) && is_scoped {
             return Err(misfit(call, "it acts on the whole generation, so it can have no `scope`"));
+        }
+        if uses(&[Power::Prompt]) && rules.policy_entries.iter().any(Policy::looks_at_edges) {
+            return Err(misfit(
+                call,
+                "the policy would judge the prompt's end as a part of the output",
+            ));
         }
         let mut all = self.settings.plugins.iter().chain(&rules.policy);
         match all.find(|other| uses(&[Power::Prompt]) && other.is_constraint()) {

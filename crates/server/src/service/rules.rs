@@ -17,7 +17,7 @@ pub struct Rules {
     pub reserved: BTreeSet<String>,
     pub policy: Vec<PluginCall>,
     /// As the config has it, to compare the next one with.
-    policy_entries: Vec<Policy>,
+    pub(super) policy_entries: Vec<Policy>,
     has_settings: bool,
     pub keys: Vec<Arc<Key>>,
     pub limits: Limits,

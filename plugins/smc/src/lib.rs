@@ -30,7 +30,7 @@ impl Search for Smc {
             // Among the open ones alone: one that has ended has paid for its end token, and they haven't.
             let count = self.particles - ended.len();
             let effective_size = 1.0 / shares(&open).0.iter().map(|own| own * own).sum::<f64>();
-            if effective_size < count as f64 / 2.0 {
+            if !open.is_empty() && effective_size < count as f64 / 2.0 {
                 open = resample(open, count);
             }
             Branch::commit_shared();

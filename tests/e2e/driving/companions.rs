@@ -77,7 +77,7 @@ fn a_companion_on_the_same_model_shares_its_passes_and_its_window_ends_the_text(
         (&response["usage"]["generated_tokens"], &response["finish_reason"]),
         (&json!(3), &json!("length"))
     );
-    server.post(&following(33)).error(400, "context_overflow", &["33"]);
+    server.post(&following(33)).error(400, "invalid_params", &["prober", "33"]);
 }
 
 #[test]
@@ -85,7 +85,11 @@ fn a_negative_prompt_can_be_as_long_as_any_prompt() {
     let guidance =
         plugin("guidance", json!({"negative_prompt": format!("{:400}", "a").repeat(50)}));
     let request = json!({"prompt": "a", "plugins": [guidance], "max_tokens": 1});
-    Server::configured("context = 64").post(&request).error(400, "context_overflow", &["64"]);
+    Server::configured("context = 64").post(&request).error(
+        400,
+        "invalid_params",
+        &["guidance", "64"],
+    );
 }
 
 #[test]

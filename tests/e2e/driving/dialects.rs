@@ -45,3 +45,21 @@ fn the_other_servers_options_stand_for_the_plugins() {
     ask(json!({"length_penalty": 2})).error(400, "invalid_request", &["num_beams"]);
     ask(json!({"num_beams": 2, "best_of": 3})).error(400, "invalid_request", &["contradicts"]);
 }
+
+#[test]
+fn a_healed_token_takes_the_place_of_the_prompts_last_in_offsets_and_in_a_context() {
+    let (server, heal) = (Server::start(), [plugin("heal", json!({}))]);
+    let request = json!({"prompt": "of Fran", "max_tokens": 2, "logprobs": 0, "echo": true,
+        "plugins": [heal[0], scripted(&[" France", " is"])]});
+    let choice = server.ask("completions", &request).ok()["choices"][0].take();
+    assert_eq!(choice["text"], "of France is");
+    assert_eq!(choice["logprobs"]["tokens"], json!(["of", " France", " is"]));
+    assert_eq!(choice["logprobs"]["text_offset"], json!([0, 2, 9]));
+
+    let request = json!({"model": "test", "prompt": "Hi", "stream": false,
+        "options": {"num_predict": 3, "temperature": 0, "plugins": heal}});
+    let reply = server.post_to("/api/generate", &request).ok();
+    let context = engine().tokenizer().detokenize(&tokens(&reply["context"])).unwrap();
+    let text = reply["response"].as_str().unwrap();
+    assert!(context.ends_with(&format!("assistant\n{text}")), "{context:?}");
+}

@@ -61,10 +61,14 @@ fn steering_and_layers_need_a_key_that_may_look_inside_unless_a_preset_sets_them
 #[test]
 fn a_mistake_in_these_settings_stops_the_start() {
     let model = tiny_model::write(Kind::Plain);
+    let preset = |list| format!("[[presets]]\nname = 'set'\nmodel = 'test'\nplugins = [{list}]");
     for (config, text, words) in [
         ("[plugins.steer]\npowers = ['steer']", &b""[..], "steering"),
         ("[plugins.contrast]\ncompanion_models = ['nope']", b"", "nope"),
         ("[[policy]]\nplugin = 'smc'", b"", "is a search"),
+        (&preset("{name = 'smc'}, {name = 'best-of'}"), b"", "more than one search"),
+        (&preset("{name = 'draft-model', params = {model = 'nope'}}"), b"", "nope"),
+        (&preset("{name = 'steer', params = {layer = 0, vector = [1, 2]}}"), b"", "2 numbers"),
         ("[plugins.guidance]\npowers = []\n[[policy]]\nplugin = 'guidance'", b"", "`companions`"),
         ("[plugins.steer]\nparam_files = {vector = 'missing.json'}", b"", "missing.json"),
         ("[plugins.steer]\nparam_files = {vector = 'a.json'}", b"[0,5; 1]", "not JSON"),
@@ -101,4 +105,13 @@ fn a_policy_on_whole_words_holds_where_a_companions_window_ends_the_text_and_aga
         server.generate(&with(short(&[ending_early]), json!({"forced": b"a bad".map(byte)})));
     assert_eq!((&response["text"], &response["finish_reason"]), (&json!("a "), &json!("length")));
     server.post(&short(&[plugin("heal", json!({}))])).error(400, "invalid_request", &["policy"]);
+}
+
+#[test]
+fn a_presets_cut_comes_after_a_requests_constraint() {
+    let preset = "[[presets]]\nname = 'deep'\nmodel = 'test'\nplugins = [{name = 'dola', params = {layers = [0]}}]";
+    let grammar = plugin("grammar", json!({"choice": ["quizzical"]}));
+    let response =
+        pair(Kind::Plain, "", preset).generate(&with(short(&[grammar]), json!({"model": "deep"})));
+    assert_eq!(response["text"], "quizzical");
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use sha2::{Digest, Sha256};
 
 use super::peer::{Ahead, Peer};
-use super::{Branch, Progress, Strand, Taps, check_room};
+use super::{Branch, Progress, Strand, Taps};
 use crate::cache::Claim;
 use crate::limits::PEER_PATIENCE;
 use crate::sampling::pacing::DraftPacing;
@@ -28,7 +28,9 @@ pub(crate) struct Contexts {
 }
 
 struct Follower {
+    /// Its stage's place and name.
     stage: usize,
+    name: String,
     prompt: Vec<Token>,
     /// `None` on the request's own model.
     peer: Option<usize>,
@@ -76,7 +78,12 @@ impl Contexts {
             }
             for companion in needs.companions {
                 let peer = companion.model.map_or(Ok(None), |model| connect(&name, &model))?;
-                companions.push(Follower { stage, prompt: companion.prompt, peer });
+                companions.push(Follower {
+                    stage,
+                    name: name.clone(),
+                    prompt: companion.prompt,
+                    peer,
+                });
             }
             let Some(wanted) = needs.drafter else { continue };
             if drafter.is_some() {
@@ -99,9 +106,14 @@ impl Contexts {
 
     /// The tokens that can be generated before a companion's window is full.
     pub fn room(&self, own_window: usize) -> Result<usize, Error> {
-        self.companions.iter().try_fold(usize::MAX, |room, Follower { prompt, peer, .. }| {
-            let window = peer.map_or(own_window, |peer| self.peers[peer].window);
-            check_room(prompt.len(), window).map(|()| room.min(window - prompt.len()))
+        self.companions.iter().try_fold(usize::MAX, |room, Follower { name, prompt, peer, .. }| {
+            let (length, window) =
+                (prompt.len(), peer.map_or(own_window, |at| self.peers[at].window));
+            let why =
+                || format!("its prompt has {length} tokens, but the context window holds {window}");
+            let own =
+                window.checked_sub(length).ok_or_else(|| StageError::Refused(why()).of(name))?;
+            Ok(room.min(own))
         })
     }
 

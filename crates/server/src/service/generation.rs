@@ -9,7 +9,7 @@ use crate::metrics::label;
 
 impl Job {
     /// Starts the plugins for each sample of a prompt, and queues all or none. This blocks.
-    pub(super) fn start(&self, prompt: &Prompted) -> Result<Vec<Generation>, ApiError> {
+    pub(super) fn start(&self, prompt: &mut Prompted) -> Result<Vec<Generation>, ApiError> {
         let Self { caller, model, settings, .. } = self;
         // One past the limit is enough for the engine to refuse them.
         let calls = &settings.plugins[..settings.plugins.len().min(MAX_STAGES + 1)];
@@ -31,6 +31,7 @@ impl Job {
             request.search = search.map(|call| self.search(call, &account)).transpose()?;
             let started = siblings.start(request).map_err(|error| self.blame(error))?;
             let models = self.grant(started.needs())?;
+            prompt.taken_back = started.needs().iter().map(|(_, own)| own.taken_back).sum();
             let added = siblings.add(started, |name| models.get(name).map(|own| own.engine()));
             added.map_err(|error| self.blame(error))?;
         }

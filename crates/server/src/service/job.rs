@@ -175,7 +175,7 @@ impl Job {
         let is_quick = self.settings.plugins.is_empty() && self.caller.rules.policy.is_empty();
         let caller = self.caller.clone();
         let start = move || {
-            let generations = self.start(&prompt).map_err(|error| self.failed(error))?;
+            let generations = self.start(&mut prompt).map_err(|error| self.failed(error))?;
             self.on_queued.notify_one();
             Ok(Samples::stream(self, number, prompt, generations))
         };

@@ -40,6 +40,10 @@ impl PluginCall {
             calls.insert(place, call);
         }
         let only_bans = |call: &Self| matches!(call.duty(), Duty::Constraint | Duty::Ban);
+        // Or a preset's cut could leave only tokens that the request's constraint bans.
+        if calls.iter().any(|call| !call.is_from_preset && only_bans(call)) {
+            calls.sort_by_key(|call| call.is_from_preset && bundled::is_cut(&call.name));
+        }
         for run in calls.chunk_by_mut(|one, next| only_bans(one) && only_bans(next)) {
             run.sort_by_key(|call| call.duty() == Duty::Ban);
         }

@@ -22,6 +22,15 @@ pub struct Prompted {
     pub text: Option<String>,
     /// For each token but the first, with `Echo::Scores`.
     pub scores: Vec<TokenLogprobs>,
+    /// How many of the last tokens a plugin has taken back. The output's first tokens spell them again.
+    pub taken_back: usize,
+}
+
+impl Prompted {
+    /// Those that the output's tokens follow, and the rest.
+    pub fn kept_and_taken_back(&self) -> (&[Token], &[Token]) {
+        self.tokens.split_at(self.tokens.len() - self.taken_back)
+    }
 }
 
 impl Lease {
@@ -47,7 +56,7 @@ impl Lease {
         if purpose == Purpose::Evaluate {
             self.engine().check_worth_counting(&tokens)?;
         }
-        Ok(Prompted { tokens, reply, text: None, scores: Vec::new() })
+        Ok(Prompted { tokens, reply, text: None, scores: Vec::new(), taken_back: 0 })
     }
 
     /// Of checked tokens, with control tokens spelled out.

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use logitbox_chat::{ReplyStart, Scope};
 use logitbox_engine::Error::{InvalidParams, StageFailed};
 use logitbox_engine::{NamedSearch, NamedStage, StageError};
 use logitbox_sandbox::{Account, ParamsError, Plugin, Power, PreparedPlugin, StageTerms, Trial};
 
-use super::{Job, LoadedModel, PluginCall, Rules};
+use super::{Job, LoadedModel, Offered, PluginCall, Rules};
 use crate::catalog::bundled;
+use crate::config::Preset;
 use crate::error::{ApiError, Code};
 use crate::metrics::label;
 
@@ -38,9 +39,37 @@ impl LoadedModel {
                     }
                 }
             }
+            for Offered { listing, preset } in rules.offer.all() {
+                let Some(preset) = preset.filter(|_| listing.name() == self.name()) else {
+                    continue;
+                };
+                let checked = self.check_powers_of(&preset, rules);
+                checked.with_context(|| format!("the preset {:?}", preset.name))?;
+            }
             Ok(self.check_plugin_memory(rules, &[], 1)?)
         };
         check().with_context(|| format!("for the model {:?}", self.name()))
+    }
+
+    /// Tries those of its plugins whose params must fit the models.
+    fn check_powers_of(&self, preset: &Preset, rules: &Rules) -> Result<()> {
+        let mut calls = PluginCall::listed(Some(preset), Vec::new());
+        calls.retain(|call| !rules.plugin(call).powers().is_empty());
+        let searches = Vec::from_iter(calls.iter().filter(|call| rules.plugin(call).is_search()));
+        ensure!(searches.len() <= 1, "it has more than one search");
+        searches.iter().try_for_each(|call| rules.check_granted(call, [Power::Search]))?;
+        for call in &calls {
+            let plugin = self.prepared(rules, call).map_err(anyhow::Error::msg)?;
+            let trial = match Trial::start_on(self.engine().shape(), &plugin, &call.params, &[0]) {
+                Err(StageError::NoRoom(_)) => continue,
+                trial => trial.with_context(|| format!("`{}` can't start", call.name))?,
+            };
+            rules.check_granted(call, Power::used_for(trial.needs()))?;
+            for name in trial.needs().models() {
+                ensure!(rules.offer.find(Some(name)).is_some(), "there is no model {name:?}");
+            }
+        }
+        Ok(())
     }
 
     /// Refuses plugins that couldn't all start, with the policy, even on an idle server.

@@ -126,7 +126,9 @@ impl Replies {
         self.text.push_str(&piece.text);
         let parts = if self.kind == Kind::Raw { ReplyText::unsplit(piece.text) } else { parts };
         Line {
-            totals: summary.as_ref().map(|summary| self.totals(&prompt.tokens, summary)),
+            totals: summary
+                .as_ref()
+                .map(|summary| self.totals(prompt.kept_and_taken_back().0, summary)),
             logprobs: Logprobs::of_text(&piece.logprobs, self.tokenizer.vocabulary()),
             emissions: piece.emitted.into(),
             ..Line::new(self.model.clone(), self.kind, parts, summary.as_ref().map(finish_reason))

@@ -109,7 +109,9 @@ impl Choices for Completions {
         if update.is_first && (self.echoes || self.has_logprobs) {
             let spelled = || self.tokenizer.detokenize(&update.prompt.tokens).unwrap_or_default();
             let prompt = update.prompt.text.clone().unwrap_or_else(spelled);
-            self.offsets.insert(update.index, prompt.chars().count());
+            let again = update.prompt.kept_and_taken_back().1.iter();
+            let again: usize = again.map(|&token| characters_begun(vocabulary.text(token))).sum();
+            self.offsets.insert(update.index, prompt.chars().count().saturating_sub(again));
             if self.echoes {
                 lists.echo(&update.prompt, &prompt, vocabulary);
                 text = prompt;
@@ -135,7 +137,7 @@ impl Lists {
     fn echo(&mut self, prompt: &Prompted, text: &str, vocabulary: &Vocabulary) {
         let (mut rest, mut offset) = (text.as_bytes(), 0);
         let scores = std::iter::once(None).chain(prompt.scores.iter().map(Some));
-        for (&token, entry) in prompt.tokens.iter().zip(scores) {
+        for (&token, entry) in prompt.kept_and_taken_back().0.iter().zip(scores) {
             self.push(token, entry, offset, vocabulary);
             // The text has neither the BOS nor the space that a tokenizer adds.
             let bytes = vocabulary.bytes(token);

@@ -21,7 +21,8 @@ TURNS = [
 ]
 # A short system message, since the template's own takes a while to read.
 SYSTEM = {"role": "system", "content": "You are a concise assistant."}
-SETTINGS = {"model": "bench", "temperature": 0.6, "top_p": 0.95, "seed": 1, "max_tokens": 1500}
+# With some seeds the model ends its turn inside its reasoning, on llama.cpp's own kernels too.
+SETTINGS = {"model": "bench", "temperature": 0.6, "top_p": 0.95, "seed": 2, "max_tokens": 1500}
 
 
 class Capital(BaseModel):

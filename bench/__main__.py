@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from .inside import distribution, python_loop, scoring, scoring_memory
 from .method import Setup
 from .plugin_costs import plugin_costs, samplers
 from .report import HEADER, Row, chart
-from .servers import LOGITBOX, check_peer
+from .servers import check_peer, pulled
 
 Suite = Callable[[Setup], Iterator[Row]]
 SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
@@ -64,7 +63,7 @@ def main() -> None:
     charted: dict[str, list[Row]] = {}
     for name in options.models:
         source, planned = PLAN[name]
-        model = Path(subprocess.check_output([LOGITBOX, "pull", source], text=True).strip())
+        model = pulled(source)
         print(f"\n### {name}\n\n{HEADER}", flush=True)
         with tempfile.NamedTemporaryFile(suffix=".gguf") as made:
             if name == EXPERTS:

@@ -1,7 +1,6 @@
 """What the plugins that drive the model cost. Use scripts/bench-decoding."""
 
 import argparse
-import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from .method import PEER, Setup
 from .report import HEADER, Row, at_least, at_most
-from .servers import LOGITBOX, Job, Json, LlamaServer, Logitbox, Server, check_peer
+from .servers import Job, Json, LlamaServer, Logitbox, Server, check_peer, pulled
 from .workloads import STORIES, chat, token_prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_K_M"
@@ -23,10 +22,6 @@ DRAFTED = {
     "code": Job(chat("Write a Python class for a binary search tree.", "```python\n"), 96),
     "prose": replace(STORIES[0], tokens=96),
 }
-
-
-def pulled(model: str) -> Path:
-    return Path(subprocess.check_output([LOGITBOX, "pull", model], text=True).strip())
 
 
 def using(job: Job, name: str, **params: object) -> Job:

@@ -62,6 +62,11 @@ def send(connection: http.client.HTTPConnection, path: str, body: str) -> http.c
     return response
 
 
+def pulled(model: str) -> Path:
+    """Its GGUF file, fetched if need be."""
+    return Path(subprocess.check_output([LOGITBOX, "pull", model], text=True).strip())
+
+
 def check_peer(llama_server: Path) -> str:
     """Its vector instructions. A ratio to a build without any would mean nothing."""
     command: list[str | Path] = [llama_server, "--verbose", "--port", "0", "--model", os.devnull]

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from random import Random
 
 from .method import PEER, Setup
 from .report import HEADER, Row, at_least, at_most
-from .servers import LOGITBOX, SLOTS, Job, LlamaServer, Logitbox, Run, Server, check_peer
+from .servers import SLOTS, Job, LlamaServer, Logitbox, Run, Server, check_peer, pulled
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CHATS, TURNS = 30, 5
@@ -141,7 +140,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    model = Path(subprocess.check_output([LOGITBOX, "pull", MODEL], text=True).strip())
+    model = pulled(MODEL)
     setup = Setup(options.llama_server, model, options.threads, options.rounds)
     print(f"llama-server has {check_peer(options.llama_server)}\n\n{HEADER}")
     for name in options.only:

@@ -23,7 +23,6 @@ use crate::limits::{
     CHECKPOINT_SPACING, LONGEST_CHAIN, MEMORY_CHECK_PERIOD, PROMPT_ENDING, SEGMENT_TOKENS,
     WORTH_A_PASS,
 };
-use crate::sequence::Strand;
 
 pub(crate) struct Cache<B> {
     pub backend: B,
@@ -96,10 +95,10 @@ impl<B: Backend> Cache<B> {
         first.len() + others.map(|own| own.len() - shared(own)).sum::<usize>()
     }
 
-    /// How many of a slot's tokens a strand could go on from.
-    pub fn shared_with(&self, slot: usize, strand: &Strand) -> usize {
-        let Content { tokens, claim, .. } = &self.contents[slot];
-        if strand.claim.covers(claim) { shared_length(tokens, strand.context()) } else { 0 }
+    /// How many of a slot's tokens `context` could go on from.
+    pub fn shared_with(&self, slot: usize, claim: &Claim, context: &[Token]) -> usize {
+        let Content { tokens, claim: earlier, .. } = &self.contents[slot];
+        if claim.covers(earlier) { shared_length(tokens, context) } else { 0 }
     }
 
     /// The length that a slot must not pass in the next batch.
@@ -173,8 +172,7 @@ impl<B: Backend> Cache<B> {
 
     /// Turns an open slot to another context, and gives it all of that which needs no evaluation.
     pub fn refill(&mut self, slot: usize, claim: &Claim, context: &[Token]) {
-        let Content { tokens, claim: earlier, .. } = &self.contents[slot];
-        let own = if claim.covers(earlier) { shared_length(tokens, context) } else { 0 };
+        let own = self.shared_with(slot, claim, context);
         match self.best_source(claim, context).filter(|&(_, shared)| shared > own) {
             Some((source, shared)) if self.is_whole() => {
                 self.truncate(slot, 0);

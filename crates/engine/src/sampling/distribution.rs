@@ -4,7 +4,7 @@
 //! same way on every processor.
 
 use super::logits::BANNED;
-use super::ranking::{by_rank, select_best};
+use super::ranking::top;
 use crate::{Candidate, ScoredToken, Token, TokenLogprobs};
 
 const LANES: usize = 16;
@@ -64,10 +64,7 @@ impl<'a> Distribution<'a> {
 
     /// The most probable tokens that aren't banned, best first, and the lower id among equals.
     pub fn top(&self, count: usize) -> Vec<Candidate> {
-        let mut best = Vec::new();
-        select_best(self.logits, count, &mut best);
-        best.sort_unstable_by(by_rank);
-        best.iter().map(|best| self.candidate(best.token)).collect()
+        top(self.logits, count).iter().map(|best| self.candidate(best.token)).collect()
     }
 
     /// In nats.

@@ -27,6 +27,14 @@ pub(crate) fn best(logits: &[f32]) -> Ranked {
     Ranked { token: token.unwrap_or(0) as Token, logit }
 }
 
+/// The best `count` tokens that aren't banned, the best first.
+pub(crate) fn top(logits: &[f32], count: usize) -> Vec<Ranked> {
+    let mut best = Vec::new();
+    select_best(logits, count, &mut best);
+    best.sort_unstable_by(by_rank);
+    best
+}
+
 /// Leaves the best `count` tokens that aren't banned in `found`, in no order.
 pub(crate) fn select_best(logits: &[f32], count: usize, found: &mut Vec<Ranked>) {
     found.clear();

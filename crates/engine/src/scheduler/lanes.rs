@@ -113,7 +113,7 @@ impl<'a, B: Backend> Assignment<'a, B> {
         }
         let is_stalled = self.running().next().is_none();
         for strand in strands.iter().filter(|strand| strand.is_due()) {
-            if self.lane_of(strand).is_none()
+            if Lane::of(strand, self.lanes).is_none()
                 && self.may_join(strand)
                 && let Some(place) = self.find_lane(strand, is_stalled)
             {
@@ -133,12 +133,16 @@ impl<'a, B: Backend> Assignment<'a, B> {
     /// Before any lane is overwritten, each goes to a strand that continues it.
     fn bequeath(&mut self) {
         for strand in self.strands {
+            if Lane::of(strand, self.lanes).is_some() {
+                continue;
+            }
             let leads_to_it = |lane: &Lane| {
                 let length = self.cache.length(lane.index);
-                length > 0 && self.cache.shared_with(lane.index, strand) == length
+                length > 0
+                    && self.cache.shared_with(lane.index, &strand.claim, strand.context()) == length
             };
             let place = self.lanes.iter().position(|own| own.strand.is_none() && leads_to_it(own));
-            if let Some(place) = place.filter(|_| self.lane_of(strand).is_none()) {
+            if let Some(place) = place {
                 self.give(place, strand);
             }
         }
@@ -150,14 +154,10 @@ impl<'a, B: Backend> Assignment<'a, B> {
         self.running().map(due).sum::<usize>() + self.due_elsewhere
     }
 
-    fn lane_of(&self, strand: &Strand) -> Option<usize> {
-        self.lanes.iter().find(|lane| lane.strand == Some(strand.id)).map(|lane| lane.index)
-    }
-
     /// The strands that are due and have a lane, each after that lane.
     fn running(&self) -> impl Iterator<Item = (usize, &'a Strand)> {
         let due = self.strands.iter().filter(|strand| strand.is_due());
-        due.filter_map(|strand| Some((self.lane_of(strand)?, strand)))
+        due.filter_map(|strand| Some((Lane::of(strand, self.lanes)?, strand)))
     }
 
     fn may_join(&mut self, strand: &Strand) -> bool {
@@ -173,7 +173,9 @@ impl<'a, B: Backend> Assignment<'a, B> {
     fn find_lane(&mut self, strand: &Strand, may_swap: bool) -> Option<usize> {
         let closest = |fits: &dyn Fn(&Lane) -> bool| {
             let places = (0..self.lanes.len()).filter(|&place| fits(&self.lanes[place]));
-            places.max_by_key(|&place| self.cache.shared_with(self.lanes[place].index, strand))
+            places.max_by_key(|&place| {
+                self.cache.shared_with(self.lanes[place].index, &strand.claim, strand.context())
+            })
         };
         if let Some(place) = closest(&|lane| lane.strand.is_none()) {
             return Some(place);

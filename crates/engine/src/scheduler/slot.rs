@@ -41,6 +41,13 @@ pub(super) struct Lane {
     pub strand: Option<StrandId>,
 }
 
+impl Lane {
+    /// The index of the one among `lanes` that the strand has.
+    pub fn of(strand: &Strand, lanes: &[Self]) -> Option<usize> {
+        lanes.iter().find(|lane| lane.strand == Some(strand.id)).map(|lane| lane.index)
+    }
+}
+
 impl Slot {
     pub fn is_free(&self) -> bool {
         matches!(self.occupant, Occupant::Nobody)
@@ -70,7 +77,7 @@ impl Slot {
     }
 
     pub fn lane_of(&self, strand: &Strand) -> Option<usize> {
-        self.lanes.iter().find(|lane| lane.strand == Some(strand.id)).map(|lane| lane.index)
+        Lane::of(strand, &self.lanes)
     }
 
     /// Each strand that is due and has a lane, after its place in the list and that lane's index.

@@ -4,7 +4,7 @@ use super::Choice;
 use crate::sampling::distribution::Distribution;
 use crate::sampling::logits::BANNED;
 use crate::sampling::pipeline::Shaped;
-use crate::sampling::ranking::{by_rank, select_best};
+use crate::sampling::ranking::top;
 use crate::transcript::Notes;
 use crate::{StageView, Step, Token, Vocabulary};
 
@@ -81,10 +81,7 @@ impl Offer {
     }
 
     pub fn best(&self, count: usize) -> Vec<Choice> {
-        let mut best = Vec::new();
-        select_best(&self.ranked, count, &mut best);
-        best.sort_unstable_by(by_rank);
-        best.iter().filter_map(|best| self.choice(best.token)).collect()
+        top(&self.ranked, count).iter().filter_map(|best| self.choice(best.token)).collect()
     }
 
     pub fn draw(&self, number: Option<f64>) -> Option<Choice> {

@@ -64,14 +64,19 @@ impl Started {
         &self.needs
     }
 
+    /// How many of the prompt's last tokens its stages take back.
+    pub fn taken_back(&self) -> usize {
+        self.needs.iter().map(|(_, own)| own.taken_back).sum()
+    }
+
     /// `connect` gets a stage's name and a model's, and returns `None` for the request's own model.
     pub(crate) fn into_sequence(
         self,
         connect: impl FnMut(&str, &str) -> Result<Option<Peer>, Error>,
     ) -> Result<(Box<Sequence>, mpsc::Receiver<Event>), Error> {
+        let taken_back = self.taken_back();
         let Self { mut request, origin, vocabulary, shape, window, pipeline, needs } = self;
         let mut progress = Progress::new(origin, request.prompt.len());
-        let taken_back: usize = needs.iter().map(|(_, own)| own.taken_back).sum();
         let taken_back = request.prompt.split_off(request.prompt.len() - taken_back);
         let taken_back = taken_back.iter().flat_map(|&token| vocabulary.text(token)).copied();
         let transcript = Transcript::new(std::mem::take(&mut request.stop), taken_back.collect());

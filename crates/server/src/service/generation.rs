@@ -31,7 +31,7 @@ impl Job {
             request.search = search.map(|call| self.search(call, &account)).transpose()?;
             let started = siblings.start(request).map_err(|error| self.blame(error))?;
             let models = self.grant(started.needs())?;
-            prompt.taken_back = started.needs().iter().map(|(_, own)| own.taken_back).sum();
+            prompt.taken_back = started.taken_back();
             let added = siblings.add(started, |name| models.get(name).map(|own| own.engine()));
             added.map_err(|error| self.blame(error))?;
         }

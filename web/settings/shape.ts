@@ -38,3 +38,9 @@ export type ScoreSettings = v.InferOutput<typeof ScoreSettings>;
 
 export const PlaygroundSettings = v.object({ logits: v.string(), chain: Chain, seed: v.number() });
 export type PlaygroundSettings = v.InferOutput<typeof PlaygroundSettings>;
+
+export const SHAPES = {
+  generate: GenerateSettings,
+  score: ScoreSettings,
+  playground: PlaygroundSettings,
+};

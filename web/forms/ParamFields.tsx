@@ -1,5 +1,6 @@
 import type { Drafts } from "../settings/shape.ts";
 import { type ControlProps, Field } from "./Field.tsx";
+import { guessNumber } from "./numbers.ts";
 import { draftOf, type Param } from "./params.ts";
 import { pluginPlace } from "./places.ts";
 import { TextArea } from "./TextArea.tsx";
@@ -11,10 +12,12 @@ interface Props {
   drafts: Drafts;
   /** The stage that the params belong to, unless they are fields of the request itself. */
   plugin?: string;
+  /** Whether an empty field takes a preset's value, which the page doesn't know. */
+  inherits?: boolean;
   onChange: (drafts: Drafts) => void;
 }
 
-export function ParamFields({ params, drafts, plugin, onChange }: Props) {
+export function ParamFields({ params, drafts, plugin, inherits, onChange }: Props) {
   return params.map((param) => {
     const { name, kind, description = "" } = param;
     const isShort = kind === "number" || kind === "integer" || kind === "choice";
@@ -30,6 +33,7 @@ export function ParamFields({ params, drafts, plugin, onChange }: Props) {
         {(control) => (
           <Control
             {...{ param, control }}
+            placeholder={inherits ? "preset" : param.placeholder}
             value={draftOf(param, drafts)}
             onChange={(draft) => onChange({ ...drafts, [name]: draft })}
           />
@@ -43,11 +47,12 @@ interface ControlOfParam {
   param: Param;
   control: ControlProps;
   value: string;
+  placeholder?: string;
   onChange: (draft: string) => void;
 }
 
-function Control({ param, control, value, onChange }: ControlOfParam) {
-  const { kind, placeholder, slider } = param;
+function Control({ param, control, value, placeholder, onChange }: ControlOfParam) {
+  const { kind, slider } = param;
   const onInput = (event: { currentTarget: { value: string } }) =>
     onChange(event.currentTarget.value);
   if (kind === "choice") {
@@ -76,13 +81,14 @@ function Control({ param, control, value, onChange }: ControlOfParam) {
     />
   );
   if (!slider) return box;
+  const typed = guessNumber(value);
   return (
     <div class="slider">
       <input
         type="range"
         aria-label={`${param.name} slider`}
         {...slider}
-        value={value || placeholder}
+        value={Number.isFinite(typed) ? typed : param.placeholder}
         onInput={onInput}
       />
       {box}

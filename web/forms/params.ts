@@ -2,10 +2,12 @@
 
 import { Problem } from "../api/problem.ts";
 import type { Drafts } from "../settings/shape.ts";
+import { isObject, orderedObject, parseJson } from "./json.ts";
+import { parseInteger, parseList, parseNumber } from "./numbers.ts";
 
 export interface Param {
   name: string;
-  kind: "number" | "integer" | "choice" | "text" | "lines" | "json";
+  kind: "number" | "integer" | "numbers" | "choice" | "text" | "lines" | "json";
   label?: string;
   description?: string;
   required?: boolean;
@@ -28,13 +30,13 @@ export function valuesOf(params: Param[], drafts: Drafts, plugin?: string) {
     try {
       const value = parse(param.kind, draft);
       if (param.name !== OTHERS) return [[param.name, value]];
-      if (value?.constructor !== Object) throw new Error("Give a JSON object.");
+      if (!isObject(value)) throw new Error("Give a JSON object.");
       return Object.entries(value);
     } catch (error) {
       throw new Problem(Problem.from(error).message, { plugin, param: param.name });
     }
   });
-  return Object.fromEntries(entries);
+  return orderedObject(entries);
 }
 
 export function draftOf({ name }: Param, drafts: Drafts): string {
@@ -44,18 +46,21 @@ export function draftOf({ name }: Param, drafts: Drafts): string {
 function parse(kind: Param["kind"], draft: string): unknown {
   switch (kind) {
     case "number":
-      if (draft.trim() && Number.isFinite(Number(draft))) return Number(draft);
-      throw new Error("Give a number.");
+      return parseNumber(draft);
     case "integer":
-      if (draft.trim() && Number.isSafeInteger(Number(draft))) return Number(draft);
-      throw new Error("Give a whole number, below 2^53.");
+      return parseInteger(draft);
+    case "numbers":
+      return parseList(draft).map(({ text, value }) => {
+        if (!Number.isFinite(value)) throw new Error(`\`${text}\` is out of range.`);
+        return value;
+      });
     case "text":
       return draft;
     case "lines":
       return draft.split("\n").filter(Boolean).map(unescapeLine);
     case "choice":
     case "json":
-      return JSON.parse(draft);
+      return parseJson(draft);
   }
 }
 

@@ -50,8 +50,9 @@ function kindOf(schema: Keywords): Param["kind"] {
   if (schema.enum || type === "boolean") return "choice";
   if (type === "number" || type === "integer") return type;
   if (type === "string") return "text";
+  const itemType = type === "array" ? keywordsOf(schema.items).type : undefined;
+  if (itemType === "number" || itemType === "integer") return "numbers";
   // No lines would mean the default, so a list that has one needs JSON to be emptied.
   const hasDefault = Array.isArray(schema.default) && schema.default.length > 0;
-  const holdsText = type === "array" && keywordsOf(schema.items).type === "string";
-  return holdsText && !hasDefault ? "lines" : "json";
+  return itemType === "string" && !hasDefault ? "lines" : "json";
 }

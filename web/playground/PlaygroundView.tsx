@@ -6,9 +6,9 @@ import { Form, GeneralProblem } from "../forms/Form.tsx";
 import { TextArea } from "../forms/TextArea.tsx";
 import { change, settings } from "../settings/store.ts";
 import { DrawStrip } from "../steps/DrawStrip.tsx";
-import { rowsOf } from "../steps/rows.ts";
+import { type Row, rowsOf } from "../steps/rows.ts";
 import { StageTable } from "../steps/StageTable.tsx";
-import { isUpdating, playgroundRequest, problem, report, step, update } from "./live.ts";
+import { isUpdating, outcome, playgroundRequest, problem, report, update } from "./live.ts";
 
 const state = settings.playground;
 
@@ -23,7 +23,7 @@ export function PlaygroundView() {
         <Field
           label="Logits"
           place="logits"
-          hint="A few numbers, one for each made-up token from `#0` on."
+          hint="A few numbers, one for each made-up token from `#0` on. `-inf` bans one."
         >
           {(control) => (
             <TextArea
@@ -43,8 +43,11 @@ export function PlaygroundView() {
 }
 
 function Distribution() {
-  if (!step.value) return null;
-  const rows = rowsOf(step.value, Infinity).sort((a, b) => a.token.id - b.token.id);
+  if (!outcome.value) return null;
+  const { step, banned } = outcome.value;
+  const fates: Row["fates"] = step.stages.map((_, at) => ({ state: at ? "gone" : "removed" }));
+  const rows = [...rowsOf(step, Infinity), ...banned.map((id) => ({ token: { id }, fates }))];
+  rows.sort((a, b) => a.token.id - b.token.id);
   const { seed } = state.value;
   return (
     <section
@@ -53,8 +56,17 @@ function Distribution() {
       aria-busy={isUpdating}
     >
       <h2>After each stage</h2>
-      <StageTable step={step.value} rows={rows} showsLogits />
-      <DrawStrip step={step.value} />
+      {problem.value && (
+        <p class="notice">This result is old. It is from the last input that worked.</p>
+      )}
+      <StageTable step={step} rows={rows} showsLogits />
+      <DrawStrip step={step} />
+      {banned.length > 0 && (
+        <p class="hint">
+          JSON has no <code>-inf</code>, so a copied command leaves those tokens out, and numbers
+          the rest from 0.
+        </p>
+      )}
       <footer>
         <button type="button" onClick={() => change(state, { seed: seed + 1 })}>
           Draw again

@@ -7,18 +7,18 @@ import type { ApiRequest, Step } from "../api/types.ts";
 import { chainFields, chainPlaces } from "../chain/chain.ts";
 import { type PlacedProblem, place } from "../forms/places.ts";
 import { settings } from "../settings/store.ts";
+import { bannedIds, parseLogits, renumbered } from "./logits.ts";
 
-const MOST_LOGITS = 100;
 /** The server's own words speak of a model, and there is none here. */
 const BARRED = new Problem("The playground runs on `/v1/inspect`, which this key may not use.");
 
-export const step = signal<Step>();
+export const outcome = signal<{ step: Step; banned: number[] }>();
 export const problem = signal<PlacedProblem>();
 export const isUpdating = signal(false);
 
 export function playgroundRequest(): ApiRequest {
   const { logits: typed, chain, seed } = settings.playground.value;
-  const logits = parseLogits(typed);
+  const logits = parseLogits(typed).filter(Number.isFinite);
   return {
     route: "v1/inspect",
     body: { logits, ...chainFields(chain), seed, limit: logits.length },
@@ -37,24 +37,13 @@ export async function update(): Promise<void> {
   isUpdating.value = true;
   const asked = settings.playground.value;
   try {
-    step.value = (await post<{ steps: Step[] }>(playgroundRequest())).steps[0];
+    const logits = parseLogits(asked.logits);
+    const { steps } = await post<{ steps: Step[] }>(playgroundRequest());
+    outcome.value = { step: renumbered(steps[0], logits), banned: bannedIds(logits) };
     problem.value = undefined;
   } catch (error) {
     report(error);
   }
   isUpdating.value = false;
   if (settings.playground.value !== asked) await update();
-}
-
-function parseLogits(typed: string): number[] {
-  const refuse = (message: string) => new Problem(message, { param: "logits" });
-  const words = typed.replaceAll("−", "-").match(/[^\s,[\]]+/g) ?? [];
-  if (!words.length || words.length > MOST_LOGITS) {
-    throw refuse(`Give from 1 to ${MOST_LOGITS} numbers.`);
-  }
-  const stray = words.find((word) => Number.isNaN(Number(word)));
-  if (stray) throw refuse(`\`${stray}\` is not a number.`);
-  const huge = words.find((word) => !Number.isFinite(Math.fround(Number(word))));
-  if (huge) throw refuse(`\`${huge}\` is out of range. A logit is a 32-bit float, within ±3.4e38.`);
-  return words.map(Number);
 }

@@ -4,8 +4,8 @@ export const button = (scope, name) => scope.getByRole("button", { name, exact: 
 export const field = (scope, name) => scope.getByRole("textbox", { name, exact: true });
 export const region = (page, name) => page.getByRole("region", { name, exact: true });
 export const stageCard = (page, name) => page.getByRole("listitem", { name, exact: true });
-export const tokens = (page) => page.locator("[role=listbox] [role=option]");
-export const outputText = (page) => page.getByRole("listbox").textContent();
+export const tokens = (page) => page.locator("[role=listbox] [role=option]:not(.taken)");
+export const outputText = async (page) => (await tokens(page).allTextContents()).join("");
 
 /** The chain that the Generate view begins with. */
 export const SAMPLING = { temperature: 0.8, top_k: 40, top_p: 0.9 };
@@ -60,4 +60,20 @@ export async function errorOf(control) {
     return notes.map((id) => document.getElementById(id)).find((note) => note?.role === "alert")
       .textContent;
   });
+}
+
+/** The text of each field that a locator finds. */
+export const valuesIn = (fields) => fields.evaluateAll((all) => all.map(({ value }) => value));
+
+export const stageNames = (page) =>
+  region(page, "Sampling chain").getByRole("heading", { level: 3 }).allTextContents();
+
+/** Keeps the route's requests waiting, until the function that it returns is called. */
+export async function holdBack(page, route) {
+  let release;
+  const released = new Promise((resolve) => {
+    release = resolve;
+  });
+  await page.route(`**/v1/${route}`, (request) => released.then(() => request.fallback()));
+  return release;
 }

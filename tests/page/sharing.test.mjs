@@ -107,6 +107,21 @@ pageTest("a link restores the settings in another tab", async (page) => {
   assert.equal(await field(other, "top_k").inputValue(), "8");
 });
 
+pageTest("a link holds only what is on screen", async (page) => {
+  const linked = async () => atob((await copy(page, "the settings", "link")).split("=")[1]);
+  for (const view of ["Generate", "Score"]) {
+    await page.getByRole("link", { name: view }).click();
+    await button(page, view).waitFor();
+    await setPrompt(page, "raw words");
+    await page.getByRole("radio", { name: "Chat" }).check();
+    await button(page, "Start the reply").click();
+    await fill(page, { "Message 1": "chat words", "The reply starts with": "reply words" });
+    assert.deepEqual((await linked()).match(/\w+ words/g), ["chat words", "reply words"]);
+    await page.getByRole("radio", { name: "Raw prompt" }).check();
+    assert.deepEqual((await linked()).match(/\w+ words/g), ["raw words"]);
+  }
+});
+
 pageTest("links of the first format still open", async (page) => {
   const links = await readFile(new URL("../frozen/links-1.txt", import.meta.url), "utf8");
   const [generate, score, playground] = links.trim().split("\n");
@@ -122,6 +137,8 @@ pageTest("links of the first format still open", async (page) => {
   const { prompt, plugins, top_k, seed } = await run(page);
   assert.deepEqual([prompt, top_k, seed], ["Café: one, two,", 7, 4]);
   assert.deepEqual(plugins[0].params, { phrases: ["three"] });
+  await page.getByRole("radio", { name: "Chat" }).check();
+  assert.equal(await field(page, "Message 1").inputValue(), "Hi");
 });
 
 pageTest(

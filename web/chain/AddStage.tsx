@@ -2,8 +2,10 @@ import { catalogue } from "../api/catalogue.ts";
 import { Prose } from "../forms/Prose.tsx";
 import { stage } from "../settings/defaults.ts";
 import type { Stage } from "../settings/shape.ts";
+import { ignoreRepeatedClicks } from "../shell/clicks.ts";
 import { Dialog } from "../shell/Dialog.tsx";
-import { describe, NATIVE_STAGES } from "./stages.ts";
+import { missingNatives } from "./chain.ts";
+import { describe } from "./stages.ts";
 
 interface Props {
   chain: Stage[];
@@ -14,9 +16,7 @@ interface Props {
 export function AddStage({ chain, onAdd, onClose }: Props) {
   const groups = {
     Plugins: (catalogue.value?.plugins ?? []).map(({ name }) => stage("plugin", name)),
-    "Built in": [...NATIVE_STAGES.keys()]
-      .filter((name) => !chain.some(({ id }) => id === name))
-      .map((name) => stage("native", name)),
+    "Built in": missingNatives(chain),
   };
   const offered = Object.entries(groups).filter(([, stages]) => stages.length);
   return (
@@ -30,6 +30,7 @@ export function AddStage({ chain, onAdd, onClose }: Props) {
                 type="button"
                 key={offer.name}
                 onClick={() => {
+                  ignoreRepeatedClicks();
                   close();
                   onAdd(offer);
                 }}

@@ -11,10 +11,12 @@ interface Props {
   fixed?: boolean;
   /** The names of the operator's stages, which run too. */
   policy?: string;
+  /** Whether the model is a preset, whose settings hold where a field is empty. */
+  hasPreset?: boolean;
   onChange: (chain: Stage[]) => void;
 }
 
-export function ChainEditor({ chain, fixed, policy, onChange }: Props) {
+export function ChainEditor({ chain, fixed, policy, hasPreset, onChange }: Props) {
   const [isAdding, setAdding] = useState(false);
   const addButton = useRef<HTMLButtonElement>(null);
   const remove = (index: number) => {
@@ -36,7 +38,7 @@ export function ChainEditor({ chain, fixed, policy, onChange }: Props) {
         {chain.map((stage, index) => (
           <StageCard
             key={stage.id}
-            {...{ stage, index }}
+            {...{ stage, index, hasPreset }}
             isLast={index === chain.length - 1}
             onChange={(changed) => onChange(chain.with(index, changed))}
             onMove={(to) => onChange(chain.toSpliced(index, 1).toSpliced(to, 0, stage))}

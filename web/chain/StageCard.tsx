@@ -3,6 +3,7 @@ import { ParamFields } from "../forms/ParamFields.tsx";
 import { ProblemNote } from "../forms/ProblemNote.tsx";
 import { Prose } from "../forms/Prose.tsx";
 import { pluginPlace, useProblemAt } from "../forms/places.ts";
+import { RemoveButton } from "../forms/RemoveButton.tsx";
 import type { Stage } from "../settings/shape.ts";
 import { IconButton } from "../shell/Icon.tsx";
 import { describe } from "./stages.ts";
@@ -11,12 +12,13 @@ interface Props {
   stage: Stage;
   index: number;
   isLast: boolean;
+  hasPreset?: boolean;
   onChange: (stage: Stage) => void;
   onMove: (to: number) => void;
   onRemove?: () => void;
 }
 
-export function StageCard({ stage, index, isLast, onChange, onMove, onRemove }: Props) {
+export function StageCard({ stage, index, isLast, hasPreset, onChange, onMove, onRemove }: Props) {
   const { id, kind, drafts } = stage;
   const about = describe(stage);
 
@@ -49,7 +51,7 @@ export function StageCard({ stage, index, isLast, onChange, onMove, onRemove }: 
             disabled={isLast}
             onClick={moveTo(index + 1)}
           />
-          {onRemove && <IconButton icon="remove" label={`Remove ${id}`} onClick={onRemove} />}
+          {onRemove && <RemoveButton subject={id} onRemove={onRemove} />}
         </div>
       </header>
       <p class="hint">
@@ -59,6 +61,7 @@ export function StageCard({ stage, index, isLast, onChange, onMove, onRemove }: 
         params={about?.params ?? []}
         drafts={drafts}
         plugin={kind === "plugin" ? id : undefined}
+        inherits={hasPreset && kind === "native"}
         onChange={(drafts) => onChange({ ...stage, drafts })}
       />
       <ProblemNote problem={useProblemAt(pluginPlace(id))} />

@@ -3,18 +3,19 @@
 import { Problem } from "../api/problem.ts";
 import { valuesOf } from "../forms/params.ts";
 import { pluginPlace } from "../forms/places.ts";
+import { stage as newStage } from "../settings/defaults.ts";
 import type { Stage } from "../settings/shape.ts";
-import { defaultRank, describe } from "./stages.ts";
+import { bestRank, defaultRank, describe, NATIVE_STAGES } from "./stages.ts";
 
-/** The stage goes where the server would put it, under an id of its own. */
+/** The stage goes where it usually belongs, under an id of its own. */
 export function withStage(chain: Stage[], stage: Stage): Stage[] {
   let id = stage.name;
   for (let copy = 2; chain.some((other) => other.id === id); copy++) id = `${stage.name}-${copy}`;
-  const next = chain.findIndex((other) => defaultRank(other) > defaultRank(stage));
+  const next = chain.findIndex((other) => bestRank(other) > bestRank(stage));
   return chain.toSpliced(next < 0 ? chain.length : next, 0, { ...stage, id });
 }
 
-export function chainFields(chain: Stage[]): Record<string, unknown> {
+export function chainFields(chain: Stage[], hasPreset = false): Record<string, unknown> {
   const fields: Record<string, unknown> = {};
   const plugins = [];
   for (const stage of chain) {
@@ -27,8 +28,19 @@ export function chainFields(chain: Stage[]): Record<string, unknown> {
   if (plugins.length) fields.plugins = plugins;
   const ranks = chain.map(defaultRank);
   const isReordered = ranks.some((rank, index) => index > 0 && rank < ranks[index - 1]);
-  if (isReordered) fields.order = chain.map(({ id }) => id);
+  if (isReordered) fields.order = (hasPreset ? withEveryNative(chain) : chain).map(({ id }) => id);
   return fields;
+}
+
+/** An `order` must name each native stage that is on, and a preset can turn on any. */
+function withEveryNative(chain: Stage[]): Stage[] {
+  return missingNatives(chain).reduce(withStage, chain);
+}
+
+export function missingNatives(chain: Stage[]): Stage[] {
+  return [...NATIVE_STAGES.keys()]
+    .filter((name) => !chain.some(({ id }) => id === name))
+    .map((name) => newStage("native", name));
 }
 
 export function chainPlaces(chain: Stage[]): string[] {

@@ -54,3 +54,11 @@ export function describe({ kind, name }: Stage): StageKind | undefined {
 export function defaultRank({ kind, name }: Stage): number {
   return kind === "native" ? [...NATIVE_STAGES.keys()].indexOf(name) : BEFORE_PLUGINS.size - 0.5;
 }
+
+/** They steer by the token that is drawn, so no stage should change the odds after them. */
+const LAST = ["adaptive-p", "mirostat"];
+
+/** Sorts as the stages work best. */
+export function bestRank(stage: Stage): number {
+  return stage.kind === "plugin" && LAST.includes(stage.name) ? Infinity : defaultRank(stage);
+}

@@ -1,9 +1,10 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { type Context, ROLES } from "../settings/shape.ts";
-import { Icon, IconButton } from "../shell/Icon.tsx";
+import { Icon } from "../shell/Icon.tsx";
 import { Field } from "./Field.tsx";
 import { ProblemNote } from "./ProblemNote.tsx";
 import { useProblemAt } from "./places.ts";
+import { RemoveButton } from "./RemoveButton.tsx";
 import { TextArea } from "./TextArea.tsx";
 
 type Message = Context["messages"][number];
@@ -22,6 +23,11 @@ export function ChatEditor({ context: { messages, prefill }, onChange }: Props) 
   const add = () => {
     const role = messages.at(-1)?.role === "user" ? "assistant" : "user";
     onChange({ messages: [...messages, { role, content: "" }] });
+  };
+  const addButton = useRef<HTMLButtonElement>(null);
+  const remove = (index: number) => {
+    addButton.current?.focus({ preventScroll: true });
+    onChange({ messages: messages.toSpliced(index, 1) });
   };
   return (
     <div class="rows">
@@ -45,11 +51,10 @@ export function ChatEditor({ context: { messages, prefill }, onChange }: Props) 
               />
             )}
           </Field>
-          <IconButton
-            icon="remove"
-            label={`Remove message ${index + 1}`}
+          <RemoveButton
+            subject={`message ${index + 1}`}
             disabled={messages.length === 1}
-            onClick={() => onChange({ messages: messages.toSpliced(index, 1) })}
+            onRemove={() => remove(index)}
           />
         </div>
       ))}
@@ -69,7 +74,7 @@ export function ChatEditor({ context: { messages, prefill }, onChange }: Props) 
         </Field>
       )}
       <div class="cluster">
-        <button type="button" class="quiet" onClick={add}>
+        <button type="button" class="quiet" ref={addButton} onClick={add}>
           <Icon name="add" /> Add a message
         </button>
         {!showsPrefill && (

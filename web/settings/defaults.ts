@@ -42,3 +42,9 @@ export const DEFAULT_PLAYGROUND: PlaygroundSettings = {
   ],
   seed: 2,
 };
+
+export const DEFAULTS = {
+  generate: DEFAULT_GENERATE,
+  score: DEFAULT_SCORE,
+  playground: DEFAULT_PLAYGROUND,
+};

@@ -3,15 +3,17 @@
 import { signal } from "@preact/signals";
 import * as v from "valibot";
 import { urlOf } from "../api/http.ts";
-import { GenerateSettings, PlaygroundSettings, ScoreSettings } from "./shape.ts";
+import { DEFAULTS } from "./defaults.ts";
+import { same } from "./revert.ts";
+import { SHAPES } from "./shape.ts";
 import { settings, VIEWS, view } from "./store.ts";
-
-const SHAPES = { generate: GenerateSettings, score: ScoreSettings, playground: PlaygroundSettings };
+import { undoable } from "./undo.ts";
+import { visibleSettings } from "./visible.ts";
 
 export const linkIsBroken = signal(false);
 
 export function linkToSettings(): string {
-  const bytes = new TextEncoder().encode(JSON.stringify(settings[view.value].value));
+  const bytes = new TextEncoder().encode(JSON.stringify(visibleSettings(view.value)));
   const base64 = btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
   return `${urlOf("")}#${view.value}=${base64.replaceAll("=", "")}`;
 }
@@ -29,7 +31,12 @@ function readLocation(): void {
   try {
     const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
     const linked = JSON.parse(new TextDecoder().decode(bytes));
-    settings[view.value].value = v.parse(SHAPES[view.value], linked);
+    const state = settings[view.value];
+    const open = () => {
+      state.value = v.parse(SHAPES[view.value], linked);
+    };
+    if (same(state.value, DEFAULTS[view.value])) open();
+    else undoable("opening the link", open);
   } catch {
     linkIsBroken.value = true;
   }

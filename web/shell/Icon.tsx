@@ -6,6 +6,8 @@ const PATHS = {
   previous: "M10 3L5 8l5 5",
   next: "M6 3l5 5-5 5",
   branch: "M4 2v5a3 3 0 0 0 3 3h6M10 7l3 3-3 3",
+  undo: "M6 3L3 6l3 3M3 6h6.5a3.5 3.5 0 0 1 0 7H7",
+  redo: "M10 3l3 3-3 3M13 6H6.5a3.5 3.5 0 0 0 0 7H9",
   check: "M3 8.5l3.5 3.5L13 4.5",
   warning: "M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01",
   theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2v12M10 3v10M12 4v8",

@@ -1,6 +1,13 @@
 import { effect, type Signal, signal } from "@preact/signals";
 import * as v from "valibot";
 
+const tabResets: (() => void)[] = [];
+
+/** Puts all that is stored for this tab back to its initial value. */
+export function resetTabStorage(): void {
+  for (const reset of tabResets) reset();
+}
+
 /** A signal that outlives a reload, where the browser allows storage. */
 export function stored<T>(
   area: "localStorage" | "sessionStorage",
@@ -23,5 +30,10 @@ export function stored<T>(
       // Blocked or full: the value lasts until the next reload.
     }
   });
+  if (area === "sessionStorage") {
+    tabResets.push(() => {
+      state.value = initial;
+    });
+  }
   return state;
 }

@@ -9,11 +9,14 @@ export function urlOf(route: string): string {
 }
 
 export async function get<Reply>(route: string): Promise<Reply> {
-  return (await send(route, {})).json();
+  return jsonOf(await send(route, {}));
 }
 
-export async function post<Reply>({ route, body }: ApiRequest): Promise<Reply> {
-  return (await send(route, { method: "POST", body: JSON.stringify(body) })).json();
+export async function post<Reply>(
+  { route, body }: ApiRequest,
+  signal?: AbortSignal,
+): Promise<Reply> {
+  return jsonOf(await send(route, { method: "POST", body: JSON.stringify(body), signal }));
 }
 
 export async function stream(
@@ -41,13 +44,28 @@ export async function stream(
 
 async function send(route: string, init: RequestInit): Promise<Response> {
   const headers: Record<string, string> = { "Content-Type": "application/json" };
-  if (key.peek()) headers.Authorization = `Bearer ${key.peek()}`;
+  const sentKey = key.peek();
+  if (sentKey) headers.Authorization = `Bearer ${sentKey}`;
   const response = await fetch(urlOf(route), { ...init, headers }).catch(() => {
     throw new Problem("The server can't be reached. Is it still running?");
   });
   if (response.ok) return response;
-  if (response.status === 401) keyIsWanted.value = true;
+  // A late answer to an earlier key says nothing of the present one.
+  if (response.status === 401 && sentKey === key.peek()) keyIsWanted.value = true;
   // A proxy's error page is not JSON.
   const error = (await response.json().catch(() => undefined))?.error;
-  throw new Problem(error?.message ?? `The server answered ${response.status}.`, error);
+  // `/v1/models` has OpenAI's code for this.
+  const code = response.status === 401 ? "unauthorized" : error?.code;
+  throw new Problem(error?.message ?? explainStatus(response.status), { ...error, code });
+}
+
+function explainStatus(status: number): string {
+  if (![502, 503, 504].includes(status)) return `The server answered ${status}.`;
+  return `The server can't be reached: a proxy in front of it answered ${status}.`;
+}
+
+function jsonOf<Reply>(response: Response): Promise<Reply> {
+  return response.json().catch(() => {
+    throw new Problem("The server's reply was cut short, or wasn't JSON.");
+  });
 }

@@ -18,6 +18,10 @@ export class Problem extends Error {
     return new Problem(error instanceof Error ? error.message : String(error));
   }
 
+  get refusesKey(): boolean {
+    return this.details.code === "unauthorized";
+  }
+
   /** Whether the key may generate, but not look inside the model. */
   get barsInside(): boolean {
     return this.details.code === "inside_not_allowed";

@@ -7,8 +7,10 @@ import { PlaygroundView } from "../playground/PlaygroundView.tsx";
 import { ScoreView } from "../score/ScoreView.tsx";
 import { linkIsBroken } from "../settings/link.ts";
 import { VIEWS, view } from "../settings/store.ts";
-import { ForgetKeyButton, KeyForm } from "./KeyForm.tsx";
+import { ForgetKeyButton } from "./ForgetKeyButton.tsx";
+import { KeyForm } from "./KeyForm.tsx";
 import { ThemeButton } from "./ThemeButton.tsx";
+import { Undo } from "./Undo.tsx";
 
 const PAGES = {
   generate: { title: "Generate", Page: GenerateView },
@@ -35,6 +37,7 @@ export function App() {
           ))}
         </nav>
         <div class="tools">
+          {!keyIsWanted.value && <Undo />}
           <ForgetKeyButton />
           <ThemeButton />
         </div>

@@ -1,30 +1,38 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { loadCatalogue } from "../api/catalogue.ts";
+import { catalogueProblem, loadCatalogue } from "../api/catalogue.ts";
 import { key, keyIsWanted } from "../api/key.ts";
 import { Problem } from "../api/problem.ts";
 import { Field } from "../forms/Field.tsx";
-import { Form } from "../forms/Form.tsx";
+import { Form, GeneralProblem } from "../forms/Form.tsx";
+import { GENERAL, type PlacedProblem } from "../forms/places.ts";
 
 export function KeyForm() {
   const [draft, setDraft] = useState("");
-  const [refusal, setRefusal] = useState<string>();
+  const [problem, setProblem] = useState<PlacedProblem>();
+  /** The key that worked until now, if any did. */
+  const [revoked] = useState(key.peek());
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current?.focus(), []);
 
+  const refuse = (message: string) => setProblem({ place: "key", problem: new Problem(message) });
   const submit = async () => {
     // A header can carry nothing else.
-    if (!/^[ -~]+$/.test(draft.trim())) return setRefusal("A key is one line of ASCII text.");
+    if (!/^[ -~]+$/.test(draft.trim())) return refuse("A key is one line of ASCII text.");
     key.value = draft.trim();
     await loadCatalogue();
     // This form goes, and would take the focus with it.
     if (!keyIsWanted.value) return document.querySelector("main")?.focus({ preventScroll: true });
-    key.value = "";
-    setRefusal("The server didn't accept this key.");
+    key.value = revoked;
+    const cause = catalogueProblem.value;
+    if (cause && !cause.refusesKey) setProblem({ place: GENERAL, problem: cause });
+    else refuse("The server didn't accept this key.");
   };
-  const problem = refusal ? { place: "key", problem: new Problem(refusal) } : undefined;
   return (
     <Form class="card gate" problem={problem} onSubmit={submit}>
-      <h2>This server needs a key</h2>
+      <h2>{revoked ? "The server no longer accepts your key" : "This server needs a key"}</h2>
+      {revoked && (
+        <p>It may have been revoked or replaced. Enter a new one to go on with your work.</p>
+      )}
       <Field
         label="API key"
         place="key"
@@ -41,23 +49,10 @@ export function KeyForm() {
           />
         )}
       </Field>
+      <GeneralProblem />
       <button type="submit" class="primary">
         Use this key
       </button>
     </Form>
-  );
-}
-
-export function ForgetKeyButton() {
-  if (!key.value || keyIsWanted.value) return null;
-  const forget = () => {
-    key.value = "";
-    // What the key has seen goes with it.
-    location.reload();
-  };
-  return (
-    <button type="button" class="quiet" onClick={forget}>
-      Forget key
-    </button>
   );
 }

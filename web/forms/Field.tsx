@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useId } from "preact/hooks";
+import { Problem } from "../api/problem.ts";
 import { ProblemNote } from "./ProblemNote.tsx";
 import { Prose } from "./Prose.tsx";
 import { useProblemAt } from "./places.ts";
@@ -23,7 +24,7 @@ interface Props {
 /** A control with its label, its hint, and the problem that belongs to it. */
 export function Field({ label, place, hint, required, layout = "stacked", children }: Props) {
   const id = useId();
-  const problem = useProblemAt(place);
+  const problem = withoutIndex(useProblemAt(place));
   const described = `${id}-hint ${id}-problem`;
   return (
     <div class={`field ${layout}`}>
@@ -40,4 +41,9 @@ export function Field({ label, place, hint, required, layout = "stacked", childr
       <ProblemNote problem={problem} id={`${id}-problem`} />
     </div>
   );
+}
+
+/** The server counts rows from 0 and the page from 1, so its `messages[1]: ` would mislead. */
+function withoutIndex(problem?: Problem): Problem | undefined {
+  return problem && new Problem(problem.message.replace(/^\w+\[\d+\]: /, ""), problem.details);
 }

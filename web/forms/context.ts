@@ -7,6 +7,7 @@ export function contextFields({ model, mode, prompt, messages, prefill }: Contex
   };
 }
 
-export function contextPlaces({ mode }: Context): string[] {
-  return mode === "prompt" ? ["model", "prompt"] : ["model", "messages", "prefill"];
+export function contextPlaces({ mode, messages }: Context): string[] {
+  if (mode === "prompt") return ["model", "prompt"];
+  return ["model", "messages", ...messages.map((_, index) => `messages[${index}]`), "prefill"];
 }

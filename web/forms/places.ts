@@ -27,8 +27,8 @@ export function pluginPlace(id: string, param?: string): string {
 /** Picks the most exact of the form's places. */
 export function place(problem: Problem, places: string[]): PlacedProblem {
   const { plugin, param, code } = problem.details;
-  // A path such as `messages[1].role` falls back to `messages`.
-  const fields = param ? [param, param.split(/[.[/]/)[0]] : [];
+  // A path such as `messages[1].role` falls back to `messages[1]`, and then to `messages`.
+  const fields = param ? [param, param.split(/[./]/)[0], param.split(/[.[/]/)[0]] : [];
   const wanted = plugin
     ? [...fields.map((field) => pluginPlace(plugin, field)), pluginPlace(plugin)]
     : fields;

@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { ScoredToken } from "../api/types.ts";
 import { decimal, whole } from "../format.ts";
 import { Bar } from "../tokens/Bar.tsx";
@@ -7,8 +8,12 @@ import { spell } from "../tokens/spelling.ts";
 export function Alternatives({ token }: { token: ScoredToken }) {
   const ranked = token.top.map((other, index) => ({ ...other, vocab_rank: index + 1 }));
   if (!ranked.some(({ id }) => id === token.id)) ranked.push(token);
+  const table = useRef<HTMLTableElement>(null);
+  useLayoutEffect(() => {
+    table.current?.scrollIntoView({ block: "nearest" });
+  }, [token]);
   return (
-    <table class="alternatives">
+    <table class="alternatives" ref={table}>
       <caption>
         At token {token.pos}, <code>{spell(token)}</code> has a logprob of {decimal(token.logprob)}
       </caption>

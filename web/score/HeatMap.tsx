@@ -1,23 +1,38 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Score, ScoredToken } from "../api/types.ts";
 import { decimal, percent, whole } from "../format.ts";
+import { bringIntoView } from "../scroll.ts";
 import { ShadeLegend, shadeOf } from "../tokens/Shades.tsx";
 import { spell } from "../tokens/spelling.ts";
 import { Alternatives } from "./Alternatives.tsx";
 
 const MEASURES = { Total: "total_logprob", Mean: "mean_logprob" } as const;
 
-export function HeatMap({ scores, isStale }: { scores: Score[]; isStale: boolean }) {
+const seen = new WeakSet<Score[]>();
+
+interface Props {
+  scores: Score[];
+  /** Why they are old, if they are. */
+  staleness?: string;
+}
+
+export function HeatMap({ scores, staleness }: Props) {
   const [selected, select] = useState<ScoredToken>();
+  const card = useRef<HTMLElement>(null);
+  useLayoutEffect(() => {
+    // Not on a return to this view, where the form should show.
+    if (!seen.has(scores)) bringIntoView(card.current);
+    seen.add(scores);
+  }, [scores]);
   return (
-    <section class={`card ${isStale ? "stale" : ""}`} aria-label="Scores">
+    <section class={`card ${staleness ? "stale" : ""}`} aria-label="Scores" ref={card}>
       <header>
         <h2>Scores</h2>
         <ShadeLegend />
       </header>
-      {isStale && (
+      {staleness && (
         <p class="notice" role="status">
-          The input has changed since these scores. Score again to update them.
+          {staleness}
         </p>
       )}
       <ol class="scores">

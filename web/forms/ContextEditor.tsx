@@ -1,8 +1,8 @@
-import { catalogue } from "../api/catalogue.ts";
 import type { Context } from "../settings/shape.ts";
 import { Segments } from "../shell/Segments.tsx";
 import { ChatEditor } from "./ChatEditor.tsx";
 import { Field } from "./Field.tsx";
+import { ModelChooser } from "./ModelChooser.tsx";
 import { TextArea } from "./TextArea.tsx";
 
 interface Props {
@@ -12,8 +12,6 @@ interface Props {
 
 export function ContextEditor({ context, onChange }: Props) {
   const change = (changes: Partial<Context>) => onChange({ ...context, ...changes });
-  // A link can name a model that this server lacks. It stays listed, and the server says so.
-  const models = [...new Set([...(catalogue.value?.models ?? []), context.model])].filter(Boolean);
   return (
     <>
       <div class="context-bar">
@@ -23,19 +21,7 @@ export function ContextEditor({ context, onChange }: Props) {
           value={context.mode}
           onChange={(mode) => change({ mode })}
         />
-        <Field label="Model" place="model" layout="inline">
-          {(control) => (
-            <select
-              {...control}
-              value={context.model || models[0]}
-              onChange={(event) => change({ model: event.currentTarget.value })}
-            >
-              {models.map((model) => (
-                <option key={model}>{model}</option>
-              ))}
-            </select>
-          )}
-        </Field>
+        <ModelChooser model={context.model} onChange={(model) => change({ model })} />
       </div>
       {context.mode === "chat" ? (
         <ChatEditor context={context} onChange={change} />

@@ -28,6 +28,24 @@ export interface Step {
   draw: number;
   chosen: Token;
   forced: boolean;
+  /** All that was taken back since the previous kept token, oldest first. */
+  taken_back?: Rewind[];
+}
+
+export interface Rewind {
+  by: string;
+  /** Of its first token, from 1. */
+  pos: number;
+  count: number;
+  /** Fewer than `count` where the operator's policy hides the last tokens. */
+  steps: Step[];
+}
+
+export interface SearchNode extends Required<Token> {
+  /** The index of an earlier node. */
+  parent: number | null;
+  logprob: number;
+  kept: boolean;
 }
 
 export interface PluginEvent {
@@ -39,12 +57,15 @@ export interface PluginEvent {
 export interface Totals {
   finish_reason: "end" | "length" | "stop" | "plugin";
   seed: number;
-  usage: { generated_tokens: number };
+  usage: { generated_tokens: number; rewound_tokens?: number };
   timings: { generate_ms: number };
+  tree?: SearchNode[];
 }
 
 export interface Piece extends Partial<Totals> {
   text: string;
+  reasoning?: string;
+  answer?: string;
   logprobs?: (Required<Token> & { logprob: number })[];
   steps?: Step[];
   events?: PluginEvent[];
@@ -62,6 +83,20 @@ export interface Score {
   tokens: ScoredToken[];
   total_logprob: number;
   mean_logprob: number;
+}
+
+export interface ModelEntry {
+  id: string;
+  preset_of: string | null;
+  meta?: { n_layer?: number | null } | null;
+}
+
+export interface Model {
+  name: string;
+  /** The model that this is a preset of. */
+  presetOf?: string;
+  /** Unknown for a model whose file can't be read. */
+  layers?: number;
 }
 
 export interface Plugin {

@@ -2,36 +2,34 @@ import { findPlugin } from "../api/catalogue.ts";
 import { CopyAs } from "../export/CopyAs.tsx";
 import { ContextEditor } from "../forms/ContextEditor.tsx";
 import { Form, GeneralProblem } from "../forms/Form.tsx";
-import { change, settings } from "../settings/store.ts";
-import { Branches } from "./Branches.tsx";
-import { Events } from "./Events.tsx";
+import { PresetNote } from "../forms/PresetNote.tsx";
+import { setGenerateContext, yieldingToPreset } from "../settings/presets.ts";
+import { settings } from "../settings/store.ts";
+import { undoable } from "../settings/undo.ts";
 import { EXAMPLES, type Example } from "./examples.ts";
-import { generate, problem, report, shownRun, streamingRun } from "./history.ts";
-import { Inspector } from "./Inspector.tsx";
-import { Output } from "./Output.tsx";
+import { generate, problem, report, streamingRun } from "./history.ts";
+import { Results } from "./Results.tsx";
 import { generateBody, generateRequest } from "./request.ts";
-import { Sampling } from "./Sampling.tsx";
+import { Sampling, SkipToSampling } from "./Sampling.tsx";
 
 const state = settings.generate;
 
 export function GenerateView() {
   const { context } = state.value;
   return (
-    <Form class="view with-side" problem={problem.value} onSubmit={generate}>
+    <Form class="view with-side generate" problem={problem.value} onSubmit={generate}>
       <div class="column">
+        <SkipToSampling />
         <Examples />
         <section class="card" aria-label="Context">
-          <ContextEditor context={context} onChange={(context) => change(state, { context })} />
+          <ContextEditor context={context} onChange={setGenerateContext} />
+          <PresetNote />
           <GeneralProblem />
           <footer>
             <button type="submit" class="primary" title="Ctrl+Enter">
               Generate
             </button>
-            {streamingRun.value && (
-              <button type="button" onClick={() => streamingRun.value?.stop()}>
-                Stop
-              </button>
-            )}
+            <StopButton />
             <CopyAs
               subject="the settings"
               request={() => generateRequest(generateBody(state.value))}
@@ -41,22 +39,30 @@ export function GenerateView() {
           </footer>
         </section>
       </div>
+      <Results />
       <Sampling />
-      <div class="column">
-        <Results />
-      </div>
     </Form>
+  );
+}
+
+/** It stays when the run ends, since it may have the focus. */
+function StopButton() {
+  const run = streamingRun.value;
+  return (
+    <button type="button" aria-disabled={!run} tabIndex={run ? 0 : -1} onClick={() => run?.stop()}>
+      Stop
+    </button>
   );
 }
 
 function Examples() {
   const offered = EXAMPLES.filter(({ plugin }) => findPlugin(plugin));
   if (!offered.length) return null;
-  const run = ({ settings }: Example) => {
-    state.value = {
-      ...settings,
-      context: { ...settings.context, model: state.value.context.model },
-    };
+  const run = ({ title, settings }: Example) => {
+    const context = { ...settings.context, model: state.value.context.model };
+    undoable(`the example “${title}”`, () => {
+      state.value = yieldingToPreset({ ...settings, context });
+    });
     generate();
   };
   return (
@@ -68,28 +74,5 @@ function Examples() {
         </button>
       ))}
     </section>
-  );
-}
-
-function Results() {
-  const run = shownRun.value;
-  if (!run) {
-    return (
-      <div class="empty">
-        <h2>Watch the model choose</h2>
-        <p>
-          The text streams in here, each token shaded by its probability. Pick one to see what every
-          stage did to its candidates, or to branch off with another.
-        </p>
-      </div>
-    );
-  }
-  return (
-    <>
-      <Output run={run} />
-      <Inspector run={run} />
-      <Branches />
-      <Events run={run} />
-    </>
   );
 }

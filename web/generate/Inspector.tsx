@@ -1,32 +1,33 @@
 import { useComputed } from "@preact/signals";
-import { useRef, useState } from "preact/hooks";
-import type { Step } from "../api/types.ts";
-import { NATIVE_STAGES } from "../chain/stages.ts";
+import type { RefObject } from "preact";
+import { useState } from "preact/hooks";
+import type { Step, Token } from "../api/types.ts";
 import { CopyAs } from "../export/CopyAs.tsx";
 import { percent, whole } from "../format.ts";
 import { ProblemNote } from "../forms/ProblemNote.tsx";
-import { useProblemAt } from "../forms/places.ts";
+import { ignoreRepeatedClicks } from "../shell/clicks.ts";
 import { Icon, IconButton } from "../shell/Icon.tsx";
+import { isBranchable } from "../steps/branchable.ts";
 import { DrawStrip } from "../steps/DrawStrip.tsx";
 import { type Row, rowsOf } from "../steps/rows.ts";
 import { StageTable } from "../steps/StageTable.tsx";
 import { spell } from "../tokens/spelling.ts";
-import { BRANCH_PLACE, branch, shownRun } from "./history.ts";
-import { inspectRequest } from "./request.ts";
+import { branch, branchProblem, lateBans, shownRun } from "./history.ts";
+import { Layers } from "./Layers.tsx";
+import { candidatesThatFit, inspectRequest } from "./request.ts";
 import type { Run } from "./run.ts";
+import type { Written } from "./written.ts";
 
 /** How many of each stage's candidates are shown at first. */
 const BEST = 6;
 
 /** How the selected token came about. */
-export function Inspector({ run }: { run: Run }) {
+export function Inspector({ run, card }: { run: Run; card: RefObject<HTMLElement | null> }) {
   const [showsAll, setShowsAll] = useState(false);
-  const card = useRef<HTMLElement>(null);
-  const branchProblem = useProblemAt(BRANCH_PLACE);
   // Computed, so that the table isn't rendered again for each token that streams in.
   const tokens = useComputed(() => shownRun.value?.tokens.value ?? []);
-  const selected = useComputed(() => shownRun.value?.selected.value ?? 0);
-  const output = useComputed(() => tokens.value.at(selected.value)).value;
+  const selected = useComputed(() => shownRun.value?.cursor.index.value ?? 0);
+  const written = useComputed(() => tokens.value.at(selected.value)).value;
   const isLast = useComputed(() => selected.value >= tokens.value.length - 1).value;
   const index = selected.value;
 
@@ -36,38 +37,26 @@ export function Inspector({ run }: { run: Run }) {
         This key may not look inside the model, so there are no candidates or branches.
       </p>
     );
-  if (!output && run.ending.value) return null;
-  const step = output?.step;
+  if (!written) return null;
+  const { step, position, takenBy } = written;
   const rows = step ? rowsOf(step, showsAll ? Infinity : BEST) : [];
-  const canBranch = (row: Row) =>
-    step && row.token.id !== step.chosen.id && !isBannedByPlugin(row, step);
-  const select = (index: number) => () => {
-    run.selected.value = index;
+  const canBranch = ({ token }: Row) =>
+    !takenBy && !!step && isBranchable(token, step) && !lateBans.get(step)?.includes(token.id);
+  const onBranch = (token: Token) => {
+    ignoreRepeatedClicks();
+    // The button is about to go.
+    card.current?.focus({ preventScroll: true });
+    branch(run, index, token);
   };
-  const branchButton = (row: Row) =>
-    canBranch(row) && (
-      <button
-        type="button"
-        class="candidate"
-        aria-label={`Branch with ${spell(row.token)}`}
-        onClick={() => {
-          // This button is about to go.
-          card.current?.focus({ preventScroll: true });
-          branch(run, index, row.token);
-        }}
-      >
-        <code>{spell(row.token)}</code>
-        <Icon name="branch" />
-      </button>
-    );
   return (
     <section class="card inspector" aria-label="Token" tabIndex={-1} ref={card}>
       <header>
         <h2>
-          Token {whole(index + 1)} {step && <code>{spell(step.chosen)}</code>}
+          Token {whole(position + 1)}{" "}
+          {step && <code class={takenBy && "taken"}>{spell(step.chosen)}</code>}
         </h2>
         <p class="hint">
-          {output && `The model gave it ${percent(output.probability)}.`}
+          {storyOf(written)}
           {rows.some(canBranch) && " Pick another to branch off."}
         </p>
         <div class="tools">
@@ -75,34 +64,74 @@ export function Inspector({ run }: { run: Run }) {
             icon="previous"
             label="Previous token"
             disabled={index === 0}
-            onClick={select(index - 1)}
+            onClick={() => run.cursor.pick(index - 1)}
           />
           <IconButton
             icon="next"
             label="Next token"
             disabled={isLast}
-            onClick={select(index + 1)}
+            onClick={() => run.cursor.pick(index + 1)}
           />
         </div>
       </header>
-      <ProblemNote problem={branchProblem} />
+      <ProblemNote problem={branchProblem.value} />
       {step && (
         <>
-          <StageTable step={step} rows={rows} label={branchButton} />
-          <DrawStrip step={step} />
+          <StageTable
+            step={step}
+            rows={rows}
+            label={(row) => canBranch(row) && <BranchButton token={row.token} onClick={onBranch} />}
+          />
+          <Choice {...{ run, step }} isGiven={written.isGiven} />
           <footer>
             <button type="button" class="quiet" onClick={() => setShowsAll(!showsAll)}>
               {showsAll ? "Show fewer candidates" : "Show more candidates"}
             </button>
-            <CopyAs subject="this inspection" request={() => inspectRequest(run.body)} />
+            <CopyAs
+              subject="this inspection"
+              request={() => inspectRequest(run.body, candidatesThatFit(run.body))}
+            />
           </footer>
+          <Layers key={`${run.number} ${index}`} {...{ run, index }} chosen={step.chosen} />
         </>
       )}
     </section>
   );
 }
 
-/** A branch may take a token that a native stage cut, but not one that a plugin banned. */
-function isBannedByPlugin({ fates }: Row, { stages }: Step): boolean {
-  return fates.some(({ state }, at) => state === "removed" && !NATIVE_STAGES.has(stages[at].name));
+function storyOf({ token, probability, takenBy }: Written): string {
+  if (!token) return `${takenBy} took this text back before the operator's policy let it be seen.`;
+  const gave = probability === undefined ? "" : `The model gave it ${percent(probability)}.`;
+  return takenBy ? `${gave} Then ${takenBy} took it back.` : gave;
+}
+
+function BranchButton({ token, onClick }: { token: Token; onClick: (token: Token) => void }) {
+  return (
+    <button
+      type="button"
+      class="candidate"
+      aria-label={`Branch with ${spell(token)}`}
+      onClick={() => onClick(token)}
+    >
+      <code>{spell(token)}</code>
+      <Icon name="branch" />
+    </button>
+  );
+}
+
+/** Who chose the token: the draw, the user or a search. */
+function Choice({ run, step, isGiven }: { run: Run; step: Step; isGiven?: boolean }) {
+  const isSearched = !!run.totals?.tree;
+  if (!step.forced && !isSearched) return <DrawStrip step={step} />;
+  const name = <code>{spell(step.chosen)}</code>;
+  const isReplayed = run.fork && !isSearched;
+  return (
+    <p class="draw">
+      {isGiven || isReplayed ? (
+        <>You chose {name} here, so the draw went unused.</>
+      ) : (
+        <>The search kept the branch that has {name} here.</>
+      )}
+    </p>
+  );
 }

@@ -6,7 +6,8 @@ import { useMemo } from "preact/hooks";
 import { percent } from "../format.ts";
 import { shadeOf } from "../tokens/Shades.tsx";
 import { spell } from "../tokens/spelling.ts";
-import type { OutputToken, Run } from "./run.ts";
+import type { Run } from "./run.ts";
+import type { Written } from "./written.ts";
 
 const GROUP = 32;
 /** A line breaks before such a token. Breaking after its space would leave a shaded sliver. */
@@ -16,7 +17,7 @@ export const tokenId = (index: number) => `token-${index}`;
 
 interface Props {
   run: Run;
-  tokens: OutputToken[];
+  tokens: Written[];
   selected: number;
 }
 
@@ -25,8 +26,8 @@ interface Range {
   end: number;
 }
 
-export function Paragraphs(props: Props) {
-  return paragraphsOf(props.tokens).map((groups) => (
+export function Paragraphs(props: Props & Range) {
+  return paragraphsOf(props.tokens, props).map((groups) => (
     <div key={groups[0].start} class="paragraph">
       {groups.map((group) => (
         <Group key={group.start} {...props} {...group} />
@@ -35,10 +36,10 @@ export function Paragraphs(props: Props) {
   ));
 }
 
-function paragraphsOf(tokens: OutputToken[]): Range[][] {
+function paragraphsOf(tokens: Written[], { start, end }: Range): Range[][] {
   const paragraphs: Range[][] = [];
-  for (let index = 0; index < tokens.length; index++) {
-    if (index === 0 || tokens[index - 1].text.endsWith("\n")) paragraphs.push([]);
+  for (let index = start; index < end; index++) {
+    if (index === start || shownText(tokens[index - 1]).endsWith("\n")) paragraphs.push([]);
     const groups = paragraphs[paragraphs.length - 1];
     const group = groups.at(-1);
     if (group && group.end - group.start < GROUP) group.end++;
@@ -54,9 +55,9 @@ function Group(props: Props & Range) {
   return useMemo(
     () => (
       <>
-        {tokens.slice(start, end).map(({ text, token, probability }, offset) => {
-          const index = start + offset;
-          const label = `${spell(token)} ${percent(probability)}`;
+        {tokens.slice(start, end).map((written, offset) => {
+          const { token, probability = 0, isGiven, takenBy, endsRewind } = written;
+          const [index, text, label] = [start + offset, shownText(written), labelOf(written)];
           return (
             <Fragment key={index}>
               {SPACED_WORD.test(text) && <wbr />}
@@ -67,9 +68,10 @@ function Group(props: Props & Range) {
                 aria-selected={index === selected}
                 aria-label={label}
                 title={label}
-                class={index === run.fork?.index ? "fork" : undefined}
+                class={takenBy ? `taken ${token ? "" : "hidden"}` : isGiven ? "fork" : undefined}
                 data-index={index}
-                data-shade={shadeOf(probability)}
+                data-shade={takenBy ? undefined : shadeOf(probability)}
+                data-by={endsRewind ? takenBy : undefined}
                 data-break={text.startsWith("\n") || undefined}
               >
                 {text || null}
@@ -81,4 +83,14 @@ function Group(props: Props & Range) {
     ),
     [run, end, selected],
   );
+}
+
+/** A line break that was taken back breaks no line. */
+function shownText({ text, takenBy }: Written): string {
+  return takenBy ? text.replaceAll("\n", "↵") : text;
+}
+
+function labelOf({ text, token, probability = 0, takenBy }: Written): string {
+  const name = token ? spell(token) : text;
+  return takenBy ? `${name}, taken back by ${takenBy}` : `${name} ${percent(probability)}`;
 }

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { ChainEditor } from "../chain/ChainEditor.tsx";
 import { ParamFields } from "../forms/ParamFields.tsx";
+import { findPreset } from "../settings/presets.ts";
 import { change, settings } from "../settings/store.ts";
 import { Icon } from "../shell/Icon.tsx";
 import { policy, problem } from "./history.ts";
@@ -10,7 +11,7 @@ const state = settings.generate;
 
 /** The chain and the options. In one column they fold, to keep the output near its button too. */
 export function Sampling() {
-  const { chain, options } = state.value;
+  const { context, chain, options } = state.value;
   const [wasOpened, setOpened] = useState(false);
   const holdsProblem = samplingPlaces(state.value).some((place) => place === problem.value?.place);
   // It must stay open while the field is mended, which clears the problem.
@@ -19,7 +20,7 @@ export function Sampling() {
   }, [holdsProblem]);
   const isOpen = wasOpened || holdsProblem;
   return (
-    <div class="column">
+    <div class="column sampling">
       <button type="button" class="fold" aria-expanded={isOpen} onClick={() => setOpened(!isOpen)}>
         <Icon name="next" />
         <b>Chain, length and seed</b>
@@ -28,6 +29,7 @@ export function Sampling() {
       <ChainEditor
         chain={chain}
         policy={policy.value}
+        hasPreset={!!findPreset(context.model)}
         onChange={(chain) => change(state, { chain })}
       />
       <section class="card params" aria-label="Length and seed">
@@ -39,5 +41,18 @@ export function Sampling() {
         />
       </section>
     </div>
+  );
+}
+
+/** For a keyboard, which meets the output first. */
+export function SkipToSampling() {
+  const skip = () => {
+    const buttons = document.querySelectorAll<HTMLElement>(".sampling button");
+    [...buttons].find((button) => button.offsetParent)?.focus();
+  };
+  return (
+    <button type="button" class="skip" onClick={skip}>
+      Skip to the sampling chain
+    </button>
   );
 }

@@ -7,10 +7,23 @@ export interface Example {
   settings: GenerateSettings;
 }
 
-function example(title: string, context: Context, plugin: string, drafts: Drafts): Example {
+function example(
+  title: string,
+  context: Context,
+  plugin: string,
+  drafts: Drafts,
+  maxTokens = 40,
+): Example {
   const chain = [stage("plugin", plugin, drafts), ...DEFAULT_GENERATE.chain];
-  return { title, plugin, settings: { context, chain, options: { max_tokens: "64", seed: "2" } } };
+  const options = { max_tokens: String(maxTokens), seed: "2" };
+  return { title, plugin, settings: { context, chain, options } };
 }
+
+function raw(prompt: string): Context {
+  return { ...DEFAULT_GENERATE.context, mode: "prompt", prompt };
+}
+
+const WEATHER = "I looked outside, and the weather was";
 
 const CITY = `{
   "type": "object",
@@ -33,7 +46,22 @@ export const EXAMPLES = [
     "min-tokens",
     { count: "24" },
   ),
-  example("A banned phrase", { ...DEFAULT_GENERATE.context, mode: "prompt" }, "ban-phrases", {
-    phrases: "Paris",
-  }),
+  example(
+    "A banned phrase",
+    raw("The capital of France is"),
+    "ban-phrases",
+    { phrases: "Paris" },
+    28,
+  ),
+  example("A beam search", raw("The Eiffel Tower is"), "beam-search", { width: "3" }, 9),
+  example(
+    "Away from sunshine",
+    raw(WEATHER),
+    "guidance",
+    {
+      negative_prompt: `What a warm, sunny, beautiful day! ${WEATHER}`,
+      scale: "2",
+    },
+    16,
+  ),
 ];

@@ -4,9 +4,8 @@ import { spell } from "../tokens/spelling.ts";
 import { segmentsOf } from "./segments.ts";
 
 export function DrawStrip({ step }: { step: Step }) {
-  const { stages, draw, chosen, forced } = step;
+  const { stages, draw, chosen } = step;
   const name = <code>{spell(chosen)}</code>;
-  if (forced) return <p class="draw">You chose {name} here, so the draw went unused.</p>;
   const { kept, candidates } = stages[stages.length - 1];
   const unlisted = kept - candidates.length;
   return (

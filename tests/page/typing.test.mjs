@@ -44,7 +44,7 @@ pageTest(
   "a list that has two readings is refused, with the cause",
   async (page) => {
     const refusals = {
-      "1,000": /comma in 1,000 can mark thousands or decimals. Write 1000 or 1\./,
+      "1,000": /comma in 1,000 can mark thousands or decimals. Write 1000 or 1\. For two/,
       "2,5": /2,5 can be one number or several/,
       "2,1, 0": /2,1 can be one number or several/,
       "2,5 1.5": /2,5 can be one number or several/,

@@ -59,7 +59,9 @@ function wordsOf(list: string, isJson: boolean): string[] {
     if (thousands) throw unclearComma(thousands);
     return atEveryComma;
   }
-  if (withComma.every((word) => TWO_READINGS.test(word))) throw twoReadings(withComma[0]);
+  if (withComma.every((word) => TWO_READINGS.test(word))) {
+    throw twoReadings(withComma[0], " For two numbers, put a space after it.");
+  }
   const hasOtherCommas = /,(?!\d)|(?<!\d),/.test(list) && withComma.length < words.length;
   if (words.length === 1 || hasOtherCommas || list.includes(".")) throw unclearComma(withComma[0]);
   return words;
@@ -72,12 +74,12 @@ function read(text: string): number {
   return whole ? Number(`${whole.replaceAll(mark, "")}.${fraction}`) : Number.NaN;
 }
 
-function twoReadings(text: string): Error {
+function twoReadings(text: string, more = ""): Error {
   const [thousands, decimal] = [text.replace(/[.,]/, ""), read(text)];
   const mark = text.includes(",") ? "comma" : "point";
   return new Error(
     `The ${mark} in \`${text}\` can mark thousands or decimals. ` +
-      `Write \`${thousands}\` or \`${decimal}\`.`,
+      `Write \`${thousands}\` or \`${decimal}\`.${more}`,
   );
 }
 

@@ -79,7 +79,9 @@ impl LlamaBackend {
         match &self.observer.kernels {
             _ if self.context.model.uses_gpu => Some("GPU kernels depend on the size of the batch"),
             _ if self.memory == Memory::Recurrent => Some("the model is recurrent"),
-            None => Some("it needs `own_kernels`, and an x86 processor with AVX2"),
+            None => Some(
+                "it needs `own_kernels`, and an x86 processor with AVX2 on which they pass their check",
+            ),
             Some(kernels) => kernels.obstacle_to_exactness(),
         }
     }

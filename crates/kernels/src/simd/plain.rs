@@ -1,5 +1,7 @@
 //! What each operation means, on one lane.
 
+use std::hint::black_box;
+
 use super::Simd;
 
 #[derive(Clone, Copy)]
@@ -65,7 +67,8 @@ impl Simd for Plain {
 
     fn add_products(self, sum: i32, unsigned: i32, signed: i32) -> i32 {
         let pairs = unsigned.to_le_bytes().into_iter().zip(signed.to_le_bytes());
-        sum + pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum::<i32>()
+        // Kept from the vectoriser, which gets these sums wrong in LLVM 22 when it builds for Zen 5.
+        sum + pairs.map(|(a, b)| black_box(i32::from(a) * i32::from(b as i8))).sum::<i32>()
     }
 
     fn multiplier(self, scale: i32) -> i32 {

@@ -43,6 +43,18 @@ export function exportSearch() {
 }
 
 /**
+ * Its `cause`, and the cause of that, each after a colon.
+ * @param {unknown} error
+ */
+function causes(error) {
+  const chain = new Set([error]);
+  for (const own of chain) {
+    if (own instanceof Error && own.cause !== undefined) chain.add(own.cause);
+  }
+  return Array.from(chain, (own) => `: ${own}`).slice(1).join("");
+}
+
+/**
  * A thrown string is the interface's error. An `Error` traps, once the log has its stack.
  * @type {(call: (...values: any[]) => unknown) => (...values: any[]) => unknown}
  */
@@ -52,10 +64,10 @@ const reported =
     try {
       return call(...values);
     } catch (error) {
-      if (error instanceof PluginError) throw error.message;
+      if (error instanceof PluginError) throw error.message + causes(error);
       const stack = error instanceof Error ? `${error.stack}`.trim().split("\n") : [];
       const frames = stack.map((frame) => frame.split("@")[0]).filter(Boolean);
-      imports.host.log(`panicked at ${frames[0] ?? "?"}: ${error}`);
+      imports.host.log(`panicked at ${frames[0] ?? "?"}: ${error}${causes(error)}`);
       for (const frame of frames.slice(0, 20)) imports.host.log(`in ${frame}`);
       throw error;
     }

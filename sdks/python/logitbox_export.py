@@ -42,13 +42,24 @@ PROJECT = tomllib.loads(PROJECT_FILE.read_text("utf-8-sig"))["project"]
 MANIFEST = sampler.Manifest(PROJECT["name"], PROJECT["version"], DESCRIPTION, SCHEMA)
 
 
+def causes(error: BaseException) -> str:
+    """What it was raised from, and what that was, each after a colon."""
+    chain = [error]
+    while True:
+        last = chain[-1]
+        cause = last.__cause__ if last.__suppress_context__ else last.__context__
+        if cause is None or cause in chain:
+            return "".join(f": {type(own).__name__}: {own}" for own in chain[1:])
+        chain.append(cause)
+
+
 @contextmanager
 def reported() -> Iterator[None]:
     """Any exception but a `PluginError` traps, once the log has its traceback."""
     try:
         yield
     except PluginError as error:
-        raise Err(str(error)) from None
+        raise Err(f"{error}{causes(error)}") from None
     except Err:
         raise
     except Exception as error:
@@ -57,7 +68,7 @@ def reported() -> Iterator[None]:
             f"{frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})"
             for frame, line in traceback.walk_tb(error.__traceback__)
         ]
-        host.log(f"panicked at {frames[-1]}: {type(error).__name__}: {error}")
+        host.log(f"panicked at {frames[-1]}: {type(error).__name__}: {error}{causes(error)}")
         for frame in reversed(frames[1:]):
             host.log(f"in {frame}")
         raise

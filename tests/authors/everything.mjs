@@ -1,7 +1,7 @@
 import { BANNED, Forced, host, model, Plugin, PluginError, vocab } from "logitbox-kit";
 
 function giveUp() {
-  throw new Error("out of ideas");
+  throw new Error("out of ideas", { cause: "no muse" });
 }
 
 const best = (logits) => logits.indexOf(logits.reduce((a, b) => Math.max(a, b)));
@@ -45,7 +45,8 @@ export default class Everything extends Plugin {
   rewound = 0;
 
   start(sequence) {
-    if (!this.params.word) throw new PluginError("give a word");
+    const cause = new RangeError("it is empty");
+    if (!this.params.word) throw new PluginError("give a word", { cause });
     if (this.params.other) this.inside = new Inside(sequence, this.params.other);
   }
 

@@ -17,7 +17,7 @@ from logitbox_sdk import (
 
 
 def give_up():
-    raise ValueError("out of ideas")
+    raise ValueError("out of ideas") from OSError("no muse")
 
 
 def best(logits: list[float]) -> int:
@@ -61,7 +61,7 @@ class Everything(Plugin):
 
     def start(self, sequence):
         if not self.word:
-            raise PluginError("give a word")
+            raise PluginError("give a word") from ValueError("it is empty")
         if self.other:
             self.inside = Inside(sequence, self.other)
 

@@ -10,6 +10,21 @@ struct Faulty {
     accepted: usize,
 }
 
+#[derive(Debug)]
+struct Damaged(std::num::ParseIntError);
+
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("the table is damaged")
+    }
+}
+
+impl std::error::Error for Damaged {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0)
+    }
+}
+
 #[inline(never)]
 fn give_up(position: usize) {
     assert!(position < 2, "out of ideas");
@@ -25,6 +40,7 @@ impl Plugin for Faulty {
         logits.add(0, -self.count);
         match &*self.fault {
             "bans-all" => logits.retain(|_| false),
+            "fails" => _ = self.fault.parse::<u8>().map_err(Damaged)?,
             "panics" => give_up(sequence.generated().len()),
             _ => {}
         }

@@ -44,7 +44,7 @@ impl Constraint {
         let mut matcher = Matcher::new(Ok(parser.map_err(explain)?));
         // A warning means that a part of the grammar would not be enforced.
         if let Some(warning) = matcher.grammar_warnings().first() {
-            return Err(warning.into());
+            return Err(warning.as_str().into());
         }
         // Some faults show only in the first mask, and the client must hear of them before a stream.
         matcher.compute_mask_or_eos().map_err(explain)?;

@@ -93,8 +93,12 @@ impl Project {
     }
 
     fn report(&self, params: &str) -> String {
+        self.report_with(params, "")
+    }
+
+    fn report_with(&self, params: &str, flags: &str) -> String {
         let output = self
-            .shell(&format!("logitbox plugin check 'build/mine.wasm={params}' 2>&1"))
+            .shell(&format!("logitbox plugin check 'build/mine.wasm={params}' {flags} 2>&1"))
             .output()
             .unwrap();
         let report = String::from_utf8(output.stdout).unwrap();
@@ -139,6 +143,29 @@ fn rust() {
     assert_says(&report("rewinds-unheld"), &["BROKEN  every call", "at token 3", "holding 0"]);
     assert_says(&report("bans-all"), &["banned every token"]);
     assert_says(&report("panics"), &["panicked at src/lib.rs:", "out of ideas", "plugin::give_up"]);
+    assert_says(
+        &report("fails"),
+        &["in step, the table is damaged: invalid digit found in string"],
+    );
+
+    project.rebuild_with(include_str!("../authors/calculator.rs"), "");
+    assert_says(
+        &project.report(r#"{"stale": true}"#),
+        &["ok      a rewind", "idle    it never acted"],
+    );
+    let on_the_model = |stale: bool, prompt: &str| {
+        let flags =
+            format!("--model \"$MODEL\" --threads 1 --raw --max-tokens 10 --prompt '{prompt}'");
+        project.report_with(&json!({"stale": stale}).to_string(), &flags)
+    };
+    let sums = "Sums: 1 + 1 = 2, 2 + 2 = 4, 3 + 3 = 6,";
+    assert_says(
+        &on_the_model(true, sums),
+        &["ok      a draft", "BROKEN  a rewind", "had just been taken back"],
+    );
+    let mended = on_the_model(false, sums);
+    assert!(mended.contains("ok      a rewind") && !mended.contains("idle"), "{mended}");
+    assert_says(&on_the_model(true, FRANCE), &["ok      a rewind", "idle    it never acted"]);
 }
 
 #[test]
@@ -265,7 +292,10 @@ fn every_call_works(project: &Project, source: &str, thrown: &[&str]) {
         column(&response["events"], "data"),
         [json!({"rewound": 1, "reason": "plugin", "size": 49152})]
     );
-    assert_says(&project.report(r#"{"word": ""}"#), &["refused its params: give a word"]);
+    assert_says(
+        &project.report(r#"{"word": ""}"#),
+        &["refused its params: give a word: ", "Error: it is empty"],
+    );
     assert_says(&project.report(r#"{"word": "throw"}"#), thrown);
 
     // Each beam has a fork of the interpreter, whose state must go with it.
@@ -314,8 +344,11 @@ fn a_greedy_search_equals_temperature_0(project: &Project, source: &str) {
 fn python() {
     let project = Project::new("python", "plugin.py");
     project.follow_the_readme();
-    let thrown =
-        ["panicked at give_up (plugin.py:", "ValueError: out of ideas", "in step (plugin.py:"];
+    let thrown = [
+        "panicked at give_up (plugin.py:",
+        "ValueError: out of ideas: OSError: no muse",
+        "in step (plugin.py:",
+    ];
     every_call_works(&project, include_str!("../authors/everything.py"), &thrown);
     a_greedy_search_equals_temperature_0(&project, include_str!("../authors/greedy.py"));
 }
@@ -324,7 +357,7 @@ fn python() {
 fn javascript() {
     let project = Project::new("javascript", "plugin.mjs");
     project.follow_the_readme();
-    let thrown = ["panicked at giveUp", "Error: out of ideas", "in step"];
+    let thrown = ["panicked at giveUp", "Error: out of ideas: no muse", "in step"];
     every_call_works(&project, include_str!("../authors/everything.mjs"), &thrown);
     a_greedy_search_equals_temperature_0(&project, include_str!("../authors/greedy.mjs"));
 }

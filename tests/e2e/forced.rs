@@ -59,3 +59,71 @@ fn tokens_that_could_not_all_be_taken_are_refused() {
     post(json!({"forced": [49152]})).error(400, "invalid_request", &["forced", "49152"]);
     assert_eq!(post(json!({"forced": [END]})).ok()["finish_reason"], "end");
 }
+
+fn sea_request(seed: u64) -> Value {
+    let plugins =
+        [plugin("ban-phrases", json!({"phrases": ["sea", "the o"]})), plugin("xtc", json!({}))];
+    json!({"prompt": "The ship sailed across the", "seed": seed, "max_tokens": 12, "plugins": plugins,
+        "temperature": 0.7, "logit_bias": {token(" sea").to_string(): 5}, "limit": 3})
+}
+
+#[test]
+fn a_runs_own_tokens_replay_whatever_its_plugins_drew_or_rewound() {
+    let (server, mut rewinds) = (Server::start(), 0);
+    let inspect = |request: &Value, forced: &[Value]| {
+        server.ask("inspect", &with(request.clone(), json!({"forced": forced}))).ok()
+    };
+    for request in (1..=6).map(sea_request) {
+        let run = inspect(&request, &[]);
+        rewinds += run["usage"]["rewinds"].as_u64().unwrap();
+        let tokens = run["tokens"].as_array().unwrap();
+        for length in [tokens.len() / 2, tokens.len()] {
+            let again = inspect(&request, &tokens[..length]);
+            assert_eq!(column(&again["steps"], "stages"), column(&run["steps"], "stages"));
+            assert_eq!((&again["text"], &again["tokens"]), (&run["text"], &run["tokens"]));
+        }
+
+        // A branch to another candidate that every stage kept, and then a replay of that branch.
+        let at = tokens.len() * 2 / 3;
+        let kept = column(&run["steps"][at]["stages"][4]["candidates"], "id");
+        let is_other = |id: &&Value| **id != tokens[at] && **id != token(" sea");
+        let forced = [&tokens[..at], &[kept.iter().find(is_other).unwrap().clone()]].concat();
+        let branch = inspect(&request, &forced);
+        assert!(branch["tokens"].as_array().unwrap().starts_with(&forced));
+        assert_eq!(branch["steps"][at]["stages"], run["steps"][at]["stages"]);
+        assert_eq!(inspect(&request, branch["tokens"].as_array().unwrap())["text"], branch["text"]);
+    }
+    assert!(rewinds >= 6, "{rewinds}");
+}
+
+#[test]
+fn other_tokens_are_not_blamed_for_where_the_draws_would_have_led() {
+    let server = Server::start();
+    // Left alone, it writes " old town", takes that back, and bans " old".
+    let plugins = [
+        scripted(&[" old| new", " town| port"]),
+        plugin("ban-phrases", json!({"phrases": ["old town"]})),
+    ];
+    let request =
+        json!({"prompt": FRANCE, "plugins": plugins, "forced": [token(" old"), token(" port")]});
+    let (response, _) = server.generate_both_ways(&request);
+    assert_eq!(
+        (&response["text"], &response["usage"]["rewinds"]),
+        (&json!(" old port"), &json!(0))
+    );
+}
+
+#[test]
+fn a_searchs_result_replays_too_and_a_ban_still_holds_there() {
+    let server = Server::start();
+    for seed in 1..=3 {
+        let mut request = with(sea_request(seed), json!({"limit": null, "max_tokens": 8}));
+        request["plugins"].as_array_mut().unwrap().push(plugin("best-of", json!({"n": 3})));
+        let run = server.generate(&request);
+        let (again, _) =
+            server.generate_both_ways(&with(request.clone(), json!({"forced": run["tokens"]})));
+        assert_eq!(again["text"], run["text"]);
+        let banned = with(request, json!({"forced": [token(" sea")]}));
+        server.post(&banned).error(422, "no_candidates", &["forced token"]);
+    }
+}

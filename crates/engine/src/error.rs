@@ -47,6 +47,7 @@ pub enum Argument {
     Stop,
     Logprobs,
     Forced,
+    Rewinds,
     Biases,
     RepeatPenalty,
     RepeatSlope,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use crate::{Error, Step, Token};
+use crate::{Error, Explored, Step, Token};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -90,6 +90,8 @@ pub struct Summary {
     pub stop_string: Option<String>,
     pub usage: Usage,
     pub timings: Timings,
+    /// Of a search, if the request asked for it.
+    pub tree: Option<Vec<Explored>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -99,6 +101,9 @@ pub struct Usage {
     pub cached_tokens: usize,
     pub generated_tokens: usize,
     pub forward_passes: usize,
+    /// Those that stages asked for on the way to the result, and the tokens that they took back.
+    pub rewinds: usize,
+    pub rewound_tokens: usize,
     /// Guessed tokens that were evaluated, and those of them that were then drawn.
     pub drafted_tokens: usize,
     pub kept_draft_tokens: usize,

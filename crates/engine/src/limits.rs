@@ -17,6 +17,9 @@ pub const MAX_STOP_BYTES: usize = 1024;
 /// Alternatives reported beside each token's logprob.
 pub const MAX_LOGPROBS: usize = 100;
 
+/// Candidates in all of a generation's steps that were taken back, if it shows those.
+pub(crate) const MAX_REWOUND_CANDIDATES: usize = 500_000;
+
 /// Sequences that one model evaluates at once, well within what llama.cpp takes.
 pub const MAX_PARALLEL: usize = 64;
 

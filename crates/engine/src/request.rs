@@ -1,5 +1,5 @@
 use crate::limits::{MAX_LOGPROBS, MAX_STOP_BYTES, MAX_STOP_STRINGS};
-use crate::{Argument, Error, NamedSearch, Sampling, Stage, Token, Vocabulary};
+use crate::{Argument, Error, Inspection, NamedSearch, Sampling, Stage, Token, Vocabulary};
 
 /// One generation. Build it with [`Request::new`], then set the fields that differ.
 #[non_exhaustive]
@@ -14,6 +14,9 @@ pub struct Request {
     pub temperature: Option<Box<dyn Stage>>,
     /// Chooses the tokens in place of the draw.
     pub search: Option<NamedSearch>,
+    /// Another instance of it. If a stage bans a `forced` token, this one searches without them,
+    /// and its result stands if it begins with them.
+    pub second_search: Option<NamedSearch>,
     pub seed: u64,
     /// Its number among a request's samples, whose seeds count up from the first one's.
     pub sample: usize,
@@ -23,8 +26,8 @@ pub struct Request {
     pub stop_tokens: Vec<Token>,
     /// Report each token's logprob, with this many alternatives.
     pub logprobs: Option<usize>,
-    /// Report what each stage left at each step, with this many candidates.
-    pub inspect: Option<usize>,
+    /// Report what each stage left at each step.
+    pub inspect: Option<Inspection>,
     /// Taken in place of the first draws. The native stages can't ban them; an added one can.
     pub forced: Vec<Token>,
     /// Whether a stored prefix may be reused.
@@ -50,6 +53,7 @@ impl Request {
             policy: Vec::new(),
             temperature: None,
             search: None,
+            second_search: None,
             seed,
             sample: 0,
             max_tokens: 256,

@@ -73,6 +73,12 @@ impl Transcript {
         self.entries.iter().map(|entry| entry.token)
     }
 
+    /// Of the newest `count` tokens, as far as they aren't released.
+    pub fn newest_steps(&self, count: usize) -> impl Iterator<Item = &Step> {
+        let newest = &self.entries[self.len().saturating_sub(count)..];
+        newest.iter().filter_map(|entry| entry.notes.as_ref()?.step.as_ref())
+    }
+
     /// Whether some of the prompt's end is yet to be spelled again.
     pub fn is_in_prompt(&self) -> bool {
         self.respelled() < self.taken_back.len()

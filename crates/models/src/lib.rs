@@ -10,6 +10,7 @@ mod import;
 mod progress;
 mod source;
 mod store;
+mod web;
 
 pub use card::Card;
 pub use error::Error;
@@ -17,3 +18,4 @@ use hub::Hub;
 pub use progress::Reporter;
 pub use source::{HubId, Source};
 pub use store::{Store, StoredModel};
+pub use web::download;

@@ -35,6 +35,12 @@ pub struct ParamsError {
     pub message: String,
 }
 
+impl From<ParamsError> for logitbox_engine::StageError {
+    fn from(error: ParamsError) -> Self {
+        Self::Refused(error.message)
+    }
+}
+
 /// Bounds text that a plugin or a client wrote, and shows where it was cut.
 pub(crate) fn abridge(mut text: String) -> String {
     const MOST: usize = 2000;

@@ -33,7 +33,7 @@ mod stopwatch;
 mod trial;
 
 pub use budget::Account;
-pub use contract::{Breach, Rule, check_contract};
+pub use contract::{Breach, Contract, RealModel, Rule, Tried};
 pub use costs::Costs;
 pub use error::{LoadError, ParamsError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};

@@ -222,6 +222,10 @@ impl PreparedPlugin {
         self.powers.contains(&Power::Search)
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
     /// What an instance takes of the memory of all plugins, as it starts.
     pub fn starting_bytes(&self) -> usize {
         (self.snapshot_bytes + HEADROOM).min((self.limits.memory_mb.get() as usize) << 20)

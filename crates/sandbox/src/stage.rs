@@ -18,8 +18,8 @@ use crate::host::{Export, Host};
 use crate::instance::{Instance, explained, flatten};
 use crate::{Account, Power, PreparedPlugin};
 
-const NO_ROOM_TO_FORK: &str = "each of a search's branches has a copy of it, and those need more than is \
-                               left of plugin_memory_mb; make the search narrower";
+const NO_ROOM_TO_FORK: &str = "the copies of it that a search or `forced` takes need more than is left of \
+                               plugin_memory_mb; a narrower search takes fewer";
 
 /// What a server asks of a plugin's stage.
 #[derive(Default, Clone)]

@@ -35,10 +35,17 @@ impl Trial {
         params: &Value,
         prompt: &[Token],
     ) -> Result<Self, StageError> {
-        let stage = plugin.plugin_stage(params);
-        let mut stage = stage.map_err(|error| StageError::Refused(error.message))?;
         let mut start = Start::new(prompt, Self::MAX_TOKENS, RandomStream::new(0, ""));
         start.shape = shape;
+        Self::start_with(start, plugin, params)
+    }
+
+    pub fn start_with(
+        start: Start,
+        plugin: &PreparedPlugin,
+        params: &Value,
+    ) -> Result<Self, StageError> {
+        let (mut stage, prompt, shape) = (plugin.plugin_stage(params)?, start.prompt, start.shape);
         block_on(stage.start(start).outcome())?;
         let needs = stage.take_needs();
         needs.check(prompt, &shape, plugin.tokenizer.vocabulary())?;
@@ -60,6 +67,10 @@ impl Trial {
                 .collect(),
             layer_logits: layer_logits.iter().map(|&layer| (layer, logits().into())).collect(),
         };
+        self.show(sights);
+    }
+
+    pub fn show(&mut self, sights: Sights) {
         self.stage.show(sights);
     }
 
@@ -109,8 +120,7 @@ pub(crate) fn search_request(
     prompt: Vec<Token>,
     max_tokens: usize,
 ) -> Result<Request, StageError> {
-    let search = plugin.search_on(StageTerms::default(), params);
-    let search = search.map_err(|error| StageError::Refused(error.message))?;
+    let search = plugin.search_on(StageTerms::default(), params)?;
     let mut request = Request::new(prompt, 0);
     request.search = Some(NamedSearch { name: "search".into(), search });
     request.max_tokens = max_tokens;

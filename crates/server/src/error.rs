@@ -127,6 +127,7 @@ pub fn usual_field(argument: Argument) -> &'static str {
         Argument::Stop => "stop",
         Argument::Logprobs => "logprobs",
         Argument::Forced => "forced",
+        Argument::Rewinds => "rewinds",
         Argument::Biases => "logit_bias",
         Argument::RepeatPenalty | Argument::RepeatSlope => "repeat_penalty",
         Argument::FrequencyPenalty => "frequency_penalty",

@@ -89,6 +89,10 @@ pub struct ReplyLimit {
 /// About 50 MB of JSON, and room for the whole of the largest vocabularies.
 pub const SHOWN_TOKENS: ReplyLimit = ReplyLimit { most: 500_000, unit: "tokens" };
 
+/// About the most steps that a stream has in memory: those that plugins hold, and those that a slow
+/// client hasn't read.
+pub const STREAMED_STEPS: usize = 1024;
+
 pub const JSON_NUMBERS: ReplyLimit = ReplyLimit { most: 4 << 20, unit: "numbers in JSON" };
 
 pub const BINARY_NUMBERS: ReplyLimit = ReplyLimit { most: 16 << 20, unit: "numbers" };

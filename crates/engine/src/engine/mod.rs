@@ -152,16 +152,6 @@ impl Engine {
         self.shape
     }
 
-    /// The model's blocks.
-    pub fn layers(&self) -> usize {
-        self.shape.layers
-    }
-
-    /// The numbers in one hidden state.
-    pub fn width(&self) -> usize {
-        self.shape.width
-    }
-
     /// Whether exact mode was asked for, and has held in every pass so far.
     pub fn is_exact(&self) -> bool {
         self.scheduler().is_ok_and(|scheduler| scheduler.is_exact.load(Ordering::Relaxed))

@@ -9,6 +9,17 @@ use super::pipeline::{Opening, Pipeline};
 use crate::text::vocabulary::Kind;
 use crate::{Argument, Distribution, Error, Sampling, Shape, Token, Vocabulary};
 
+/// What a generation shows of its own working.
+#[derive(Debug, Clone, Copy)]
+pub struct Inspection {
+    /// To show after each stage.
+    pub candidates: usize,
+    /// Whether each step has those that were taken back before it.
+    pub rewinds: bool,
+    /// Whether a search's summary has every token that its branches took.
+    pub tree: bool,
+}
+
 /// How one token came about.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -20,6 +31,20 @@ pub struct Step {
     pub chosen: Token,
     /// Whether `chosen` was given, and the draw went unused.
     pub forced: bool,
+    /// Since the token before this one, oldest first.
+    pub taken_back: Vec<Rewind>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Rewind {
+    /// The stage that asked for it.
+    pub by: String,
+    /// Of the first token that it took back, from 1.
+    pub position: usize,
+    pub count: usize,
+    /// For those tokens, up to the first that a policy hadn't let pass.
+    pub steps: Vec<Step>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -41,6 +66,12 @@ pub struct Candidate {
     pub logit: f32,
     pub logprob: f32,
     pub probability: f64,
+}
+
+impl Step {
+    pub fn candidate_count(&self) -> usize {
+        self.stages.iter().map(|stage| stage.candidates.len()).sum()
+    }
 }
 
 impl StageView {

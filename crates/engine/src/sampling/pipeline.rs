@@ -58,9 +58,19 @@ pub(crate) struct Shaped {
     pub number: f64,
 }
 
+/// What the stages made of a token.
+pub(crate) struct Ruling {
+    pub verdict: Verdict,
+    /// The link whose verdict that is.
+    pub winner: usize,
+    /// How many of the newest tokens a policy holds or wants back.
+    pub in_doubt: usize,
+}
+
 struct Link {
     name: String,
     is_native: bool,
+    is_policy: bool,
     stage: Box<dyn Stage>,
     /// What this stage held at each position, which is how far it may rewind from there.
     holds: Vec<usize>,
@@ -137,6 +147,7 @@ impl Pipeline {
                 stage: call.end(link, outcome)?,
                 name: link.name.clone(),
                 is_native: link.is_native,
+                is_policy: link.is_policy,
                 holds: link.holds.clone(),
                 pacing: link.pacing.clone(),
                 spent: Arc::clone(&link.spent),
@@ -150,6 +161,18 @@ impl Pipeline {
             emitted: self.emitted.clone(),
             ..*self
         })
+    }
+
+    pub fn mark_policy(&mut self, names: &[String]) {
+        self.links.iter_mut().for_each(|link| link.is_policy = names.contains(&link.name));
+    }
+
+    pub fn has_added_stages(&self) -> bool {
+        self.links.iter().any(|link| !link.is_native)
+    }
+
+    pub fn name_of(&self, link: usize) -> &str {
+        &self.links[link].name
     }
 
     pub fn reseed(&mut self, seed: u64) {
@@ -215,7 +238,8 @@ impl Pipeline {
     ) -> Result<(Token, Option<Step>), Error> {
         let Shaped { views, number, .. } = self.shape(raw, forced, inspect, false).await?;
         let chosen = forced.unwrap_or_else(|| Distribution::new(self.logits()).draw(number));
-        let step = |_| Step { stages: views, draw: number, chosen, forced: forced.is_some() };
+        let (forced, taken_back) = (forced.is_some(), Vec::new());
+        let step = |_| Step { stages: views, draw: number, chosen, forced, taken_back };
         Ok((chosen, inspect.map(step)))
     }
 
@@ -272,17 +296,24 @@ impl Pipeline {
         Ok(Shaped { views, before_cuts, number: self.draws.next_unit() })
     }
 
-    /// Gives the token to every stage, and returns the verdict that wins.
-    pub async fn accept(&mut self, token: Token) -> Result<Verdict, Error> {
+    /// Gives the token to every stage.
+    pub async fn accept(&mut self, token: Token) -> Result<Ruling, Error> {
         self.position += 1;
-        let mut winner = Verdict::Proceed { hold: 0 };
-        for link in &mut self.links {
+        let mut ruling = Ruling { verdict: Verdict::Proceed { hold: 0 }, winner: 0, in_doubt: 0 };
+        for (index, link) in self.links.iter_mut().enumerate() {
             let call = StageCall::begin(self.turn_began, self.position, &mut self.emitted).await;
             let outcome = link.stage.accept(token).outcome().await;
             let outcome = outcome.and_then(|verdict| link.record(verdict));
-            winner = std::cmp::max_by_key(winner, call.end(link, outcome)?, precedence);
+            let verdict = call.end(link, outcome)?;
+            let (rank, count) = precedence(verdict);
+            if (rank, count) > precedence(ruling.verdict) {
+                (ruling.verdict, ruling.winner) = (verdict, index);
+            }
+            if link.is_policy {
+                ruling.in_doubt = ruling.in_doubt.max(count);
+            }
         }
-        Ok(winner)
+        Ok(ruling)
     }
 
     pub async fn rewind(&mut self, count: usize) -> Result<(), Error> {
@@ -338,8 +369,9 @@ fn known(guess: Vec<Token>, vocabulary: &Vocabulary) -> Result<Vec<Token>, Stage
     }
 }
 
-fn precedence(verdict: &Verdict) -> (u8, usize) {
-    match *verdict {
+/// The rank of its kind, and the tokens that it covers.
+fn precedence(verdict: Verdict) -> (u8, usize) {
+    match verdict {
         Verdict::Proceed { hold } => (0, hold),
         Verdict::Stop => (1, 0),
         Verdict::Rewind(count) => (2, count),
@@ -349,7 +381,7 @@ fn precedence(verdict: &Verdict) -> (u8, usize) {
 impl Link {
     fn new(NamedStage { name, stage }: NamedStage) -> Self {
         let (is_native, (pacing, spent)) = (stage.kind().is_native(), Default::default());
-        Self { name, is_native, stage, holds: vec![0], pacing, spent }
+        Self { name, is_native, is_policy: false, stage, holds: vec![0], pacing, spent }
     }
 
     fn record(&mut self, verdict: Verdict) -> Result<Verdict, StageError> {

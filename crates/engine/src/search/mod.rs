@@ -3,11 +3,13 @@
 //! It speaks to the engine in moves and replies, which are plain data, so it never holds the model up.
 
 mod offer;
+mod trace;
 mod tree;
 
 use std::time::Duration;
 
 use serde_json::value::RawValue;
+pub use trace::Explored;
 pub(crate) use tree::Tree;
 
 use crate::{FinishReason, Start, Token, Work};

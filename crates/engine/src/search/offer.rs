@@ -95,7 +95,7 @@ impl Offer {
         let step = |stages| {
             let is_drawn = self.draw(None).is_some_and(|drawn| drawn.token == token);
             let forced = self.forced.is_some() || !is_drawn;
-            Step { stages, draw: self.own_number, chosen: token, forced }
+            Step { stages, draw: self.own_number, chosen: token, forced, taken_back: Vec::new() }
         };
         Notes {
             logprobs: logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top)),

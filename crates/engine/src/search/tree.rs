@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::offer::Offer;
-use super::{BranchId, BranchState, Move, NamedSearch, Reply};
+use super::trace::Trace;
+use super::{BranchId, BranchState, Explored, Move, NamedSearch, Reply};
 use crate::sampling::pipeline::give_way;
 use crate::sequence::{Branch, Contexts, Course, Progress};
 use crate::{Emitted, Error, FinishReason, Piece, StageError, Start, Token};
@@ -17,6 +18,7 @@ pub(crate) struct Tree {
     /// Those that wait for the model.
     due: Vec<BranchId>,
     result: Option<Branch>,
+    trace: Option<Trace>,
     /// In the search's own calls.
     pub spent: Duration,
 }
@@ -25,30 +27,42 @@ struct Node {
     branch: Branch,
     /// From its last `Advance` until it changes.
     offer: Option<Arc<Offer>>,
-    /// The logprob and the score of its first tokens, for each length from 0.
-    sums: Vec<(f64, f64)>,
+    /// For each length from 0.
+    prefixes: Vec<Prefix>,
     is_cut_short: bool,
 }
 
+/// A branch's first tokens.
+#[derive(Default, Clone, Copy)]
+struct Prefix {
+    logprob: f64,
+    score: f64,
+    /// The last one's place in the trace.
+    traced: Option<usize>,
+}
+
 impl Tree {
+    /// Returns what the search has emitted too.
     pub async fn start(
         search: NamedSearch,
         root: Branch,
         start: Start<'_>,
-        piece: &mut Piece,
-    ) -> Result<Self, Error> {
-        let root = Node { branch: root, offer: None, sums: vec![(0.0, 0.0)], is_cut_short: false };
+        is_traced: bool,
+    ) -> Result<(Self, Piece), Error> {
+        let prefixes = vec![Prefix::default()];
+        let root = Node { branch: root, offer: None, prefixes, is_cut_short: false };
         let mut tree = Self {
             search,
             nodes: BTreeMap::from([(0, root)]),
             next_id: 1,
             due: Vec::new(),
             result: None,
+            trace: is_traced.then(Trace::default),
             spent: Duration::ZERO,
         };
-        let began = Instant::now();
+        let (began, mut piece) = (Instant::now(), Piece::default());
         let outcome = tree.search.search.start(start).outcome().await;
-        tree.end_call(began, outcome, piece).map(|()| tree)
+        tree.end_call(began, outcome, &mut piece).map(|()| (tree, piece))
     }
 
     /// Goes on until the search needs the model, or has finished and gives its result.
@@ -90,6 +104,11 @@ impl Tree {
         self.due.len()
     }
 
+    /// If it was traced.
+    pub fn into_explored(self, result: &Branch) -> Option<Vec<Explored>> {
+        Some(self.trace?.finish(result.transcript.tokens()))
+    }
+
     async fn make(
         &mut self,
         next: Move,
@@ -128,11 +147,11 @@ impl Tree {
     }
 
     async fn fork(&mut self, id: BranchId) -> Result<BranchId, Error> {
-        let Node { branch, offer, sums, is_cut_short } = self.node(id)?;
+        let Node { branch, offer, prefixes, is_cut_short } = self.node(id)?;
         let fork = Node {
             branch: branch.fork().await?,
             offer: offer.clone(),
-            sums: sums.clone(),
+            prefixes: prefixes.clone(),
             is_cut_short: *is_cut_short,
         };
         self.nodes.insert(self.next_id, fork);
@@ -155,18 +174,22 @@ impl Tree {
         let choice = offer.choice(token).ok_or_else(|| {
             self.fault(format!("it extended a branch by token {token}, which isn't allowed there"))
         })?;
-        let node = self.node(id)?;
+        let node = self.nodes.get_mut(&id).ok_or_else(|| unknown(&self.search, id))?;
         node.offer = None;
         let stands = node.branch.accept(token, offer.notes(token, course.logprobs), course).await?;
-        let (logprob, score) = node.sums[node.sums.len() - 1];
-        node.sums.push((logprob + f64::from(choice.logprob), score + f64::from(choice.score)));
-        node.sums.truncate(node.branch.transcript.len() + 1);
+        let (before, in_doubt) = (node.prefixes[node.prefixes.len() - 1], node.branch.in_doubt);
+        node.prefixes.push(Prefix {
+            logprob: before.logprob + f64::from(choice.logprob),
+            score: before.score + f64::from(choice.score),
+            traced: self.trace.as_mut().map(|trace| trace.add(before.traced, choice, in_doubt)),
+        });
+        node.prefixes.truncate(node.branch.transcript.len() + 1);
         node.is_cut_short = node.branch.ending == Some(FinishReason::Length) && !offer.allows_end;
         Ok(stands)
     }
 
     async fn cut(&mut self, id: BranchId, length: usize) -> Result<(), Error> {
-        let Node { branch, offer, sums, .. } = self.node(id)?;
+        let Node { branch, offer, prefixes, .. } = self.node(id)?;
         let (sent, all) = (branch.transcript.released(), branch.transcript.len());
         if branch.ending.is_some() {
             return Err(self.fault("it cut a branch that has ended"));
@@ -176,7 +199,7 @@ impl Tree {
         }
         if length < all {
             *offer = None;
-            sums.truncate(length + 1);
+            prefixes.truncate(length + 1);
             branch.cut(all - length).await?;
         }
         Ok(())
@@ -236,7 +259,7 @@ impl Tree {
 impl Node {
     fn state(&self) -> BranchState {
         let length = self.branch.transcript.len();
-        let (logprob, score) = self.sums[length];
+        let Prefix { logprob, score, .. } = self.prefixes[length];
         let (ending, is_cut_short) = (self.branch.ending, self.is_cut_short);
         BranchState { length, logprob, score, ending, is_cut_short }
     }
@@ -245,7 +268,8 @@ impl Node {
 /// A dead end is that branch's own affair, and the others may go on.
 async fn offer(branch: &mut Branch, raw: Vec<f32>, course: &Course) -> Result<Offer, Error> {
     let forced = course.forced_at(branch.transcript.len());
-    let shaped = match branch.pipeline.shape(&mut raw.clone(), forced, course.inspect, true).await {
+    let shown = course.candidates();
+    let shaped = match branch.pipeline.shape(&mut raw.clone(), forced, shown, true).await {
         Ok(shaped) => Some((shaped, branch.pipeline.logits())),
         Err(Error::NoCandidates { forced: None, .. }) => None,
         Err(error) => return Err(error),

@@ -7,6 +7,7 @@ use futures_lite::FutureExt;
 use tokio::sync::mpsc;
 
 use super::sampler::Sampler;
+use super::searcher::Searcher;
 use super::{Branch, Contexts, Course, Progress};
 use crate::limits::EVENT_BACKLOG;
 use crate::search::Tree;
@@ -33,7 +34,7 @@ pub(crate) struct Generator {
 /// What chooses the tokens.
 pub(super) enum Driver {
     Sampler(Box<Sampler>),
-    Search(Box<Tree>),
+    Search(Box<Searcher>),
 }
 
 impl Generator {
@@ -80,16 +81,16 @@ impl Generator {
                     false => tokens = sampler.take_turn(course, contexts, progress, piece).await?,
                 }
                 if sampler.branch.ending.is_some() {
-                    return self.finish(sampler.branch, Duration::ZERO, progress).await;
+                    return self.finish(sampler.branch, None, progress).await;
                 }
                 self.driver = Some(Driver::Sampler(sampler));
             }
-            Some(Driver::Search(mut tree)) => {
-                tokens = tree.width();
-                if let Some(result) = tree.take_turn(course, contexts, progress, piece).await? {
-                    return self.finish(result, tree.spent, progress).await;
+            Some(Driver::Search(mut search)) => {
+                tokens = search.tree.width();
+                if let Some(result) = search.take_turn(course, contexts, progress, piece).await? {
+                    return self.finish(result, Some(search.tree), progress).await;
                 }
-                self.driver = Some(Driver::Search(tree));
+                self.driver = Some(Driver::Search(search));
             }
             None => {}
         }
@@ -100,7 +101,7 @@ impl Generator {
     async fn finish(
         &mut self,
         mut result: Branch,
-        time_in_search: Duration,
+        search: Option<Tree>,
         progress: &mut Progress,
     ) -> Result<(), Error> {
         let is_at_limit = result.ending == Some(FinishReason::Length);
@@ -113,10 +114,14 @@ impl Generator {
         result.transcript.finish(&mut self.piece);
         self.contexts.settle(&result, progress);
         progress.usage.generated_tokens = result.transcript.len();
+        progress.usage.rewinds = result.rewinds.count;
+        progress.usage.rewound_tokens = result.rewinds.tokens;
+        let time_in_search = search.as_ref().map_or(Duration::ZERO, |tree| tree.spent);
+        let tree = search.and_then(|tree| tree.into_explored(&result));
         let added_stages = result.pipeline.time_in_added_stages() + time_in_search;
         let timings = Timings { added_stages, ..progress.timings() };
         let stop_string = result.transcript.found_stop.take();
-        let summary = Summary { reason, stop_string, usage: progress.usage.clone(), timings };
+        let summary = Summary { reason, stop_string, usage: progress.usage.clone(), timings, tree };
         self.end_with(progress, Event::Finished(summary));
         Ok(())
     }

@@ -5,7 +5,10 @@ mod contexts;
 mod generator;
 mod peer;
 mod reader;
+mod replay;
+mod rewinds;
 mod sampler;
+mod searcher;
 mod starting;
 mod strand;
 

@@ -2,23 +2,23 @@
 
 use std::time::Instant;
 
+use super::replay::{Replay, departure};
 use super::{Branch, Contexts, Course, Progress};
 use crate::limits::MAX_DRAFT;
-use crate::sampling::distribution::Distribution;
 use crate::sampling::pipeline::give_way;
-use crate::transcript::Notes;
-use crate::{Error, Piece, Token};
+use crate::{Error, Piece, Sights, Token};
 
 pub(super) struct Sampler {
     pub branch: Branch,
-    /// A copy of the row being sampled, if logprobs are wanted.
-    raw: Vec<f32>,
+    /// Native stages take nothing back, so with those alone a token is simply forced.
+    replay: Option<Replay>,
     wants_drafts: bool,
 }
 
 impl Sampler {
     pub fn new(branch: Branch, wants_drafts: bool) -> Self {
-        Self { branch, raw: Vec::new(), wants_drafts }
+        let replay = branch.pipeline.has_added_stages().then(Replay::default);
+        Self { branch, replay, wants_drafts }
     }
 
     /// Runs the whole pipeline at each position, for as long as the drawn token is the guessed one.
@@ -32,9 +32,11 @@ impl Sampler {
     ) -> Result<usize, Error> {
         let (began, mut kept) = (Instant::now(), 0);
         self.branch.pipeline.begin_turn(began);
-        self.branch.pipeline.show(contexts.sights(0, progress));
+        let sights = contexts.sights(0, progress);
+        self.branch.pipeline.show(sights.clone());
         let own = &mut progress.strands[0];
-        while let Some(token) = self.advance(&mut own.output.logits[kept], course, piece).await?
+        while let Some(token) =
+            self.advance(&mut own.output.logits[kept], &sights, course, piece).await?
             && own.draft.get(kept) == Some(&token)
         {
             kept += 1;
@@ -68,7 +70,9 @@ impl Sampler {
         let room = course.max_tokens - length - 1;
         let own = &mut progress.strands[0];
         own.draft = match course.forced.get(length..) {
-            Some(forced @ [_, ..]) => forced.iter().copied().take(room.min(MAX_DRAFT)).collect(),
+            Some(forced @ [_, ..]) if departure(&self.branch, course).is_none() => {
+                forced.iter().copied().take(room.min(MAX_DRAFT)).collect()
+            }
             _ => self.branch.pipeline.draft(room, &course.vocabulary).await?,
         };
         if own.draft.is_empty() {
@@ -81,20 +85,19 @@ impl Sampler {
     async fn advance(
         &mut self,
         logits: &mut Vec<f32>,
+        sights: &[Sights],
         course: &Course,
         piece: &mut Piece,
     ) -> Result<Option<Token>, Error> {
-        if course.logprobs.is_some() {
-            self.raw.clone_from(logits);
+        let branch = &mut self.branch;
+        if let Some(replay) = &mut self.replay
+            && branch.transcript.released() < course.forced.len()
+        {
+            return replay.advance(branch, logits, sights, course, piece).await;
         }
-        let forced = course.forced_at(self.branch.transcript.len());
-        let (token, step) = self.branch.pipeline.sample(logits, forced, course.inspect).await?;
-        let logprobs = course.logprobs.map(|top| Distribution::new(&self.raw).logprobs(token, top));
-        let stands = self.branch.accept(token, Notes { logprobs, step }, course).await?;
-        if !stands || self.branch.ending.is_some() {
-            return Ok(None);
-        }
-        self.branch.release(self.branch.transcript.unheld(), piece);
-        Ok(Some(token))
+        let forced = course.forced_at(branch.transcript.len());
+        let (token, notes) = branch.draw(logits, forced, course).await?;
+        let stands = branch.accept(token, notes, course).await?;
+        Ok(branch.go_on(stands, piece).then_some(token))
     }
 }

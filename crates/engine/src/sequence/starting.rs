@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use super::generator::{Driver, EVENTS_PER_TURN};
 use super::sampler::Sampler;
+use super::searcher::Searcher;
 use super::{Branch, Contexts, Course, Generator, Origin, Peer, Progress, Sequence, Task};
 use crate::cache::Claim;
 use crate::limits::EVENT_BACKLOG;
@@ -16,7 +17,7 @@ use crate::sampling::settings::{check_name, with_policy};
 use crate::search::Tree;
 use crate::starts::STARTS;
 use crate::transcript::Transcript;
-use crate::{Error, Event, FinishReason, Needs, Piece, Request, Shape, Vocabulary};
+use crate::{Error, Event, FinishReason, NamedSearch, Needs, Piece, Request, Shape, Vocabulary};
 
 /// A generation whose stages have started, and have said what they need.
 pub struct Started {
@@ -47,6 +48,7 @@ impl Started {
         let (added, policy) =
             (std::mem::take(&mut request.stages), std::mem::take(&mut request.policy));
         let stages = request.sampling.stages(added, request.temperature.take(), vocabulary)?;
+        let policy_names = Vec::from_iter(policy.iter().map(|stage| stage.name.clone()));
         let stages = with_policy(stages, policy)?;
         request.search.iter().try_for_each(|search| check_name(&search.name, &stages))?;
         let wait_for_turn = || {
@@ -54,7 +56,8 @@ impl Started {
             (request.is_wanted)().then_some(permit).ok_or(Error::Cancelled)
         };
         let opening = opening(&request, vocabulary, shape);
-        let (pipeline, needs) = block_on(Pipeline::start(stages, opening, wait_for_turn))?;
+        let (mut pipeline, needs) = block_on(Pipeline::start(stages, opening, wait_for_turn))?;
+        pipeline.mark_policy(&policy_names);
         let vocabulary = Arc::clone(vocabulary);
         Ok(Self { request, origin, vocabulary, shape, window, pipeline, needs })
     }
@@ -88,11 +91,17 @@ impl Started {
         // For a search's start, and for all that it does before its first pass.
         let _permit = request.search.is_some().then(|| STARTS.wait_for_turn(&progress.origin));
         let ending = (request.max_tokens == 0).then_some(FinishReason::Length);
-        let (root, mut piece) = (Branch { pipeline, transcript, ending }, Piece::default());
+        let mut root = Branch::new(pipeline, transcript, ending);
         let driver = match request.search.take().filter(|_| ending.is_none()) {
             Some(search) => {
-                let start = opening(&request, &vocabulary, shape).start(&search.name);
-                Driver::Search(Box::new(block_on(Tree::start(search, root, start, &mut piece))?))
+                let second = request.second_search.take();
+                let is_traced = request.inspect.is_some_and(|inspect| inspect.tree);
+                let start = |search: NamedSearch, root| {
+                    let start = opening(&request, &vocabulary, shape).start(&search.name);
+                    block_on(Tree::start(search, root, start, is_traced))
+                };
+                let second = second.map(|own| start(own, block_on(root.fork())?)).transpose()?;
+                Driver::Search(Box::new(Searcher::new(start(search, root)?, second)))
             }
             None => {
                 let wants_drafts = request.draft && !contexts.is_watched();
@@ -110,7 +119,7 @@ impl Started {
             first_seed: request.seed.wrapping_sub(request.sample as u64),
         };
         let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
-        let driver = Some(driver);
+        let (driver, piece) = (Some(driver), Piece::default());
         let mut generator =
             Box::new(Generator { course, contexts, driver, piece, events, is_slow: false });
         // The time that the stages took to start is not time in the queue.

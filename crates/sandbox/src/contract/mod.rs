@@ -1,19 +1,19 @@
-//! Drives a plugin through made-up generations, and looks for what breaks the interface's contract.
+//! Drives a plugin through generations, made up or real, and looks for what breaks the interface's contract.
 
+mod made_up;
+mod player;
+mod recording;
 mod searches;
 
-use logitbox_engine::{
-    Distribution, FinishReason, Logits, RandomStream, StageError, Token, Verdict, Vocabulary,
-};
+use std::cell::OnceCell;
+
+use logitbox_engine::{Piece, Request, Summary, Token};
 use serde_json::Value;
 
-use crate::{PreparedPlugin, Trial};
-
-const TURNS: usize = 40;
-const PROMPT: &str = "the cat sat on the mat, and the cat sat on";
-
-/// Tokens that the made-up model prefers, so that its text repeats itself as a real one does.
-const FAVOURITES: &str = "the cat\"}";
+use crate::PreparedPlugin;
+use made_up::MadeUp;
+use player::{Script, play};
+use recording::{Detours, Recording};
 
 /// Each rule is tried on the same generations, and compared with the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Rule {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("in generation {run}, at token {position}: {problem}")]
 pub struct Breach {
     pub run: u64,
@@ -48,201 +48,97 @@ pub struct Breach {
     pub problem: String,
 }
 
-/// Tries `rule` on this many generations, which are the same each time. Returns the steps compared.
-pub fn check_contract(
-    plugin: &PreparedPlugin,
-    params: &Value,
-    rule: Rule,
+/// How far a rule that held was put to the test.
+#[derive(Default)]
+pub struct Tried {
+    pub steps: usize,
+    /// Whether the plugin changed a logit, gave a verdict, drafted, emitted, or drove the model.
+    pub has_acted: bool,
+}
+
+/// A model and a prompt to try a plugin on.
+pub struct RealModel<'a> {
+    pub prompt: Vec<Token>,
+    pub max_tokens: usize,
+    pub generate: Box<dyn Fn(Request) -> Generated + 'a>,
+}
+
+type Generated = Result<(Piece, Summary), String>;
+
+/// A plugin with the generations that try it, which are the same for each rule.
+pub struct Contract<'a> {
+    plugin: &'a PreparedPlugin,
+    params: &'a Value,
     generations: u64,
-) -> Result<usize, Breach> {
-    let mut steps = 0;
-    for run in 1..=generations {
-        if matches!(rule, Rule::Commits | Rule::Yields) {
-            steps += searches::check(plugin, params, run, rule)?;
-            continue;
-        }
-        let plain = generate(plugin, params, run, Rule::Steps)?;
-        let varied = generate(plugin, params, run, rule)?;
-        steps += varied.iter().filter(|turn| !turn.logits.is_empty()).count();
-        if let Some((expected, found)) = plain.iter().zip(&varied).find(|(a, b)| a != b) {
-            let cause = match rule {
-                Rule::Steps | Rule::Commits | Rule::Yields => "on a second run",
-                Rule::Drafts => "once `draft` is called",
-                Rule::Rewinds => "after other tokens were accepted and taken back",
-            };
-            let problem = format!("{cause}, {}", expected.difference(found));
-            return Err(Breach { run, position: found.position, problem });
-        }
+    model: Option<RealModel<'a>>,
+    recordings: OnceCell<Result<Vec<Recording>, Breach>>,
+}
+
+impl<'a> Contract<'a> {
+    pub fn made_up(plugin: &'a PreparedPlugin, params: &'a Value, generations: u64) -> Self {
+        Self { plugin, params, generations, model: None, recordings: OnceCell::new() }
     }
-    Ok(steps)
-}
 
-/// One without logits stands for `finish`.
-#[derive(PartialEq)]
-struct RecordedStep {
-    position: usize,
-    logits: Vec<f32>,
-    token: Token,
-    verdict: Verdict,
-    emitted: Vec<Value>,
-}
-
-impl RecordedStep {
-    fn difference(&self, other: &Self) -> String {
-        let mut pairs = self.logits.iter().zip(&other.logits).enumerate();
-        match pairs.find(|(_, (a, b))| a != b) {
-            Some((token, (a, b))) => format!("the logit of token {token} is {b} and not {a}"),
-            None if self.verdict == other.verdict => "it emits something else".into(),
-            None => format!("its verdict is {:?} and not {:?}", other.verdict, self.verdict),
-        }
+    pub fn real(
+        plugin: &'a PreparedPlugin,
+        params: &'a Value,
+        generations: u64,
+        model: RealModel<'a>,
+    ) -> Self {
+        Self { model: Some(model), ..Self::made_up(plugin, params, generations) }
     }
-}
 
-fn generate(
-    plugin: &PreparedPlugin,
-    params: &Value,
-    run: u64,
-    rule: Rule,
-) -> Result<Vec<RecordedStep>, Breach> {
-    let breach = |position, error: StageError| Breach { run, position, problem: error.to_string() };
-    let spell = |text| plugin.tokenizer.spell(text).unwrap_or_default();
-    let mut generation = Generation {
-        trial: Trial::start(plugin, params, &spell(PROMPT)).map_err(|error| breach(0, error))?,
-        vocabulary: plugin.tokenizer.vocabulary(),
-        favourites: spell(FAVOURITES),
-        run,
-        holds: Vec::new(),
-    };
-    generation.play(rule).map_err(|error| breach(generation.holds.len() + 1, error))
-}
-
-struct Generation<'a> {
-    trial: Trial,
-    vocabulary: &'a Vocabulary,
-    favourites: Vec<Token>,
-    run: u64,
-    /// What the plugin held after each token that stands.
-    holds: Vec<usize>,
-}
-
-impl Generation<'_> {
-    fn play(&mut self, rule: Rule) -> Result<Vec<RecordedStep>, StageError> {
-        let mut turns = Vec::new();
-        self.trial.take_emitted();
-        let mut reason = FinishReason::Length;
-        for number in 0..TURNS {
-            if rule == Rule::Drafts {
-                self.draft()?;
-            }
-            // A plugin may remember its own rewinds, so after one there is nothing to compare.
-            if rule == Rule::Rewinds && number % 3 != 2 && !self.detour(number)? {
-                return Ok(turns);
-            }
-            let Some(turn) = self.turn(&format!("turn {number}"))? else {
-                return Ok(turns);
-            };
-            let (token, verdict) = (turn.token, turn.verdict);
-            turns.push(turn);
-            reason = match verdict {
-                Verdict::Rewind(count) => {
-                    self.rewind(count.min(self.holds.len()))?;
-                    continue;
+    pub fn check(&self, rule: Rule) -> Result<Tried, Breach> {
+        let mut tried = Tried::default();
+        for run in 1..=self.generations {
+            if matches!(rule, Rule::Commits | Rule::Yields) {
+                tried.steps += self.check_search(run, rule)?;
+                tried.has_acted = true;
+            } else if let Some(model) = &self.model {
+                let all = self.recordings(model)?;
+                let (own, next) = (&all[run as usize - 1], &all[run as usize % all.len()]);
+                self.compare(&own.script(Detours::Ahead), run, rule, &mut tried)?;
+                if rule == Rule::Rewinds && all.len() > 1 {
+                    self.compare(&own.script(Detours::Through(next)), run, rule, &mut tried)?;
                 }
-                _ if self.vocabulary.is_end(token) => FinishReason::EndToken,
-                Verdict::Stop => FinishReason::Stage,
-                Verdict::Proceed { .. } => continue,
-            };
-            break;
-        }
-        self.trial.finish(reason)?;
-        let (position, emitted) = (self.holds.len(), self.trial.take_emitted());
-        turns.push(RecordedStep {
-            position,
-            logits: Vec::new(),
-            token: 0,
-            verdict: Verdict::Stop,
-            emitted,
-        });
-        Ok(turns)
-    }
-
-    fn draft(&mut self) -> Result<(), StageError> {
-        let guess = self.trial.draft()?;
-        let checked = self.vocabulary.check(&guess);
-        checked.map_err(|error| StageError::Failed(format!("its draft: {error}")))
-    }
-
-    /// Takes a few turns and takes them back. False if the plugin itself asked for a rewind.
-    fn detour(&mut self, number: usize) -> Result<bool, StageError> {
-        let before = self.holds.len();
-        for index in 0..1 + number % 4 {
-            let Some(turn) = self.turn(&format!("detour {number} {index}"))? else {
-                return Ok(false);
-            };
-            match turn.verdict {
-                Verdict::Rewind(count) => {
-                    return self.rewind(count.min(self.holds.len())).map(|()| false);
-                }
-                Verdict::Proceed { .. } if !self.vocabulary.is_end(turn.token) => self.draft()?,
-                _ => break,
-            }
-        }
-        self.rewind(self.holds.len() - before)?;
-        self.trial.take_emitted();
-        Ok(true)
-    }
-
-    /// `name` fixes the logits and every random number. None if no token was left.
-    fn turn(&mut self, name: &str) -> Result<Option<RecordedStep>, StageError> {
-        let mut random = RandomStream::new(self.run, name);
-        self.trial.use_random(RandomStream::new(self.run, &format!("plugin {name}")));
-        // In every other generation, an earlier stage has banned tokens.
-        let has_bans = self.run.is_multiple_of(2);
-        let (vocabulary, favourites) = (self.vocabulary, &self.favourites);
-        let mut logits =
-            Logits::new(&made_up_logits(vocabulary, favourites, &mut random, has_bans))?;
-        self.trial.show_made_up(|| made_up_logits(vocabulary, favourites, &mut random, false));
-        self.trial.step(&mut logits)?;
-        if !logits.has_candidates() {
-            return if has_bans {
-                Ok(None)
             } else {
-                Err(StageError::Failed("it banned every token".into()))
-            };
+                self.compare(&MadeUp::new(self.plugin, run), run, rule, &mut tried)?;
+            }
         }
-        let token = Distribution::new(logits.values()).draw(random.next_unit());
-        let verdict = self.trial.accept(token)?.check(self.holds.last().copied().unwrap_or(0))?;
-        self.holds.push(verdict.hold());
-        let (position, emitted) = (self.holds.len(), self.trial.take_emitted());
-        Ok(Some(RecordedStep {
-            position,
-            logits: logits.values().to_vec(),
-            token,
-            verdict,
-            emitted,
-        }))
+        Ok(tried)
     }
 
-    fn rewind(&mut self, count: usize) -> Result<(), StageError> {
-        self.holds.truncate(self.holds.len() - count);
-        self.trial.rewind(count)
+    fn recordings(&self, model: &RealModel) -> Result<&[Recording], Breach> {
+        let record = |run| Recording::make(self.plugin, self.params, model, run);
+        let all = self.recordings.get_or_init(|| (1..=self.generations).map(record).collect());
+        all.as_deref().map_err(Breach::clone)
     }
-}
 
-fn made_up_logits(
-    vocabulary: &Vocabulary,
-    favourites: &[Token],
-    random: &mut RandomStream,
-    has_bans: bool,
-) -> Vec<f32> {
-    let logit = |token| {
-        let unit = random.next_unit() as f32;
-        match favourites.contains(&token) {
-            true => 6.0 + 4.0 * unit,
-            false if has_bans && unit < 0.1 => f32::NEG_INFINITY,
-            false if vocabulary.is_end(token) => 7.0 * unit,
-            false => 8.0 * unit - 4.0,
-        }
-    };
-    vocabulary.tokens().map(logit).collect()
+    /// Plays a script plainly, and again as `rule` varies it.
+    fn compare(
+        &self,
+        script: &dyn Script,
+        run: u64,
+        rule: Rule,
+        tried: &mut Tried,
+    ) -> Result<(), Breach> {
+        let play = |rule| {
+            let played = play(self.plugin, self.params, script, rule);
+            played.map_err(|(position, error)| Breach { run, position, problem: error.to_string() })
+        };
+        let (plain, varied) = (play(Rule::Steps)?, play(rule)?);
+        tried.steps += varied.turns.iter().filter(|turn| !turn.logits.is_empty()).count();
+        tried.has_acted |= varied.has_acted;
+        let Some((expected, found)) = plain.turns.iter().zip(&varied.turns).find(|(a, b)| a != b)
+        else {
+            return Ok(());
+        };
+        let cause = match rule {
+            Rule::Steps | Rule::Commits | Rule::Yields => "on a second run",
+            Rule::Drafts => "once `draft` is called",
+            Rule::Rewinds => "after other tokens were accepted and taken back",
+        };
+        let problem = format!("{cause}, {}{}", expected.difference(found), varied.context(found));
+        Err(Breach { run, position: found.position, problem })
+    }
 }

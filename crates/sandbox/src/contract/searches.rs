@@ -1,48 +1,58 @@
-//! Has the engine rehearse a search on made-up logits.
+//! Has the engine run a search twice, on made-up logits or on a model.
 
 use logitbox_engine::{
     Logits, NamedStage, RandomStream, Stage, StageError, Token, Verdict, Work, rehearse,
 };
-use serde_json::Value;
 
-use super::{Breach, FAVOURITES, PROMPT, Rule, made_up_logits};
-use crate::PreparedPlugin;
+use super::made_up::MadeUp;
+use super::{Breach, Contract, Rule};
 use crate::trial::search_request;
 
-const TOKENS: usize = 16;
+const MADE_UP_TOKENS: usize = 16;
 
-/// Returns the passes that the search took.
-pub(super) fn check(
-    plugin: &PreparedPlugin,
-    params: &Value,
-    run: u64,
-    rule: Rule,
-) -> Result<usize, Breach> {
-    let breach = |problem: String| Breach { run, position: 0, problem };
-    let spell = |text| plugin.tokenizer.spell(text).unwrap_or_default();
-    let (vocabulary, favourites) = (plugin.tokenizer.vocabulary(), spell(FAVOURITES));
-    let generate = || {
-        let request = search_request(plugin, params, spell(PROMPT), TOKENS);
-        let mut request = request.map_err(|error| breach(error.to_string()))?;
-        request.seed = run;
-        if rule == Rule::Yields {
-            let stage = Box::new(Fussy { allowed: favourites.clone(), ..Fussy::default() });
-            request.stages.push(NamedStage { name: "fussy".into(), stage });
-        }
-        let logits_after = |tokens: &[Token]| {
-            let mut random = RandomStream::new(run, &format!("{tokens:?}"));
-            made_up_logits(vocabulary, &favourites, &mut random, false)
+/// On a real model, the fussy stage bans one token in this many.
+const BAN_SPACING: Token = 5;
+
+impl Contract<'_> {
+    /// Returns the passes that the search took.
+    pub(super) fn check_search(&self, run: u64, rule: Rule) -> Result<usize, Breach> {
+        let (vocabulary, made_up) =
+            (self.plugin.tokenizer.vocabulary(), MadeUp::new(self.plugin, run));
+        let (prompt, max_tokens, allowed) = match &self.model {
+            Some(model) => {
+                let allowed =
+                    vocabulary.tokens().filter(|token| !token.is_multiple_of(BAN_SPACING));
+                (&model.prompt, model.max_tokens, allowed.collect())
+            }
+            None => (&made_up.prompt, MADE_UP_TOKENS, made_up.favourites.clone()),
         };
-        rehearse(request, vocabulary, logits_after).map_err(|error| breach(error.to_string()))
-    };
-    let ((first, summary), (second, _)) = (generate()?, generate()?);
-    match first == second {
-        true => Ok(summary.usage.forward_passes),
-        false => Err(breach("on a second run, it commits or emits something else".into())),
+        let generate = || {
+            let request = search_request(self.plugin, self.params, prompt.clone(), max_tokens);
+            let mut request = request.map_err(|error| error.to_string())?;
+            request.seed = run;
+            if rule == Rule::Yields {
+                let stage = Box::new(Fussy { allowed: allowed.clone(), ..Fussy::default() });
+                request.stages.push(NamedStage { name: "fussy".into(), stage });
+            }
+            let logits_after = |tokens: &[Token]| {
+                made_up.logits(&mut RandomStream::new(run, &format!("{tokens:?}")), false)
+            };
+            match &self.model {
+                Some(model) => (model.generate)(request),
+                None => rehearse(request, vocabulary, logits_after).map_err(|e| e.to_string()),
+            }
+        };
+        let breach = |problem: String| Breach { run, position: 0, problem };
+        let ((first, summary), (second, _)) =
+            (generate().map_err(breach)?, generate().map_err(breach)?);
+        match first == second {
+            true => Ok(summary.usage.forward_passes),
+            false => Err(breach("on a second run, it commits or emits something else".into())),
+        }
     }
 }
 
-/// Allows a few tokens, and takes two back whenever a branch first gets to a fifth position.
+/// Allows only some tokens, and takes two back whenever a branch first gets to a fifth position.
 #[derive(Clone, Default)]
 struct Fussy {
     allowed: Vec<Token>,

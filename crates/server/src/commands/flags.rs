@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use logitbox_sandbox::Power;
+use logitbox_sandbox::{Plugin, Power};
 use serde_json::Value;
 
 use crate::api::native::generate::GenerateRequest;
@@ -33,10 +33,15 @@ pub struct LoadFlags {
 
 impl LoadFlags {
     pub fn load_with(&self, catalog: Catalog) -> Result<Caller> {
+        let has_companions = |plugin: &Plugin| plugin.powers().contains(&Power::Companions);
+        self.load_beside(catalog.plugins.values().any(has_companions), catalog)
+    }
+
+    /// With `offers_stored`, a plugin can name any stored model.
+    pub fn load_beside(&self, offers_stored: bool, catalog: Catalog) -> Result<Caller> {
         let mut config = Config::default().with_only(std::slice::from_ref(&self.model))?;
         config.override_models(self.context, Some(1));
-        // So that a plugin can name a stored model.
-        if catalog.plugins.values().any(|plugin| plugin.powers().contains(&Power::Companions)) {
+        if offers_stored {
             config.for_stored = Some(ModelConfig::default());
         }
         config.server.threads = self.threads;
@@ -48,7 +53,7 @@ impl LoadFlags {
 #[derive(clap::Args)]
 pub struct ModelFlags {
     #[command(flatten)]
-    source: LoadFlags,
+    pub source: LoadFlags,
     /// Print the API's response.
     #[arg(long)]
     pub json: bool,
@@ -102,7 +107,7 @@ pub struct SamplingFlags {
     /// The stages' names, in the order that they run.
     #[arg(long, value_name = "STAGE,…", value_delimiter = ',')]
     order: Option<Vec<String>>,
-    /// The most to generate [default: 256 for run, 1 for inspect, no limit for chat].
+    /// The most to generate [default: 256 for run and eval, 1 for inspect, no limit for chat].
     #[arg(long, value_name = "N")]
     max_tokens: Option<usize>,
 }
@@ -131,7 +136,7 @@ impl SamplingFlags {
 #[derive(clap::Args)]
 pub struct GenerateFlags {
     #[command(flatten)]
-    sampling: SamplingFlags,
+    pub sampling: SamplingFlags,
     /// Continue PROMPT as it is, and don't send it as a chat message.
     #[arg(long, conflicts_with_all = ["system", "think"])]
     pub raw: bool,
@@ -148,15 +153,20 @@ impl GenerateFlags {
         GenerateRequest { forced: self.forced.clone().map(Into::into), ..self.sampling.request() }
     }
 
-    /// Loads the model and the plugins.
-    pub fn load(self, prompt: String) -> Result<(Caller, GenerateRequest)> {
+    /// The request without plugins.
+    pub fn request(&self, prompt: String) -> GenerateRequest {
         let mut request = self.settings();
         (request.prompt, request.messages) = prompt_fields(prompt, !self.raw);
         if let Some(messages) = &mut request.messages {
             messages.splice(..0, self.sampling.system_message());
         }
-        let (catalog, plugins) = load_plugins(self.sampling.plugin)?;
-        request.plugins = Some(plugins);
+        request
+    }
+
+    /// Loads the model and the plugins.
+    pub fn load(&self, prompt: String) -> Result<(Caller, GenerateRequest)> {
+        let (catalog, plugins) = load_plugins(self.sampling.plugin.clone())?;
+        let request = GenerateRequest { plugins: Some(plugins), ..self.request(prompt) };
         Ok((self.model.source.load_with(catalog)?, request))
     }
 }

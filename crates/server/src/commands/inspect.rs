@@ -6,7 +6,7 @@ use console::style;
 
 use super::flags::GenerateFlags;
 use super::in_runtime;
-use crate::api::native::inspect::{Step, StepToken};
+use crate::api::native::inspect::{Rewind, Step, StepToken};
 use crate::api::native::reply::GenerateResponse;
 use crate::service::joined;
 use crate::terminal::{Table, bar, percent, print_json, visible};
@@ -17,9 +17,12 @@ pub struct Inspect {
     /// How many candidates to show after each stage.
     #[arg(long, value_name = "N", default_value = "5")]
     limit: NonZeroUsize,
+    /// Also show what plugins took back.
+    #[arg(long)]
+    rewinds: bool,
     /// In place of PROMPT and a model: inspect one step on these.
     #[arg(long, value_name = "X,Y,…", value_delimiter = ',', allow_hyphen_values = true)]
-    #[arg(conflicts_with_all = ["prompt", "plugin", "raw", "model", "system", "context"])]
+    #[arg(conflicts_with_all = ["prompt", "plugin", "raw", "model", "system", "context", "rewinds"])]
     logits: Option<Vec<f32>>,
     #[command(flatten)]
     pub flags: GenerateFlags,
@@ -36,7 +39,7 @@ impl Inspect {
             GenerateResponse::One(Box::new(request.inspect_given(&logits)?))
         } else {
             let (caller, mut request) = self.flags.load(self.prompt.unwrap_or_default())?;
-            request.limit = Some(self.limit.get());
+            (request.limit, request.rewinds) = (Some(self.limit.get()), Some(self.rewinds));
             let (job, outputs) = request.inspecting_job(&caller)?;
             outputs.response(in_runtime(async { Ok(joined(job.run()?).await?) })?)
         };
@@ -45,16 +48,25 @@ impl Inspect {
         };
         let mut out = std::io::stdout().lock();
         for (number, step) in (1..).zip(sample.output.steps.iter().flatten()) {
-            let heading = match (step.forced, name(&step.chosen)) {
-                (true, name) => format!("Step {number}: {name} was forced"),
-                (false, name) => format!("Step {number}: the draw {:.3} chose {name}", step.draw),
-            };
-            writeln!(out, "{}\n{}", style(heading).bold(), by_stage(step))?;
+            for Rewind { by, pos, steps, .. } in &step.taken_back {
+                for (number, step) in (*pos..).zip(steps) {
+                    let heading = format!("{}, and {by} took that back", heading(number, step));
+                    writeln!(out, "{}\n{}", style(heading).yellow(), by_stage(step))?;
+                }
+            }
+            writeln!(out, "{}\n{}", style(heading(number, step)).bold(), by_stage(step))?;
         }
         if !sample.output.text.is_empty() {
             writeln!(out, "text  {}", visible(sample.output.text.as_bytes()))?;
         }
         Ok(writeln!(out, "seed  {}", sample.totals.seed)?)
+    }
+}
+
+fn heading(number: usize, step: &Step) -> String {
+    match (step.forced, name(&step.chosen)) {
+        (true, name) => format!("Step {number}: {name} was forced"),
+        (false, name) => format!("Step {number}: the draw {:.3} chose {name}", step.draw),
     }
 }
 

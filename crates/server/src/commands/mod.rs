@@ -10,13 +10,16 @@ mod score;
 mod serve;
 mod store;
 
-use std::io::Write;
+use std::io::{Read, Write};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::CommandFactory;
 
 use crate::error::{ApiError, ErrorBody};
 use crate::terminal::{self, LogFormat};
+
+/// Far more than any window holds, so that an endless pipe is refused.
+const MAX_INPUT_MB: u64 = 64;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -119,6 +122,13 @@ impl Command {
 /// A job starts its plugins on the runtime's blocking threads.
 fn in_runtime<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().build()?.block_on(work)
+}
+
+fn read_text(source: impl Read) -> Result<String> {
+    let mut limited = source.take((MAX_INPUT_MB << 20) + 1);
+    let text = std::io::read_to_string(&mut limited);
+    ensure!(limited.limit() > 0, "it is over the limit of {MAX_INPUT_MB} MB");
+    Ok(text?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// With `--json`, a program that reads stdout gets a refusal as the API would send it.

@@ -1,15 +1,12 @@
-use std::io::{IsTerminal, Read, stdin};
+use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context, Result, ensure};
 
 use super::flags::GenerateFlags;
-use super::in_runtime;
 use super::reply_printer::ReplyPrinter;
+use super::{in_runtime, read_text};
 use crate::service::joined;
 use crate::terminal::print_json;
-
-/// Far more than any window holds, so that an endless pipe is refused.
-const MAX_INPUT_MB: u64 = 64;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -36,16 +33,9 @@ impl Run {
 
 fn with_input(argument: &str) -> Result<String> {
     let reads = !stdin().is_terminal() || argument == "-";
-    let input = if reads { read_input().context("standard input")? } else { String::new() };
+    let input = if reads { read_text(stdin()).context("standard input")? } else { String::new() };
     let parts = [if argument == "-" { "" } else { argument }, &input];
     let prompt = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n\n");
     ensure!(!prompt.is_empty(), "give a PROMPT, or some text on standard input");
     Ok(prompt)
-}
-
-fn read_input() -> Result<String> {
-    let mut limited = stdin().take((MAX_INPUT_MB << 20) + 1);
-    let text = std::io::read_to_string(&mut limited);
-    ensure!(limited.limit() > 0, "it is over the limit of {MAX_INPUT_MB} MB");
-    Ok(text?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

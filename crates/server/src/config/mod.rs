@@ -1,5 +1,6 @@
 //! The config file.
 
+mod editor;
 mod keep_alive;
 mod model;
 mod param_files;
@@ -17,6 +18,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Deserializer};
 
+pub use editor::Editor;
 pub use keep_alive::KeepAlive;
 pub use model::ModelConfig;
 pub use plugins::{Grant, PluginConfig, Plugins};

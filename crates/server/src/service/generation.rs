@@ -29,6 +29,10 @@ impl Job {
             let policy = caller.rules.policy.iter().map(|call| stage(call, true));
             request.policy = policy.collect::<Result<_, _>>()?;
             request.search = search.map(|call| self.search(call, &account)).transpose()?;
+            if !(request.forced.is_empty() || stages.is_empty() && request.policy.is_empty()) {
+                request.second_search =
+                    search.map(|call| self.search(call, &account)).transpose()?;
+            }
             let started = siblings.start(request).map_err(|error| self.blame(error))?;
             let models = self.grant(started.needs())?;
             prompt.taken_back = started.taken_back();

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use logitbox_engine::limits::MAX_LOGPROBS;
-use logitbox_engine::{Argument, Query, Sampling, Token, TokenLogprobs};
+use logitbox_engine::{Argument, Inspection, Query, Sampling, Token, TokenLogprobs};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::samples::Samples;
 use super::{Caller, Lease, PluginCall, Prompted, Purpose, Updates, blocking};
 use crate::error::ApiError;
-use crate::limits::{MAX_SAMPLES, SHOWN_TOKENS};
+use crate::limits::{MAX_SAMPLES, SHOWN_TOKENS, STREAMED_STEPS};
 
 /// For `max_tokens`: until the window is full.
 pub const UNLIMITED: usize = usize::MAX;
@@ -56,7 +56,7 @@ pub struct Settings {
     pub stop: Vec<String>,
     pub stop_tokens: Vec<Token>,
     pub logprobs: Option<usize>,
-    pub inspect: Option<usize>,
+    pub inspect: Option<Inspection>,
     pub forced: Vec<Token>,
     pub cache: bool,
     pub draft: bool,
@@ -151,9 +151,15 @@ impl Job {
         };
         let plugins = self.settings.plugins.len() + self.caller.rules.policy.len();
         let stages = 1 + self.settings.sampling.stages_in_use() + plugins;
-        let candidates = stages * inspect.unwrap_or(0).min(self.model.vocabulary().size());
+        let per_stage = inspect.map_or(0, |inspect| inspect.candidates);
+        let candidates = stages * per_stage.min(self.model.vocabulary().size());
         let alternatives = logprobs.map_or(0, |count| 1 + count.min(MAX_LOGPROBS));
-        let steps = if max_tokens == UNLIMITED && inspect.is_none() { 0 } else { max_tokens };
+        let steps = match inspect {
+            None if max_tokens == UNLIMITED => 0,
+            // A search can hold all of its tokens until the end.
+            Some(_) if self.is_streamed && !self.has_search() => max_tokens.min(STREAMED_STEPS),
+            _ => max_tokens,
+        };
         let per_echoed =
             if self.echo == Echo::Scores { alternatives } else { (self.echo == Echo::Text).into() };
         let shown = self.prompts.iter().map(|Prompted { tokens, .. }| {
@@ -161,6 +167,11 @@ impl Job {
             generated * (candidates + alternatives) + tokens.len() * per_echoed + self.padding
         });
         SHOWN_TOKENS.check(&[shown.sum(), samples], remedy)
+    }
+
+    fn has_search(&self) -> bool {
+        let offered = |call: &PluginCall| self.caller.rules.catalog.plugins.get(&call.name);
+        self.settings.plugins.iter().filter_map(offered).any(|plugin| plugin.is_search())
     }
 
     async fn run_prompt(

@@ -9,7 +9,7 @@ use std::task::Poll;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use logitbox_chat::{Parser, ReplyText};
-use logitbox_engine::{Event, FinishReason, Generation, Piece, Summary};
+use logitbox_engine::{Event, FinishReason, Generation, Piece, Step, Summary};
 
 use super::{Job, Prompted};
 use crate::error::ApiError;
@@ -32,6 +32,18 @@ pub struct Update {
     pub summary: Option<Summary>,
 }
 
+impl Update {
+    /// Those that it shows, and whose number wasn't known when the job began.
+    fn unforeseen_tokens(&self) -> usize {
+        let Piece { tokens, logprobs, steps, .. } = &self.piece;
+        let alternatives: usize = logprobs.iter().map(|entry| entry.top.len()).sum();
+        let rewinds = steps.iter().flat_map(|step| &step.taken_back);
+        let rewound: usize = rewinds.flat_map(|own| &own.steps).map(Step::candidate_count).sum();
+        let tree = self.summary.as_ref().and_then(|summary| summary.tree.as_ref());
+        tokens.len() + alternatives + rewound + tree.map_or(0, Vec::len)
+    }
+}
+
 /// Dropping it cancels the job.
 pub type Updates = BoxStream<'static, Result<Update, ApiError>>;
 
@@ -40,10 +52,9 @@ pub type Updates = BoxStream<'static, Result<Update, ApiError>>;
 pub async fn joined(mut updates: Updates) -> Result<Vec<Update>, ApiError> {
     let (mut samples, mut tokens, mut event_bytes) = (BTreeMap::new(), 0, 0);
     while let Some(update) = updates.try_next().await? {
-        let Piece { logprobs, emitted, .. } = &update.piece;
-        tokens +=
-            update.piece.tokens.len() + logprobs.iter().map(|entry| entry.top.len()).sum::<usize>();
+        tokens += update.unforeseen_tokens();
         SHOWN_TOKENS.check(&[tokens], "stream it, or ask for fewer tokens or logprobs")?;
+        let emitted = &update.piece.emitted;
         event_bytes +=
             emitted.iter().map(|event| size_of_val(event) + event.data.get().len()).sum::<usize>();
         EVENT_BYTES.check(&[event_bytes], "stream it")?;

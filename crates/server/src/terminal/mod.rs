@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use tracing_subscriber::EnvFilter;
 
 pub use escape::{print_json, printable, visible};
-pub use progress::ProgressBars;
+pub use progress::{Counter, ProgressBars};
 pub use table::{Table, bar, percent};
 
 #[derive(Clone, Copy, clap::ValueEnum)]

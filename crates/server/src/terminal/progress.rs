@@ -46,3 +46,20 @@ impl logitbox_models::Reporter for ProgressBars {
         }
     }
 }
+
+/// A bar over a number of equal steps, on a terminal. It is cleared when dropped.
+pub struct Counter(ProgressBar);
+
+impl Counter {
+    pub fn new(unit: &'static str, total: usize) -> Self {
+        const LAYOUT: &str = "{wide_bar} {pos}/{len} {msg} {eta:>4}";
+        let style = ProgressStyle::with_template(LAYOUT).expect("the layout is valid");
+        let bar = ProgressBar::new(total as u64).with_style(style).with_message(unit);
+        bar.tick();
+        Self(bar.with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn advance(&self) {
+        self.0.inc(1);
+    }
+}

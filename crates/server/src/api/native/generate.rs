@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use logitbox_engine::{Request, Sampling, Temperature};
+use logitbox_engine::{Inspection, Request, Sampling, Temperature};
 
 use super::prompt::request_with_prompt;
 use super::reply::Outputs;
@@ -15,7 +15,7 @@ use crate::service::{Caller, Job, PluginCall, Settings};
 const DEFAULT_MAX_TOKENS: usize = 256;
 
 /// The fields of the request that `/v1/generate` doesn't take.
-pub const INSPECT_ONLY: [&str; 2] = ["limit", "logits"];
+pub const INSPECT_ONLY: [&str; 4] = ["limit", "logits", "rewinds", "tree"];
 
 request_with_prompt! {
     /// `null` is as good as leaving a field out.
@@ -66,6 +66,10 @@ request_with_prompt! {
         pub stream: Option<bool>,
         /// Candidates to show after each stage. Default 20.
         pub limit: Option<usize>,
+        /// Show the steps that plugins took back.
+        pub rewinds: Option<bool>,
+        /// Show every token that a search's branches took.
+        pub tree: Option<bool>,
         /// In place of a prompt: one step of the native stages on these.
         pub logits: Option<Vec<f32>>,
     }
@@ -74,17 +78,21 @@ request_with_prompt! {
 impl GenerateRequest {
     /// This blocks.
     pub fn job(self, caller: &Caller) -> Result<(Job, Outputs), ApiError> {
-        let given = [self.limit.is_some(), self.logits.is_some()];
+        let given = [
+            self.limit.is_some(),
+            self.logits.is_some(),
+            self.rewinds.is_some(),
+            self.tree.is_some(),
+        ];
         match INSPECT_ONLY.iter().zip(given).find(|&(_, given)| given) {
             Some((field, _)) => Err(ApiError::invalid(field, "only /v1/inspect takes it")),
             None => self.job_with(None, caller),
         }
     }
 
-    /// `inspect` is the number of candidates to show after each stage.
     pub(super) fn job_with(
         mut self,
-        inspect: Option<usize>,
+        inspect: Option<Inspection>,
         caller: &Caller,
     ) -> Result<(Job, Outputs), ApiError> {
         let preset = caller.choose(self.model.as_deref())?.preset;

@@ -1,12 +1,12 @@
 //! `POST /v1/inspect`: a generation that also shows what each stage did.
 
-use logitbox_engine::{Token, Vocabulary, inspect_logits};
+use logitbox_engine::{Explored, Inspection, Token, Vocabulary, inspect_logits};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::generate::GenerateRequest;
 use super::reply::{Outputs, Sample};
-use crate::api::tokens::{Ids, ShownToken};
+use crate::api::tokens::{Ids, Logprob, ShownToken};
 use crate::error::ApiError;
 use crate::limits::SHOWN_TOKENS;
 use crate::service::{Caller, Job, Settings};
@@ -23,6 +23,41 @@ pub struct Step {
     pub chosen: StepToken,
     /// Whether `chosen` was given, and the draw went unused.
     pub forced: bool,
+    /// With `rewinds`: all that was taken back since the token before this one, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taken_back: Vec<Rewind>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Rewind {
+    /// The stage that asked for it.
+    pub by: String,
+    /// Of the first token that it took back, from 1.
+    pub pos: usize,
+    pub count: usize,
+    /// For those tokens, up to the first that the policy hadn't let pass.
+    #[schema(no_recursion)]
+    pub steps: Vec<Step>,
+}
+
+/// A token that one or more of a search's branches took.
+#[derive(Serialize, ToSchema)]
+pub struct TreeNode {
+    /// The index of the node before it.
+    parent: Option<usize>,
+    #[serde(flatten)]
+    token: Logprob,
+    /// Whether it is a part of the result.
+    kept: bool,
+}
+
+impl TreeNode {
+    pub fn new(
+        Explored { parent, token, logprob, kept, .. }: Explored,
+        vocabulary: &Vocabulary,
+    ) -> Self {
+        Self { parent, token: Logprob::new(vocabulary, (token, logprob)), kept }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -78,8 +113,14 @@ impl Step {
             let candidates = candidates.collect();
             StageView { name: stage.name, kept: stage.kept, entropy: stage.entropy, candidates }
         });
-        let (draw, forced) = (step.draw, step.forced);
-        Self { stages: stages.collect(), draw, chosen: show(step.chosen), forced }
+        let taken_back = step.taken_back.into_iter().map(|rewind| Rewind {
+            by: rewind.by,
+            pos: rewind.position,
+            count: rewind.count,
+            steps: rewind.steps.into_iter().map(|step| Self::new(step, vocabulary)).collect(),
+        });
+        let (draw, forced, taken_back) = (step.draw, step.forced, taken_back.collect());
+        Self { stages: stages.collect(), draw, chosen: show(step.chosen), forced, taken_back }
     }
 }
 
@@ -87,8 +128,12 @@ impl GenerateRequest {
     /// Like `job`, and the reply has `steps`.
     pub fn inspecting_job(mut self, caller: &Caller) -> Result<(Job, Outputs), ApiError> {
         self.max_tokens.get_or_insert(self.forced.as_ref().map_or(0, Ids::len).max(1));
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT);
-        self.job_with(Some(limit), caller)
+        let inspection = Inspection {
+            candidates: self.limit.unwrap_or(DEFAULT_LIMIT),
+            rewinds: self.rewinds == Some(true),
+            tree: self.tree == Some(true),
+        };
+        self.job_with(Some(inspection), caller)
     }
 
     /// One step on `logits`, with no model.

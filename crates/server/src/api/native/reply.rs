@@ -7,7 +7,7 @@ use logitbox_engine::{FinishReason, Summary, Token, Vocabulary};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::inspect::Step;
+use super::inspect::{Step, TreeNode};
 use super::usage::{Timings, Usage};
 use crate::api::delivery::{Events, Format};
 use crate::api::plugins::PluginEvent;
@@ -99,6 +99,9 @@ pub struct Totals {
     pub seed: u64,
     usage: Usage,
     timings: Timings,
+    /// With `tree` and a search.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tree: Option<Vec<TreeNode>>,
 }
 
 #[derive(Debug, PartialEq, Serialize, ToSchema)]
@@ -150,7 +153,7 @@ impl Outputs {
             events: Some(piece.emitted.into_iter().map(PluginEvent::from).collect()),
             steps: self.has_steps.then(|| steps.collect()),
         };
-        (output, summary.map(|summary| Totals::new(summary, seed, made_calls)))
+        (output, summary.map(|summary| Totals::new(summary, seed, made_calls, &self.vocabulary)))
     }
 }
 
@@ -182,13 +185,19 @@ impl Sample {
                 seed,
                 usage,
                 timings: Timings::default(),
+                tree: None,
             },
         }
     }
 }
 
 impl Totals {
-    fn new(Summary { reason, usage, timings, .. }: Summary, seed: u64, made_calls: bool) -> Self {
+    fn new(
+        Summary { reason, usage, timings, tree, .. }: Summary,
+        seed: u64,
+        made_calls: bool,
+        vocabulary: &Vocabulary,
+    ) -> Self {
         let finish_reason = match reason {
             FinishReason::Length => Finish::Length,
             _ if made_calls => Finish::ToolCalls,
@@ -196,6 +205,8 @@ impl Totals {
             FinishReason::StopString => Finish::Stop,
             FinishReason::Stage => Finish::Plugin,
         };
-        Self { finish_reason, seed, usage: usage.into(), timings: timings.into() }
+        let show = |node| TreeNode::new(node, vocabulary);
+        let tree = tree.map(|nodes| nodes.into_iter().map(show).collect());
+        Self { finish_reason, seed, usage: usage.into(), timings: timings.into(), tree }
     }
 }

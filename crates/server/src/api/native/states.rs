@@ -79,7 +79,7 @@ impl StatesRequest {
             Positions::Last => (logitbox_engine::Positions::Last, 1),
             Positions::All => (logitbox_engine::Positions::All, query.tokens.len()),
         };
-        let shape = [layers.len(), count, model.engine().width()];
+        let shape = [layers.len(), count, model.engine().shape().width];
         limit.check(&shape, "ask for fewer `layers` at a time")?;
         let pending = model.engine().states(&query, &layers, positions)?;
         let answer = async move {

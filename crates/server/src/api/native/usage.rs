@@ -13,6 +13,10 @@ pub struct Usage {
     pub generated_tokens: usize,
     /// Of the request's own model.
     pub forward_passes: usize,
+    /// Those that plugins asked for on the way to this text.
+    pub rewinds: usize,
+    /// The tokens that those took back.
+    pub rewound_tokens: usize,
     /// With a search: the next tokens that it asked about, in all of its branches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch_tokens: Option<usize>,
@@ -43,6 +47,8 @@ impl From<logitbox_engine::Usage> for Usage {
             cached_tokens: usage.cached_tokens,
             generated_tokens: usage.generated_tokens,
             forward_passes: usage.forward_passes,
+            rewinds: usage.rewinds,
+            rewound_tokens: usage.rewound_tokens,
             branch_tokens: has_search.then_some(usage.branch_tokens),
             most_branches: has_search.then_some(usage.most_branches),
             companion_tokens: has_companions.then_some(usage.companion_tokens),

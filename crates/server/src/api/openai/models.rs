@@ -34,6 +34,7 @@ fn describe(offered @ Offered { listing, preset }: &Offered) -> Value {
         "created": card.as_ref().map_or(0, |card| unix_seconds(card.modified)),
         "owned_by": "logitbox",
         "aliases": if preset.is_some() { &[] } else { &listing.config.aliases[..] },
+        "preset_of": preset.as_ref().map(|_| listing.name()),
         "meta": card.map(|card| meta(listing, &card)),
     })
 }
@@ -46,6 +47,7 @@ fn meta(listing: &Listing, card: &Card) -> Value {
         "n_ctx": listing.window(card),
         "n_ctx_train": card.trained_context(),
         "n_embd": card.setting("embedding_length"),
+        "n_layer": card.setting("block_count"),
         "n_params": card.parameters,
         "size": card.bytes,
     })

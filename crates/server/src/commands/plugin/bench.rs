@@ -23,9 +23,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
-        let subject = self.subject.load(self.vocabulary)?;
-        let Costs { mut starts, mut steps, memory_bytes } =
-            Costs::measure(&subject.prepared, &subject.params)?;
+        let (prepared, params) = self.subject.load()?.prepare_without_model(self.vocabulary)?;
+        let Costs { mut starts, mut steps, memory_bytes } = Costs::measure(&prepared, &params)?;
         let (start, step, slow) =
             (micros(&mut starts, 50), micros(&mut steps, 50), micros(&mut steps, 99));
         if self.json {

@@ -5,7 +5,6 @@ import json
 import random
 import re
 import statistics
-import subprocess
 import sys
 import time
 from collections import Counter, defaultdict
@@ -16,7 +15,7 @@ from typing import Any
 
 import jsonschema
 
-from .servers import LOGITBOX, Json, LlamaServer, Logitbox, Server
+from .servers import Json, LlamaServer, Logitbox, Server, pulled
 
 CATEGORIES = ["simple_python", "multiple", "parallel", "parallel_multiple"]
 # BFCL's own names for types, and what its harness sends to OpenAI's API for them.
@@ -137,10 +136,6 @@ def start_share(server: Logitbox) -> str:
     return f"{tokens} tokens in {prompt_ms:.0f} ms; start {shares[0]}; all strict {shares[1]}"
 
 
-def pull(model: str) -> Path:
-    return Path(subprocess.check_output([LOGITBOX, "pull", model], text=True).strip())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--llama-server", type=Path, required=True)
@@ -149,12 +144,12 @@ def main() -> None:
     parser.add_argument("--large", default="HuggingFaceTB/SmolLM3-3B")
     options = parser.parse_args()
     if "start" in (options.only or ["start"]):
-        with Logitbox(pull(options.small), THREADS, context=8192) as ours:
+        with Logitbox(pulled(options.small), THREADS, context=8192) as ours:
             print("start with 50 tools:", start_share(ours), flush=True)
     for work, model, count in [(validity, options.small, 200), (accuracy, options.large, 60)]:
         if options.only and work.__name__ not in options.only:
             continue
-        file = pull(model)
+        file = pulled(model)
         for server in (Logitbox(file, THREADS), LlamaServer(options.llama_server, file, THREADS)):
             with server:
                 began, outcomes = time.monotonic(), work(server, count)

@@ -2,11 +2,10 @@
 
 import json
 import socket
-import subprocess
 from hashlib import sha256
 from pathlib import Path
 
-from bench.servers import GUESTS, LOGITBOX, Json, Logitbox
+from bench.servers import GUESTS, Json, Logitbox, pulled
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Each is its own name.
@@ -15,8 +14,8 @@ KEYS = ["stress", "second", "third"]
 
 class Target(Logitbox):
     def __init__(self, settings: str, memory_cap_mb: int | None = None) -> None:
-        self.model = subprocess.check_output([LOGITBOX, "pull", MODEL], text=True).strip()
-        super().__init__(Path(self.model), threads=1)
+        self.model = pulled(MODEL)
+        super().__init__(self.model, threads=1)
         self.memory_cap_mb = memory_cap_mb
         self.configure(settings)
 
@@ -37,7 +36,7 @@ class Target(Logitbox):
             "search_tokens = 32\n"
             f"{''.join(keys)}"
             f"[[models]]\nname = 'main'\nsource = '{self.model}'\npreload = true\n"
-            + settings.replace("MODEL", self.model)
+            + settings.replace("MODEL", str(self.model))
         )
         draft.replace(self.config)
 

@@ -4,7 +4,6 @@ Use scripts/compare-transformers. It fails past the tolerances that docs/models.
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -17,7 +16,7 @@ from logitbox import Client
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from tokenizers import ByteLevelBPETokenizer
 
-from bench.servers import LOGITBOX, Logitbox
+from bench.servers import Logitbox, pulled
 from bench.workloads import PASSAGE
 
 DATA = Path(__file__).parent
@@ -49,8 +48,7 @@ def report(name, value, is_within):
 
 @contextmanager
 def serving(model):
-    file = subprocess.check_output([LOGITBOX, "pull", model], text=True).strip()
-    with Logitbox(Path(file), threads=1, context=None) as server:
+    with Logitbox(pulled(model), threads=1, context=None) as server:
         yield server
 
 

@@ -4,7 +4,6 @@ Use scripts/compare-transformers. It fails past the tolerances that docs/inside.
 """
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import torch
 from logitbox import Client, log_softmax
 from transformers import AutoModelForCausalLM
 
-from bench.servers import LOGITBOX, Logitbox
+from bench.servers import Logitbox, pulled
 from bench.workloads import PASSAGE, chat
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,7 +73,7 @@ def sample(ids, logits, states):
 
 def main():
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    file = Path(subprocess.check_output([LOGITBOX, "pull", MODEL], text=True).strip())
+    file = pulled(MODEL)
     found, samples = [], []
     with Logitbox(file, threads=1) as server:
         client = Client(server.url)

@@ -1,11 +1,10 @@
 """Checks each plugin that drives the model against its oracle. Use scripts/compare-decoding."""
 
-import subprocess
 import sys
 
 from logitbox import Client
 
-from bench.servers import LOGITBOX, Logitbox
+from bench.servers import Logitbox, pulled
 
 from . import beams, properties, samplers, smc
 from .record import record
@@ -17,16 +16,12 @@ SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360
 class TwoModels(Logitbox):
     def __init__(self):
         sources = {"small": f"{SMALL}:F16", "large": LARGE}
-        files = {name: pull(source) for name, source in sources.items()}
+        files = {name: pulled(source) for name, source in sources.items()}
         super().__init__(files["small"], threads=1)
         config = f"[server]\nlisten = '127.0.0.1:{self.port}'\nthreads = 1\nmax_loaded = 2\n"
         for name, file in files.items():
             config += f"[[models]]\nname = '{name}'\nsource = '{file}'\ncontext = 256\n"
         self.config.write_text(config)
-
-
-def pull(model):
-    return subprocess.check_output([LOGITBOX, "pull", model], text=True).strip()
 
 
 def rows(small, large, reference):

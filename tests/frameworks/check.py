@@ -15,7 +15,7 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
-from bench.servers import LOGITBOX, Logitbox
+from bench.servers import Logitbox, pulled
 
 MODEL = sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-360M-Instruct"
 PRESET = "[[presets]]\nname = 'agent'\nmodel = 'bench'\ntemperature = 0\nmax_tokens = 300"
@@ -73,7 +73,7 @@ def vercel(way):
 
 
 def main():
-    file = Path(subprocess.check_output([LOGITBOX, "pull", MODEL], text=True).strip())
+    file = pulled(MODEL)
     with Logitbox(file, None, PRESET) as server:
         os.environ |= {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "unused"}
         for name, run in {

@@ -1,16 +1,11 @@
 //! Keeps a stage out of tool calls, so that a schema for the answer leaves the model free to call a tool.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use logitbox_calls::{Letter, Reader};
-use logitbox_engine::{
-    FinishReason, Logits, Needs, RandomStream, Sights, Stage, StageError, StageKind, Start, Token,
-    Verdict, Vocabulary, Work,
-};
-use serde_json::value::RawValue;
+use logitbox_engine::{Logits, Stage, StageError, Token, Verdict, Vocabulary, Work};
 
-use super::scoped::{is_banned, merge};
+use super::wrapping::{forward_to_inner, is_banned, merge};
 
 pub(super) struct BesideCalls {
     inner: Box<dyn Stage>,
@@ -79,25 +74,7 @@ impl BesideCalls {
 }
 
 impl Stage for BesideCalls {
-    fn kind(&self) -> StageKind {
-        self.inner.kind()
-    }
-
-    fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
-        self.inner.start(start)
-    }
-
-    fn may_take_back(&self) -> bool {
-        self.inner.may_take_back()
-    }
-
-    fn take_needs(&mut self) -> Needs {
-        self.inner.take_needs()
-    }
-
-    fn show(&mut self, sights: Sights) {
-        self.inner.show(sights);
-    }
+    forward_to_inner!();
 
     fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
         Work::later(async {
@@ -106,10 +83,6 @@ impl Stage for BesideCalls {
             let vocabulary = Arc::clone(&self.vocabulary);
             Ok(Box::new(Self { inner, vocabulary, frames, toward_call }) as _)
         })
-    }
-
-    fn reseed(&mut self, random: RandomStream) {
-        self.inner.reseed(random);
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
@@ -146,17 +119,5 @@ impl Stage for BesideCalls {
             0 => Work::done(()),
             given => self.inner.rewind(given),
         }
-    }
-
-    fn finish(&mut self, reason: FinishReason) -> Work<'_, ()> {
-        self.inner.finish(reason)
-    }
-
-    fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
-        self.inner.take_emitted()
-    }
-
-    fn took(&mut self, time: Duration) {
-        self.inner.took(time);
     }
 }

@@ -6,6 +6,7 @@ mod parser;
 mod scoped;
 mod syntax;
 mod temperature;
+mod wrapping;
 
 use std::sync::Arc;
 

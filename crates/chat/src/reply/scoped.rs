@@ -1,18 +1,12 @@
 //! Limits a stage to the reasoning or to the answer. To the stage, that part is the whole generation.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use logitbox_engine::{
-    FinishReason, Logits, Needs, RandomStream, Sights, Stage, StageError, StageKind, Start, Token,
-    Verdict, Work,
-};
-use serde_json::value::RawValue;
+use logitbox_engine::{Logits, Stage, StageError, Token, Verdict, Work};
 
+use super::wrapping::{BANNED, ban, forward_to_inner, is_banned, merge};
 use super::{Place, ReplyStart, Scope, Syntax};
 use crate::family::Phase;
-
-const BANNED: f32 = f32::NEG_INFINITY;
 
 /// Tokens of whitespace that may stand between a tag and the answer.
 const GAP_TOKENS: usize = 2;
@@ -165,48 +159,8 @@ impl Scoped {
     }
 }
 
-/// Leaves `logits` as an inner stage made its `own`, but `free` tokens as they were.
-pub(super) fn merge(own: &Logits, free: &[Token], logits: &mut Logits) -> Outcome<()> {
-    // A stage may move all logits, so its favourite is put back on the scale of the free ones.
-    let pairs = own.values().iter().zip(logits.values()).filter(|(now, _)| **now != BANNED);
-    let favourite = pairs.max_by(|a, b| a.0.total_cmp(b.0));
-    let shift = favourite.map_or(0.0, |(now, before)| (before - now).clamp(f32::MIN, f32::MAX));
-    let mut merged: Vec<_> =
-        own.values().iter().map(|logit| (logit + shift).min(f32::MAX)).collect();
-    for &token in free {
-        merged[token as usize] = logits.values()[token as usize];
-    }
-    Ok(logits.replace(&merged)?)
-}
-
-pub(super) fn is_banned(logits: &Logits, token: Token) -> bool {
-    logits.values()[token as usize] == BANNED
-}
-
-fn ban(logits: &mut Logits, tokens: &[Token]) -> Outcome<()> {
-    Ok(tokens.iter().try_for_each(|&token| logits.set(token, BANNED))?)
-}
-
 impl Stage for Scoped {
-    fn kind(&self) -> StageKind {
-        self.inner.kind()
-    }
-
-    fn start<'a>(&'a mut self, start: Start<'a>) -> Work<'a, ()> {
-        self.inner.start(start)
-    }
-
-    fn may_take_back(&self) -> bool {
-        self.inner.may_take_back()
-    }
-
-    fn take_needs(&mut self) -> Needs {
-        self.inner.take_needs()
-    }
-
-    fn show(&mut self, sights: Sights) {
-        self.inner.show(sights);
-    }
+    forward_to_inner!();
 
     fn fork(&mut self) -> Work<'_, Box<dyn Stage>> {
         Work::later(async {
@@ -215,10 +169,6 @@ impl Stage for Scoped {
             let syntax = Arc::clone(&self.syntax);
             Ok(Box::new(Self { inner, syntax, frames, own_choice, ..*self }) as _)
         })
-    }
-
-    fn reseed(&mut self, random: RandomStream) {
-        self.inner.reseed(random);
     }
 
     fn draft(&mut self) -> Work<'_, Vec<Token>> {
@@ -249,17 +199,5 @@ impl Stage for Scoped {
             0 => Work::done(()),
             given => self.inner.rewind(given),
         }
-    }
-
-    fn finish(&mut self, reason: FinishReason) -> Work<'_, ()> {
-        self.inner.finish(reason)
-    }
-
-    fn take_emitted(&mut self) -> Vec<Box<RawValue>> {
-        self.inner.take_emitted()
-    }
-
-    fn took(&mut self, time: Duration) {
-        self.inner.took(time);
     }
 }

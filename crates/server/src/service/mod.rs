@@ -11,6 +11,7 @@ mod plugin_call;
 mod pool;
 mod powers;
 mod prompt;
+mod readiness;
 mod rules;
 mod samples;
 mod stages;

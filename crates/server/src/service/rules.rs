@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use logitbox_engine::limits::MAX_STAGES;
+use logitbox_sandbox::Plugin;
 
 use super::{Offer, PluginCall};
 use crate::catalog::Catalog;
@@ -104,6 +105,16 @@ impl Rules {
     pub(super) fn apply_limits(&self) {
         self.catalog.sandbox.limit_memory((self.limits.plugin_memory_mb.get() as usize) << 20);
         self.offer.models().iter().for_each(|listing| listing.apply_terms());
+    }
+
+    /// The call must have been checked.
+    pub(super) fn plugin(&self, call: &PluginCall) -> &Plugin {
+        self.displaced(call).unwrap_or_else(|| &self.catalog.plugins[&call.name])
+    }
+
+    /// The bundled plugin that an option stands for, if the operator's own has taken its name.
+    pub(super) fn displaced(&self, call: &PluginCall) -> Option<&Plugin> {
+        self.catalog.displaced.get(&call.name)?.as_ref().filter(|_| call.option.is_some())
     }
 
     /// Whether clients may name the plugin.

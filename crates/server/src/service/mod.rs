@@ -12,6 +12,7 @@ mod pool;
 mod powers;
 mod prompt;
 mod readiness;
+mod reply_size;
 mod rules;
 mod samples;
 mod stages;

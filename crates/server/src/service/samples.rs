@@ -9,7 +9,7 @@ use std::task::Poll;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use logitbox_chat::{Parser, ReplyText};
-use logitbox_engine::{Event, FinishReason, Generation, Piece, Step, Summary};
+use logitbox_engine::{Event, FinishReason, Generation, Piece, Summary};
 
 use super::{Job, Prompted};
 use crate::error::ApiError;
@@ -30,18 +30,6 @@ pub struct Update {
     pub made_calls: bool,
     /// In its last update.
     pub summary: Option<Summary>,
-}
-
-impl Update {
-    /// Those that it shows, and whose number wasn't known when the job began.
-    fn unforeseen_tokens(&self) -> usize {
-        let Piece { tokens, logprobs, steps, .. } = &self.piece;
-        let alternatives: usize = logprobs.iter().map(|entry| entry.top.len()).sum();
-        let rewinds = steps.iter().flat_map(|step| &step.taken_back);
-        let rewound: usize = rewinds.flat_map(|own| &own.steps).map(Step::candidate_count).sum();
-        let tree = self.summary.as_ref().and_then(|summary| summary.tree.as_ref());
-        tokens.len() + alternatives + rewound + tree.map_or(0, Vec::len)
-    }
 }
 
 /// Dropping it cancels the job.

@@ -13,6 +13,7 @@ import {
 } from "./actions.mjs";
 import { api, pageTest } from "./browser.mjs";
 import { assertShowsStep, spelled } from "./numbers.mjs";
+import { branchButtons, candidateIds, takenTokens } from "./output.mjs";
 
 const VOCABULARY = 49152;
 const SETTINGS = { max_tokens: 8, seed: 3 };
@@ -90,4 +91,61 @@ pageTest("a token that a cut removed can be branched to, and a plugin's can't", 
   assert.equal(await button(page, "Branch with ␣Paris").count(), 0);
   await run(page, () => button(page, "Branch with ␣located").click());
   assert.match(await outputText(page), /^ located/);
+});
+
+pageTest("a run that rewound under a random plugin can be branched after that", async (page) => {
+  const settings = { max_tokens: 8, seed: 0 };
+  const plugins = [{ name: "ban-phrases", params: { phrases: ["sea"] } }, { name: "xtc" }];
+  const messages = [{ role: "user", content: "Describe the sea in one sentence." }];
+  await addStage(page, "ban-phrases", { phrases: "sea" });
+  await addStage(page, "xtc");
+  for (const seed of [1, 4]) {
+    await fill(page, { ...settings, seed });
+    const { order } = await run(page);
+    assert.ok((await takenTokens(page).count()) > 0);
+    const parent = await api("generate", {
+      messages,
+      ...SAMPLING,
+      plugins,
+      order,
+      ...settings,
+      seed,
+    });
+    await tokens(page).last().click();
+    const { forced } = await run(page, () => branchButtons(page).first().click());
+    assert.deepEqual(forced.slice(0, -1), parent.tokens.slice(0, -1));
+    await region(page, "Token").getByText("You chose").waitFor();
+    assert.equal(await page.getByRole("alert").count(), 0);
+  }
+});
+
+pageTest("with a plugin after a cut, just the tokens that it kept are offered", async (page) => {
+  await setPrompt(page, FRANCE, { max_tokens: 1, seed: 1 });
+  await addStage(page, "typical");
+  const order = () => page.locator(".chain h3").allTextContents();
+  while ((await order()).indexOf("typical") < (await order()).indexOf("top_p")) {
+    await button(page, "Move typical later").click();
+  }
+  const sent = await run(page);
+  const request = { ...sent, stream: false };
+  const [{ stages, chosen }] = (await api("inspect", request)).steps;
+  const kept = stages.find(({ name }) => name === "typical").candidates.map(({ id }) => id);
+  const { all, offered } = await candidateIds(page);
+  assert.ok(offered.length > 0 && all.length > kept.length);
+  assert.deepEqual(
+    offered,
+    kept.filter((id) => id !== chosen.id),
+  );
+  for (const id of offered) {
+    assert.deepEqual((await api("inspect", { ...request, forced: [id] })).tokens, [id]);
+  }
+});
+
+pageTest("a high max_tokens leaves 20 candidates, and a search as many as fit", async (page) => {
+  await setPrompt(page, FRANCE, { max_tokens: 20000, temperature: 0, stop: "Paris" });
+  await run(page);
+  assert.equal((await candidateIds(page)).all.length, 20);
+  await addStage(page, "beam-search", { width: 1 });
+  await run(page);
+  await region(page, "Search").waitFor();
 });

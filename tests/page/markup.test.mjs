@@ -19,7 +19,7 @@ async function assertStaysText(locator) {
   assert.equal(await locator.page().locator("main :is(img, script)").count(), 0);
 }
 
-pageTest("markup in a prompt, tokens, an event or an error stays text", async (page) => {
+pageTest("markup in a prompt, tokens, a search, an event or an error stays text", async (page) => {
   const { tokens } = await api("tokenize", { prompt: MARKUP, add_special: false });
   // No test plugin emits text of the client's choosing, so an event is added to the real stream.
   await page.route("**/v1/inspect", async (route) => {
@@ -38,6 +38,11 @@ pageTest("markup in a prompt, tokens, an event or an error stays text", async (p
   assert.ok((await region(page, "Events").textContent()).includes(`{"accept":${tokens[0]}}`));
 
   await page.unrouteAll();
+  await addStage(page, "best-of", { n: 1 });
+  await run(page);
+  await assertStaysText(page.getByRole("tree"));
+  await assertStaysText(region(page, "Search").getByRole("status"));
+
   await addStage(page, "logit_bias", { biases: JSON.stringify({ [MARKUP]: 1 }) });
   await button(page, "Generate").click();
   await assertStaysText(page.getByRole("alert"));

@@ -44,7 +44,10 @@ pageTest(
     // It wasn't drawn, so the plugin has had no cause to ban it yet.
     await button(page, "Branch with ␣Lisbon").click();
     const refusal = await region(page, "Token").getByRole("alert").textContent();
-    assert.match(refusal, /^policy:ban-phrases bans “␣Lisbon” here.*go back/);
+    assert.match(refusal, /^policy:ban-phrases bans “␣Lisbon” here.*went back/);
+    assert.equal(await button(page, "Branch with ␣Lisbon").count(), 0);
+    await button(page, "Next token").click();
+    await page.getByRole("alert").waitFor({ state: "detached" });
   },
   { url: GUARDED },
 );

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { button, errorOf, field, fill, run, tokens } from "./actions.mjs";
 import { pageTest } from "./browser.mjs";
+import { branchButtons } from "./output.mjs";
 
 const PHONE = { viewport: { width: 390, height: 800 }, hasTouch: true };
 
@@ -42,4 +43,31 @@ pageTest(
     assert.ok(await field(page, "top_p").isVisible());
   },
   PHONE,
+);
+
+pageTest(
+  "the output comes into view, and so does a token that is tapped",
+  async (page) => {
+    const isInView = async (locator) => {
+      const { y, height } = await locator.boundingBox();
+      return y >= 0 && y + height <= page.viewportSize().height;
+    };
+    const fold = page.getByRole("button", { name: /^Chain, length and seed/ });
+    await fold.tap();
+    await fill(page, { max_tokens: 24, seed: 1 });
+    // The open chain lies between the button and the output.
+    await run(page, () => button(page, "Generate").tap());
+    assert.ok(await isInView(tokens(page).first()));
+
+    const firstRow = page.locator(".stages tbody tr").first();
+    assert.ok(!(await isInView(firstRow)));
+    await tokens(page).nth(1).tap();
+    assert.ok(await isInView(firstRow));
+
+    await firstRow.evaluate((row) => row.scrollIntoView());
+    assert.ok(!(await isInView(tokens(page).first())));
+    await run(page, () => branchButtons(page).first().tap());
+    assert.ok(await isInView(tokens(page).nth(1)));
+  },
+  { ...PHONE, viewport: { width: 390, height: 660 } },
 );

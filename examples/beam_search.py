@@ -1,4 +1,7 @@
-"""Beam search: follow the few most probable texts at once, where greedy decoding follows one."""
+"""Beam search by hand, to show the logits route. The bundled plugin `beam-search` is faster.
+
+It follows the few most probable texts at once, where greedy decoding follows one.
+"""
 
 from logitbox import Client, log_softmax
 

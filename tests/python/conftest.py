@@ -21,3 +21,9 @@ def url():
 def guarded_url():
     """One slot, no queue, the key `secret`, and a model `missing`."""
     return os.environ["GUARDED_URL"]
+
+
+@pytest.fixture(scope="session")
+def varied_url():
+    """The models `test` and `reasons`, MiniLM, a cross-encoder, and the preset `cold` of `test`."""
+    return os.environ["VARIED_URL"]

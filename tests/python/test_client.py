@@ -3,11 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from logitbox import Client, LogitboxError, log_softmax
-from logitbox.results import Usage
+from logitbox.results import Rewind, TreeNode, Usage
 from logitbox.sampling import draw
 
 FRANCE = "The capital of France is"
 HELLO = [{"role": "user", "content": "Hello"}]
+NO_PARIS = {"name": "ban-phrases", "params": {"phrases": ["Paris"]}}
 
 
 def test_arrays_agree_with_the_json_routes(client):
@@ -40,6 +41,25 @@ def test_the_usage_type_names_every_field(client):
     plugins = [{"name": "beam-search", "params": {"width": 2}}, {"name": "guidance"}]
     usage = client.generate(FRANCE, plugins=plugins, max_tokens=2)["usage"]
     assert usage.keys() == Usage.__annotations__.keys()
+
+
+def test_inspection_shows_what_was_taken_back(client):
+    settings = {"plugins": [NO_PARIS], "temperature": 0, "max_tokens": 2, "limit": 1}
+    assert "taken_back" not in client.inspect(FRANCE, **settings)["steps"][0]
+    reply = client.inspect(FRANCE, rewinds=True, **settings)
+    [rewind] = reply["steps"][0]["taken_back"]
+    assert rewind.keys() == Rewind.__annotations__.keys()
+    assert (rewind["by"], rewind["steps"][0]["chosen"]["token"]) == ("ban-phrases", " Paris")
+    assert (reply["usage"]["rewinds"], reply["usage"]["rewound_tokens"]) == (1, rewind["count"])
+
+
+def test_inspection_shows_a_searchs_tree(client):
+    settings = {"plugins": [{"name": "beam-search", "params": {"width": 2}}], "max_tokens": 2}
+    assert "tree" not in client.inspect(FRANCE, **settings)
+    reply = client.inspect(FRANCE, tree=True, **settings)
+    assert reply["tree"][0].keys() == TreeNode.__annotations__.keys()
+    kept = [node["token"] for node in reply["tree"] if node["kept"]]
+    assert "".join(kept) == reply["text"] and len(kept) < len(reply["tree"])
 
 
 def test_a_greedy_python_sampler_gives_the_servers_greedy_tokens(client):

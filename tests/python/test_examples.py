@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -60,8 +61,11 @@ def test_javascript_reads_the_binary_distribution(client):
     assert run("next_token.mjs") == f'" Paris" has probability {best["probability"]:.3f}\n'
 
 
-def test_the_clients_readme():
+def test_the_clients_readme(varied_url):
     readme = (ROOT / "sdks/python-client/README.md").read_text()
-    code = readme.split("```python")[1].split("```")[0]
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    code = "".join(block.split("```")[0] for block in readme.split("```python")[1:])
+    environment = os.environ | {"LOGITBOX_URL": varied_url}
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, env=environment)
     assert printed.startswith(" Paris [") and "(2, 5, 576)" in printed
+    assert "get_weather {'city': 'Paris'}\n" in printed and "['get_weather']\n0 " in printed
+    assert printed.endswith("Bees make honey. Bees make honey.\n")

@@ -1,8 +1,9 @@
 """A client for the logitbox server."""
 
 from .client import Client
-from .fields import Context, Message, Plugin, Settings
-from .results import Candidate, Floats, Generation, Piece, Score, Step, Token, Vocabulary
+from .fields import Context, Message, Plugin, Settings, Tool
+from .replies import ToolCall, as_message, join, tool_calls
+from .results import Candidate, Floats, Generation, ModelInfo, Piece, Score, Step, Token, Vocabulary
 from .sampling import Sampler, log_softmax
 from .transport import LogitboxError
 
@@ -14,6 +15,7 @@ __all__ = [
     "Generation",
     "LogitboxError",
     "Message",
+    "ModelInfo",
     "Piece",
     "Plugin",
     "Sampler",
@@ -21,6 +23,11 @@ __all__ = [
     "Settings",
     "Step",
     "Token",
+    "Tool",
+    "ToolCall",
     "Vocabulary",
+    "as_message",
+    "join",
     "log_softmax",
+    "tool_calls",
 ]

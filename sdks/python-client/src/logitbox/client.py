@@ -1,13 +1,25 @@
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from base64 import b64decode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal, Self, Unpack, cast
 from urllib.parse import urlencode
 
 import numpy as np
 
 from .fields import Context, Ids, NativeStages, Settings
-from .results import Candidate, Floats, Generation, Piece, PluginInfo, Score, Step, Vocabulary
+from .results import (
+    Candidate,
+    Floats,
+    Generation,
+    ModelInfo,
+    Piece,
+    PluginInfo,
+    Score,
+    Step,
+    Vocabulary,
+)
 from .sampling import Sampler, draw
 from .transport import LogitboxError, Transport
 
@@ -17,7 +29,7 @@ Prompt = str | Ids | None
 class Client:
     """Talks to one model of a server. A refusal raises `LogitboxError`.
 
-    Each method takes a prompt, as text or token ids, or else `messages=`.
+    A prompt is text or token ids, and `messages=` can take its place.
     `url` and `key` default to the variables LOGITBOX_URL and LOGITBOX_KEY.
     """
 
@@ -99,6 +111,22 @@ class Client:
         body = self._body(prompt, context, layers=layers, positions=positions)
         return self._http.floats("/v1/states", body)
 
+    def embed(self, texts: str | Iterable[str], *, dimensions: int | None = None) -> Floats:
+        """Embeddings of length 1: a vector for one text, or a row for each of several."""
+        if isinstance(texts, str):
+            return cast(Floats, self.embed([texts], dimensions=dimensions)[0])
+        body = {"model": self._model, "input": list(texts), "dimensions": dimensions}
+        reply = self._http.json("/v1/embeddings", body | {"encoding_format": "base64"})
+        rows = [np.frombuffer(b64decode(entry["embedding"]), "<f4") for entry in reply["data"]]
+        return np.array(rows, np.float32)
+
+    def rerank(self, query: str, documents: Iterable[str], *, truncate: bool = False) -> Floats:
+        """A cross-encoder's score for each document, in the documents' order. Higher is better."""
+        listed = [documents] if isinstance(documents, str) else list(documents)
+        body = {"model": self._model, "query": query, "documents": listed, "truncate": truncate}
+        results = sorted(self._http.json("/v1/rerank", body)["results"], key=itemgetter("index"))
+        return np.array([result["relevance_score"] for result in results], np.float32)
+
     def generate(self, prompt: Prompt = None, **settings: Unpack[Settings]) -> Generation:
         return cast(Generation, self._http.json("/v1/generate", self._body(prompt, settings)))
 
@@ -112,10 +140,22 @@ class Client:
         return self._http.events("/v1/generate", self._body(prompt, settings, stream=True))
 
     def inspect(
-        self, prompt: Prompt = None, *, limit: int = 20, **settings: Unpack[Settings]
+        self,
+        prompt: Prompt = None,
+        *,
+        limit: int = 20,
+        rewinds: bool = False,
+        tree: bool = False,
+        **settings: Unpack[Settings],
     ) -> Generation:
-        """A generation with `steps`: the candidates after each sampling stage."""
-        body = self._body(prompt, settings, limit=limit)
+        """A generation with `steps`: the candidates after each sampling stage.
+
+        With `rewinds`, a step also has what was `taken_back` before it. With `tree` and a search,
+        the reply has the `tree` of the tokens that the search tried.
+        """
+        # An older server refuses these fields, even where they are false.
+        extras = {name: True for name, is_on in [("rewinds", rewinds), ("tree", tree)] if is_on}
+        body = self._body(prompt, settings, limit=limit, **extras)
         return cast(Generation, self._http.json("/v1/inspect", body))
 
     def inspect_logits(
@@ -172,6 +212,10 @@ class Client:
         reply = self._http.json(f"/v1/vocabulary{query}")
         spellings = [bytes(token["bytes"]) for token in reply["tokens"]]
         return Vocabulary(spellings, reply["control_tokens"], reply["end_tokens"])
+
+    def models(self) -> list[ModelInfo]:
+        """The models and presets that the server offers."""
+        return cast(list[ModelInfo], self._http.json("/v1/models")["data"])
 
     def plugins(self) -> list[PluginInfo]:
         return cast(list[PluginInfo], self._http.json("/v1/plugins")["plugins"])

@@ -6,6 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from .results import ToolCallText
+
 Ids = Sequence[int] | NDArray[np.integer[Any]]
 
 
@@ -13,6 +15,19 @@ class Message(TypedDict):
     role: str
     content: str
     reasoning: NotRequired[str]
+    # In a message of the assistant.
+    tool_calls: NotRequired[Sequence[ToolCallText]]
+    # In a message of a tool, either one says which call it answers.
+    tool_call_id: NotRequired[str]
+    name: NotRequired[str]
+
+
+class Tool(TypedDict):
+    name: str
+    description: NotRequired[str]
+    # A JSON Schema of the arguments.
+    parameters: NotRequired[Mapping[str, Any]]
+    strict: NotRequired[bool]
 
 
 class Plugin(TypedDict):
@@ -30,6 +45,11 @@ class Context(TypedDict, total=False):
     thinking: bool
     reasoning_effort: str
     chat_template_kwargs: Mapping[str, Any]
+    # OpenAI's form of a tool works too.
+    tools: Sequence[Tool | Mapping[str, Any]]
+    # "auto", "none", "required", or a tool's name.
+    tool_choice: str | Mapping[str, Any]
+    parallel_tool_calls: bool
     add_special: bool
     cache: bool
 

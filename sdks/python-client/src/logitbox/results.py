@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
-FinishReason = Literal["end", "length", "stop", "plugin"]
+FinishReason = Literal["end", "length", "stop", "plugin", "tool_calls"]
 
 
 class Token(TypedDict):
@@ -66,6 +66,36 @@ class Step(TypedDict):
     draw: float
     chosen: StepToken
     forced: bool
+    # With `rewinds=True`.
+    taken_back: NotRequired[list["Rewind"]]
+
+
+class Rewind(TypedDict):
+    """The plugin `by` took back `count` tokens, which came about in these `steps`."""
+
+    by: str
+    pos: int
+    count: int
+    steps: list[Step]
+
+
+class TreeNode(Logprob):
+    """A token that a search tried. Those that are `kept` make up the result.
+
+    `parent` is the index in the tree of the token before it.
+    """
+
+    parent: int | None
+    kept: bool
+
+
+class ToolCallText(TypedDict):
+    """A call, or in a stream more of the one with this `index`. `arguments` is JSON."""
+
+    index: int
+    id: str
+    name: str
+    arguments: str
 
 
 class Event(TypedDict):
@@ -79,6 +109,9 @@ class Usage(TypedDict):
     cached_tokens: int
     generated_tokens: int
     forward_passes: int
+    # How often a plugin took tokens back, and how many in all.
+    rewinds: int
+    rewound_tokens: int
     # With a search.
     branch_tokens: NotRequired[int]
     most_branches: NotRequired[int]
@@ -91,10 +124,12 @@ class Output(TypedDict):
     text: str
     reasoning: NotRequired[str]
     answer: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCallText]]
     tokens: list[int]
     logprobs: NotRequired[list[TokenLogprobs]]
     events: NotRequired[list[Event]]
     steps: NotRequired[list[Step]]
+    tree: NotRequired[list[TreeNode]]
 
 
 class Generation(Output):
@@ -120,6 +155,32 @@ class Provenance(TypedDict):
     context: list[int]
     cache: bool
     exact: bool
+
+
+class ModelMeta(TypedDict):
+    """`n_ctx` is the window that the server gives the model, and `size` is in bytes."""
+
+    vocab_type: int | None
+    n_vocab: int
+    n_ctx: int
+    n_ctx_train: int
+    n_embd: int
+    n_layer: int
+    n_params: int
+    size: int
+
+
+class ModelInfo(TypedDict):
+    """`id` is the name to ask for. `meta` is None while the model's file can't be read."""
+
+    id: str
+    object: Literal["model"]
+    created: int
+    owned_by: str
+    aliases: list[str]
+    # The model behind a preset.
+    preset_of: str | None
+    meta: ModelMeta | None
 
 
 class PluginInfo(TypedDict):

@@ -12,6 +12,23 @@ import numpy as np
 
 from .results import Floats
 
+# Models and embeddings are on OpenAI's routes, and reranking is on llama-server's, whose errors
+# have only a status for a code, and a type.
+NATIVE_CODES: Mapping[object, str] = {
+    "context_length_exceeded": "context_overflow",
+    "exceed_context_size_error": "context_overflow",
+    "invalid_api_key": "unauthorized",
+    "model_not_found": "unknown_model",
+    400: "invalid_request",
+    401: "unauthorized",
+    404: "unknown_model",
+    408: "timed_out",
+    413: "too_large",
+    429: "busy",
+    500: "internal",
+    503: "model_unavailable",
+}
+
 
 class LogitboxError(Exception):
     """The server's refusal. `status` is 200 for a failure in the middle of a stream."""
@@ -19,7 +36,8 @@ class LogitboxError(Exception):
     def __init__(self, status: int, error: Mapping[str, str]) -> None:
         super().__init__(status, error)
         self.status = status
-        self.code = error["code"]
+        code = NATIVE_CODES.get(error.get("type")) or NATIVE_CODES.get(error["code"])
+        self.code = code or str(error["code"])
         self.message = error["message"]
         self.plugin = error.get("plugin")
         self.param = error.get("param")
@@ -100,7 +118,7 @@ class Transport:
 def _refusal(status: int, body: bytes) -> LogitboxError:
     try:
         return LogitboxError(status, json.loads(body)["error"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         message = f"the server answered {status}: {body[:200]!r}"
         return LogitboxError(status, {"code": "not_logitbox", "message": message})
 
@@ -112,6 +130,11 @@ def _encoded(body: Mapping[str, Any] | None) -> bytes | None:
         # `json` takes no NumPy integer as a key.
         body = {**body, "logit_bias": {str(id): bias for id, bias in body["logit_bias"].items()}}
     return json.dumps(body, default=_plain, allow_nan=False).encode()
+
+
+def to_json(value: object) -> str:
+    """For a model to read, so no letter becomes an escape."""
+    return json.dumps(value, default=_plain, ensure_ascii=False)
 
 
 def _plain(value: object) -> object:

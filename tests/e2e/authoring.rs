@@ -92,6 +92,47 @@ impl Project {
         assert!((2..2000).contains(&kept) && stages[1]["kept"] == kept, "{kept}: {stages}");
     }
 
+    /// Its replies can depend on the processor, so the votes are compared with the server's own samples.
+    fn follow_the_search_tutorial(&self) {
+        let page = include_str!("../../docs/search-tutorial.md").replace("vote.wasm", "mine.wasm");
+        let blocks = |fence: &str| {
+            let fenced = page.split("```").skip(1).step_by(2);
+            Vec::from_iter(fenced.filter_map(|block| block.strip_prefix(&format!("{fence}\n"))))
+        };
+        self.rebuild_with(&blocks("rust").join("\n"), "");
+        assert_says(&succeeds(&mut self.shell("cargo test")), &["two_votes_beat_one ... ok"]);
+
+        for block in blocks("console") {
+            let block = block.replace("\\\n", "");
+            let (command, shown) = block.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+            let command = command.replace("logitbox run", "logitbox run --threads 1");
+            let printed = succeeds(&mut self.shell(&format!("{command} 2>&1")));
+            assert_eq!(printed.contains("answers"), shown.contains("answers"), "{printed}");
+            if command.contains("plugin check") {
+                assert_eq!(printed, shown.replace("vote", "mine"));
+            }
+        }
+
+        let file = self.outside.path().join("mine/build/mine.wasm");
+        let config = blocks("toml")[0].replace("build/mine.wasm", file.to_str().unwrap());
+        let server = Server::configured(&format!("context = 128\n{config}"));
+        let curl = blocks("sh").pop().unwrap();
+        let request: Value = serde_json::from_str(curl.split('\'').nth(1).unwrap()).unwrap();
+        let voted = server.generate(&request);
+        let samples = server.generate(&with(request, json!({"plugins": [], "n": 7})));
+        let answers = voted["events"][0]["data"]["answers"].as_array().unwrap();
+        let voters = || samples["results"].as_array().unwrap().iter().zip(answers);
+        for (sample, answer) in voters() {
+            let text = sample["text"].as_str().unwrap().replace(',', "");
+            let has_answer =
+                sample["finish_reason"] == "end" && text.contains(|c: char| c.is_ascii_digit());
+            assert_eq!(answer.as_str().is_some_and(|own| text.contains(own)), has_answer, "{text}");
+        }
+        let votes = |own: &Value| answers.iter().filter(|&it| it.is_string() && it == own).count();
+        let (winner, _) = voters().max_by_key(|(_, answer)| votes(answer)).unwrap();
+        assert_eq!((answers.len(), &voted["tokens"]), (7, &winner["tokens"]));
+    }
+
     fn report(&self, params: &str) -> String {
         self.report_with(params, "")
     }
@@ -124,6 +165,7 @@ fn rust() {
             && figures["memory_bytes"].as_u64() > Some(4 * 49152)
     );
     project.follow_the_tutorial("rust");
+    project.follow_the_search_tutorial();
 
     let page = include_str!("../../docs/model-plugins.md");
     project.rebuild_with(page.split("```rust\n").nth(1).unwrap().split("```").next().unwrap(), "");

@@ -5,8 +5,9 @@ use std::process::Command;
 use crate::support::*;
 
 /// Gives the tests an open server, and a small one with keys, a policy and a model that is missing.
-fn run(context: usize, tests: &mut Command) {
-    let open = Server::configured(&format!("context = {context}"));
+/// `config` continues the table of the open server's model.
+fn run(config: &str, tests: &mut Command) {
+    let open = Server::configured(config);
     let keys = key("secret", "plugins = ['min-tokens']") + &key("outer", "inside = false");
     let policy = "[[policy]]\nplugin = 'ban-phrases'\nparams = {phrases = ['Lisbon']}";
     let guarded = Server::configured(&format!(
@@ -19,6 +20,17 @@ fn run(context: usize, tests: &mut Command) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
 
+/// The tests' usual model with a template that reasons, and a preset under which it also answers.
+fn reasoning_model() -> String {
+    format!(
+        "[[models]]\nname = 'reasons'\nsource = '{}'\ncontext = 128\nchat_template = '{}'\n\
+         [[presets]]\nname = 'thinker'\nmodel = 'reasons'\ntemperature = 0\n\
+         plugins = [{{name = 'min-tokens', params = {{count = 16}}}}]\n",
+        model_file().display(),
+        repository().join("tests/agents/thinker.jinja").display()
+    )
+}
+
 fn pytest(folder: &str) -> Command {
     let mut python = Command::new(repository().join("target/python/bin/python"));
     python.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", folder]).current_dir(repository());
@@ -27,22 +39,28 @@ fn pytest(folder: &str) -> Command {
 
 #[test]
 fn the_python_clients_and_the_examples_work() {
-    run(256, &mut pytest("tests/python"));
+    let encoders = [MINILM, "cross-encoder/ms-marco-MiniLM-L6-v2"].map(|name| {
+        format!("[[models]]\nname = '{name}'\nsource = '{}'\n", pulled(name).display())
+    });
+    let varied = Server::configured(&format!(
+        "context = 512\n{}{}[[presets]]\nname = 'cold'\nmodel = 'test'\ntemperature = 0\n\
+         [server]\nmax_loaded = 4",
+        reasoning_model(),
+        encoders.concat()
+    ));
+    let url = format!("http://{}", varied.address);
+    run("context = 256", pytest("tests/python").env("VARIED_URL", url));
 }
 
 #[test]
 fn the_agents_clients_call_tools() {
-    // The smallest model that calls a tool of its own accord, and the tests' usual one with a template that reasons.
-    let template = repository().join("tests/agents/thinker.jinja");
+    // The smallest model that calls a tool of its own accord.
     let server = Server::with_model(
         &pulled("HuggingFaceTB/SmolLM2-360M-Instruct"),
         &format!(
-            "context = 1024\n[[models]]\nname = 'reasons'\nsource = '{}'\ncontext = 128\nchat_template = '{}'\n\
-         [[presets]]\nname = 'agent'\nmodel = 'test'\ntemperature = 0\nmax_tokens = 60\n\
-         [[presets]]\nname = 'thinker'\nmodel = 'reasons'\ntemperature = 0\n\
-             plugins = [{{name = 'min-tokens', params = {{count = 16}}}}]\n[server]\nmax_loaded = 2",
-            model_file().display(),
-            template.display()
+            "context = 1024\n{}[[presets]]\nname = 'agent'\nmodel = 'test'\ntemperature = 0\n\
+             max_tokens = 60\n[server]\nmax_loaded = 2",
+            reasoning_model()
         ),
     );
     let output = pytest("tests/agents")
@@ -54,7 +72,7 @@ fn the_agents_clients_call_tools() {
 
 #[test]
 fn the_node_client_works() {
-    run(256, Command::new("node").args(["--test", "tests/node/"]));
+    run("context = 256", Command::new("node").args(["--test", "tests/node/"]));
 }
 
 #[test]
@@ -62,7 +80,11 @@ fn the_page_works_in_chromium() {
     let mut node = Command::new("node");
     // Two of the files need the guarded server's one slot.
     run(
-        2048,
+        &format!(
+            "context = 2048\n[[presets]]\nname = 'plain'\nmodel = 'test'\ntemperature = 0\n\
+             plugins = [{{name = 'ban-phrases', params = {{phrases = ['Paris']}}}}]\n{}",
+            reasoning_model()
+        ),
         node.args(["--test", "--test-concurrency=1", "tests/page/"]).env("PYTHON", "python3"),
     );
 }

@@ -1,5 +1,6 @@
 //! `forced`: branching a generation.
 
+use crate::support::tiny_model::{self, Kind};
 use crate::support::*;
 
 #[test]
@@ -126,4 +127,21 @@ fn a_searchs_result_replays_too_and_a_ban_still_holds_there() {
         let banned = with(request, json!({"forced": [token(" sea")]}));
         server.post(&banned).error(422, "no_candidates", &["forced token"]);
     }
+}
+
+#[test]
+fn a_plugin_that_holds_everything_makes_forcing_cost_a_bounded_number_of_passes() {
+    let file = tiny_model::write(Kind::Plain);
+    let server = Server::with_model(file.path(), "context = 128");
+    let holding = plugin(
+        "scripted",
+        json!({"steps": vec![[10, 11]; 100], "verdicts": vec![json!({"hold": 100}); 100]}),
+    );
+    let forced = vec![11; 100];
+    let response = server.generate(
+        &json!({"prompt": "a", "plugins": [holding], "forced": forced, "max_tokens": 100}),
+    );
+    assert_eq!(response["tokens"], json!(forced));
+    // Drawing to the end from every position would take 5,050.
+    assert!(response["usage"]["forward_passes"].as_u64() < Some(800), "{}", response["usage"]);
 }

@@ -24,7 +24,7 @@ fn shell(script: &str) -> Command {
 fn shell_with(model: &Path, script: &str) -> Command {
     let binary = env!("CARGO_BIN_EXE_logitbox");
     let define = format!(
-        "logitbox() {{ case \"$*\" in key*|*--logits*) '{binary}' \"$@\";; *) '{binary}' \"$@\" --threads 1 --model '{}';; esac; }}",
+        "logitbox() {{ case \"$*\" in key*|plugin\\ add*|*--logits*) '{binary}' \"$@\";; *) '{binary}' \"$@\" --threads 1 --model '{}';; esac; }}",
         model.display()
     );
     let mut command = Command::new("sh");
@@ -33,20 +33,27 @@ fn shell_with(model: &Path, script: &str) -> Command {
 }
 
 #[test]
-fn the_example_config_serves_the_readmes_curl_example() {
+fn the_example_config_serves_the_curl_examples() {
     model_file();
     let config = repository().join("config.example.toml");
     let server = Server::spawn(logitbox().args(["serve", "--config"]).arg(config));
-    let readme = include_str!("../../README.md");
-    let example = &readme[readme.find("curl ").unwrap()..];
-    let example = &example[..example.find("```").unwrap()];
-    let command = example.replace("127.0.0.1:8470", &server.address);
-    let printed = succeeds(Command::new("sh").args(["-c", &command]).env("NO_PROXY", "127.0.0.1"));
-
-    let request: Value = serde_json::from_str(example.split('\'').nth(1).unwrap()).unwrap();
-    let response: Value = serde_json::from_str(&printed).unwrap();
+    let ask = |page| -> (Value, Value) {
+        let example = blocks(page, "sh").into_iter().find(|block| block.starts_with("curl "));
+        let command = example.unwrap().replace("127.0.0.1:8470", &server.address);
+        let printed =
+            succeeds(Command::new("sh").args(["-c", &command]).env("NO_PROXY", "127.0.0.1"));
+        (command.split('\'').nth(1).unwrap().parse().unwrap(), printed.parse().unwrap())
+    };
+    let (request, response) = ask("README.md");
     let value = serde_json::from_str(response["text"].as_str().unwrap()).unwrap();
-    assert!(jsonschema::is_valid(&request["plugins"][0]["params"]["schema"], &value), "{value}");
+    assert!(jsonschema::is_valid(&request["plugins"][1]["params"]["schema"], &value), "{value}");
+    assert!(response["usage"]["most_branches"].as_u64() >= Some(3), "{response}");
+
+    let (shown, response): (Value, _) =
+        (blocks("docs/api.md", "json")[0].parse().unwrap(), ask("docs/api.md").1);
+    for field in ["text", "tokens", "finish_reason", "usage"] {
+        assert_eq!(shown[field], response[field]);
+    }
 }
 
 #[test]
@@ -75,6 +82,22 @@ fn the_decoding_examples_run_and_their_preset_loads() {
 }
 
 #[test]
+fn the_authors_examples_inspect_check_evaluate_and_add() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(built_plugin("scripted"), folder.path().join("mine.wasm")).unwrap();
+    for (page, command, words) in [
+        ("docs/inside.md", "--rewinds", "ban-phrases took that back"),
+        ("docs/plugins.md", "--prompt", "ok      a rewind leaves no trace"),
+        ("docs/plugins.md", "plugin eval", "outputs changed"),
+        ("docs/operating.md", "plugin add", "asks for  no powers"),
+    ] {
+        let block = blocks(page, "sh").into_iter().find(|block| block.contains(command)).unwrap();
+        let printed = succeeds(shell(&block).current_dir(&folder));
+        assert!(printed.contains(words) && !printed.contains("idle"), "{block}: {printed}");
+    }
+}
+
+#[test]
 fn the_transcripts_show_what_the_commands_print() {
     let is_bar = |word: &str| word.chars().all(|letter| ('█'..='▏').contains(&letter));
     let words = |text: &str| {
@@ -98,21 +121,17 @@ fn the_transcripts_show_what_the_commands_print() {
 }
 
 #[test]
-fn the_openai_example_bans_its_phrase() {
-    let server = Server::configured("context = 64");
-    let code = blocks("README.md", "python")[0].replace("127.0.0.1:8470", &server.address);
-    let printed =
-        succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]));
-    assert!(printed.len() > 5 && !printed.contains("Paris"), "{printed}");
-}
-
-#[test]
-fn the_tools_example_makes_its_call() {
+fn the_openai_examples_ban_a_phrase_and_call_a_tool() {
     let server = Server::configured("context = 256");
-    let code = blocks("docs/tools.md", "python")[0].replace("127.0.0.1:8470", &server.address);
-    let printed =
-        succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]));
-    assert!(printed.contains(r#"{"city": "Paris"}"#), "{printed}");
+    let run = |page| {
+        let code = blocks(page, "python")[0].replace("127.0.0.1:8470", &server.address);
+        succeeds(Command::new(repository().join("target/python/bin/python")).args(["-c", &code]))
+    };
+    let printed = run("docs/dialects.md");
+    assert!(printed.len() > 5 && !printed.contains("Paris"), "{printed}");
+    for printed in ["README.md", "docs/tools.md"].map(run) {
+        assert!(printed.contains(r#"{"city": "Paris"}"#), "{printed}");
+    }
 }
 
 #[test]

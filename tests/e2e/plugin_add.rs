@@ -81,6 +81,7 @@ fn it_takes_no_other_plugins_place_unasked_and_keeps_the_files_form() {
     let with = |flags: &[&str]| add(built_plugin("xtc"), &link, flags);
     fails(&mut with(&[]), &["`xtc` already", "--name", "--replace"]);
     fails(&mut with(&["--name", "mine"]), &["`mine` already"]);
+    fails(&mut add(built_plugin("top-a"), &link, &[]), &["`top-a` already"]);
     fails(&mut with(&["--name", "limits"]), &["a setting"]);
     fails(&mut with(&["--name", "../up"]), &["a-z"]);
     fails(&mut with(&["--name", "new", "--powers", "root"]), &["companions"]);
@@ -105,6 +106,7 @@ fn every_form_of_config_gets_an_entry_that_loads() {
     for before in [
         None,
         Some("plugins = { allow = [] }"),
+        Some("[plugins]\nallow = ['scripted']"),
         Some("plugins.limits.step_ms = 9 # no newline"),
         Some(&example),
     ] {
@@ -122,15 +124,16 @@ fn every_form_of_config_gets_an_entry_that_loads() {
 }
 
 #[test]
-fn a_plugin_that_its_entry_refuses_changes_nothing() {
+fn a_policys_plugin_is_replaced_only_by_one_that_fits_and_stays_from_clients() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, before) =
-        (folder.path().join("config.toml"), "[plugins.xtc]\nparams = {threshold = 0.2}\n");
+    let path = folder.path().join("config.toml");
+    let before =
+        "[plugins]\nallow = ['json']\n[[policy]]\nplugin = 'xtc'\nparams = {threshold = 0.2}\n";
     fs::write(&path, before).unwrap();
-    fails(
-        &mut add(built_plugin("scripted"), &path, &["--name", "xtc", "--replace"]),
-        &["threshold"],
-    );
+    let replace = |plugin| add(built_plugin(plugin), &path, &["--name", "xtc", "--replace"]);
+    fails(&mut replace("top-a"), &["the policy `xtc`", "threshold"]);
     assert_eq!(fs::read_to_string(&path).unwrap(), before);
     assert_eq!(fs::read_dir(folder.path().join("plugins")).unwrap().count(), 0);
+    assert!(succeeds(&mut replace("xtc")).contains("The policy runs it"));
+    assert!(fs::read_to_string(&path).unwrap().contains("allow = ['json']"));
 }

@@ -85,7 +85,7 @@ fn its_figures_are_those_of_paired_requests_to_the_server() {
 
 #[test]
 fn one_bad_line_loses_no_other() {
-    let file = prompts(format!("{}\n{FRANCE}", "word ".repeat(100)));
+    let file = prompts(format!("a\u{4}b\n{}\n{FRANCE}", "word ".repeat(100)));
     let flags = [
         "--plugin",
         NO_PARIS,
@@ -99,7 +99,8 @@ fn one_bad_line_loses_no_other() {
     ];
     let output = eval(&file, &flags).output().unwrap();
     let table = String::from_utf8(output.stdout).unwrap();
-    let says = ["1 of 1 outputs changed", "failed  line 1", "context window"];
+    let says =
+        ["1 of 1 outputs changed", "failed  line 1", "U+0004", "failed  line 2", "context window"];
     assert!(!output.status.success() && says.iter().all(|words| table.contains(words)), "{table}");
 }
 

@@ -7,7 +7,7 @@ const samplingOf = (body) => Object.keys(SAMPLING).filter((name) => name in body
 
 pageTest("a preset is listed apart, and runs with its own settings and plugins", async (page) => {
   const presets = page.locator("optgroup[label=Presets] option");
-  assert.deepEqual(await presets.allTextContents(), ["plain (test)"]);
+  assert.deepEqual(await presets.allTextContents(), ["plain (test)", "thinker (reasons)"]);
   await setPrompt(page, FRANCE, { max_tokens: 3 });
   await choose(page, "plain");
   assert.deepEqual(samplingOf(await run(page)), []);

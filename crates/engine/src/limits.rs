@@ -20,6 +20,9 @@ pub const MAX_LOGPROBS: usize = 100;
 /// Candidates in all of a generation's steps that were taken back, if it shows those.
 pub(crate) const MAX_REWOUND_CANDIDATES: usize = 500_000;
 
+/// Tokens that a replay may draw in vain, as it looks for the way that a run took to its forced tokens.
+pub(crate) const MAX_ABANDONED_TOKENS: usize = 512;
+
 /// Sequences that one model evaluates at once, well within what llama.cpp takes.
 pub const MAX_PARALLEL: usize = 64;
 
@@ -86,6 +89,9 @@ pub(crate) const WORTH_A_PASS: usize = 16;
 
 /// Events that wait for a slow reader before its sequence pauses.
 pub(crate) const EVENT_BACKLOG: usize = 64;
+
+/// The same where they have steps, which are large. One event can bring all that a stage held.
+pub(crate) const STEPS_BACKLOG: usize = 4;
 
 /// A client that asks token by token comes back at once, and shouldn't find the model at rest.
 pub(crate) const REST_AFTER: Duration = Duration::from_millis(20);

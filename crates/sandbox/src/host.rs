@@ -148,6 +148,12 @@ impl Host {
         self.logged_bytes = Arc::clone(&original.logged_bytes);
     }
 
+    /// What it has emitted and logged no longer counts toward its limits.
+    pub fn forget_output(&mut self) {
+        self.emitted.clear();
+        (self.emitted_bytes, self.logged_bytes) = Default::default();
+    }
+
     pub fn call(&self) -> Export {
         self.call
     }

@@ -58,7 +58,7 @@ impl PluginStage {
         }
     }
 
-    fn host(&mut self) -> Option<&mut Host> {
+    pub fn host(&mut self) -> Option<&mut Host> {
         self.instance.as_mut().map(|instance| instance.store.data_mut())
     }
 

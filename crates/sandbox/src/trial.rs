@@ -7,6 +7,7 @@ use logitbox_engine::{
 };
 use serde_json::Value;
 
+use crate::host::Host;
 use crate::stage::PluginStage;
 use crate::{PreparedPlugin, StageTerms};
 
@@ -100,6 +101,11 @@ impl Trial {
         // Each was checked as it was emitted.
         let parse = |text: &str| text.parse().unwrap_or_default();
         self.stage.take_emitted().iter().map(|json| parse(json.get())).collect()
+    }
+
+    /// For calls that no request would have made.
+    pub(crate) fn forget_output(&mut self) {
+        self.stage.host().into_iter().for_each(Host::forget_output);
     }
 
     /// Replaces the stream behind `random`.

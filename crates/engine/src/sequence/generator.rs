@@ -9,7 +9,6 @@ use tokio::sync::mpsc;
 use super::sampler::Sampler;
 use super::searcher::Searcher;
 use super::{Branch, Contexts, Course, Progress};
-use crate::limits::EVENT_BACKLOG;
 use crate::search::Tree;
 use crate::{Error, Event, FinishReason, Piece, Summary, Timings};
 
@@ -47,7 +46,7 @@ impl Generator {
     }
 
     pub(super) fn has_caught_up(&self) -> bool {
-        self.events.capacity() >= EVENT_BACKLOG / 2
+        self.events.capacity() >= (self.events.max_capacity() - EVENTS_PER_TURN) / 2
     }
 
     pub(super) fn fail(&mut self, progress: &mut Progress, error: Error) {

@@ -8,6 +8,7 @@
 use std::time::Instant;
 
 use super::{Branch, Course};
+use crate::limits::MAX_ABANDONED_TOKENS;
 use crate::transcript::Notes;
 use crate::{Error, Piece, Sights, Token};
 
@@ -16,6 +17,8 @@ pub(super) struct Replay {
     fallback: Option<Fallback>,
     /// Why the forced token couldn't be taken where the draws last departed from it.
     refusal: Option<Error>,
+    /// Drawn tokens that each took a pass, and were given up for a forced one.
+    abandoned: usize,
 }
 
 /// The newest place where the draws departed from a forced token that the stages allowed.
@@ -26,6 +29,8 @@ struct Fallback {
     notes: Notes,
     /// What the draws have released since, and `branch` has not.
     withheld: Piece,
+    /// Tokens drawn since, after the first.
+    later_draws: usize,
 }
 
 /// The first position at which the branch doesn't have the forced token.
@@ -34,6 +39,11 @@ pub(super) fn departure(branch: &Branch, course: &Course) -> Option<usize> {
 }
 
 impl Replay {
+    /// Once it is over, any tokens that are left are simply forced. They are no run's own then.
+    pub fn is_over(&self, branch: &Branch, course: &Course) -> bool {
+        branch.transcript.released() >= course.forced.len() || self.abandoned > MAX_ABANDONED_TOKENS
+    }
+
     /// Returns the token if the branch has grown by it and goes on.
     pub async fn advance(
         &mut self,
@@ -45,6 +55,7 @@ impl Replay {
     ) -> Result<Option<Token>, Error> {
         let position = branch.transcript.len();
         let due = course.forced_at(position).filter(|_| departure(branch, course).is_none());
+        self.fallback.iter_mut().for_each(|fallback| fallback.later_draws += 1);
         let drawn = match due {
             Some(due) => self.draw_in_place_of(due, branch, logits, sights, course, piece).await,
             None => branch.draw(logits, None, course).await,
@@ -60,12 +71,14 @@ impl Replay {
             }
             other => other.err(),
         };
-        let Some(Fallback { branch: fork, token, notes, .. }) = self.fallback.take() else {
+        let Some(Fallback { branch: fork, token, notes, later_draws, .. }) = self.fallback.take()
+        else {
             return Err(self.refusal.take().or(failure).unwrap_or_else(Error::dropped));
         };
         (*branch, self.refusal) = (fork, None);
+        self.abandoned += later_draws;
         branch.pipeline.begin_turn(Instant::now());
-        let has_stayed = branch.transcript.len() == position;
+        let has_stayed = due.is_some() && branch.transcript.len() == position;
         let stands = branch.accept(token, notes, course).await?;
         Ok((branch.go_on(stands, piece) && has_stayed).then_some(token))
     }
@@ -94,7 +107,8 @@ impl Replay {
             Ok((token, notes)) => {
                 self.drop_fallback(piece);
                 let withheld = Piece::default();
-                self.fallback = Some(Fallback { branch: fork, token, notes, withheld });
+                self.fallback =
+                    Some(Fallback { branch: fork, token, notes, withheld, later_draws: 0 });
             }
             Err(refusal) => self.refusal = Some(refusal),
         }

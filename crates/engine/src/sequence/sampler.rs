@@ -91,7 +91,7 @@ impl Sampler {
     ) -> Result<Option<Token>, Error> {
         let branch = &mut self.branch;
         if let Some(replay) = &mut self.replay
-            && branch.transcript.released() < course.forced.len()
+            && !replay.is_over(branch, course)
         {
             return replay.advance(branch, logits, sights, course, piece).await;
         }

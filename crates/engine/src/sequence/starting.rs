@@ -11,7 +11,7 @@ use super::sampler::Sampler;
 use super::searcher::Searcher;
 use super::{Branch, Contexts, Course, Generator, Origin, Peer, Progress, Sequence, Task};
 use crate::cache::Claim;
-use crate::limits::EVENT_BACKLOG;
+use crate::limits::{EVENT_BACKLOG, STEPS_BACKLOG};
 use crate::sampling::pipeline::{Opening, Pipeline};
 use crate::sampling::settings::{check_name, with_policy};
 use crate::search::Tree;
@@ -118,7 +118,8 @@ impl Started {
             inspect: request.inspect,
             first_seed: request.seed.wrapping_sub(request.sample as u64),
         };
-        let (events, receiver) = mpsc::channel(EVENT_BACKLOG + EVENTS_PER_TURN);
+        let backlog = if course.inspect.is_some() { STEPS_BACKLOG } else { EVENT_BACKLOG };
+        let (events, receiver) = mpsc::channel(backlog + EVENTS_PER_TURN);
         let (driver, piece) = (Some(driver), Piece::default());
         let mut generator =
             Box::new(Generator { course, contexts, driver, piece, events, is_slow: false });

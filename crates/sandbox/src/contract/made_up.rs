@@ -65,6 +65,10 @@ impl Script for MadeUp<'_> {
         has_one.then(|| self.scene(&format!("detour {number} {index}"), trial))
     }
 
+    fn max_tokens(&self) -> usize {
+        Trial::MAX_TOKENS
+    }
+
     fn is_real(&self) -> bool {
         false
     }

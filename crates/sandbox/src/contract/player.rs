@@ -21,6 +21,8 @@ pub(super) trait Script {
     /// Like `turn`, for those that come before turn `number` and are taken back.
     fn detour(&self, number: usize, index: usize, trial: &mut Trial) -> Option<Scene>;
 
+    fn max_tokens(&self) -> usize;
+
     /// Whether its text is worth quoting.
     fn is_real(&self) -> bool;
 }
@@ -154,7 +156,7 @@ impl Player<'_> {
     /// for a rewind.
     fn detour(&mut self, number: usize) -> Result<Option<String>, StageError> {
         let before = self.standing.len();
-        for index in 0.. {
+        for index in 0..self.script.max_tokens().saturating_sub(before) {
             let Some(scene) = self.script.detour(number, index, &mut self.trial) else { break };
             let Some(turn) = self.turn(scene)? else { return Ok(None) };
             match turn.verdict {
@@ -169,7 +171,7 @@ impl Player<'_> {
         if self.standing.len() > before {
             self.rewind(self.standing.len() - before)?;
         }
-        self.trial.take_emitted();
+        self.trial.forget_output();
         Ok(Some(text))
     }
 

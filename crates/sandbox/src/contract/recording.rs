@@ -111,6 +111,10 @@ impl Script for Replayed<'_> {
         source.scene(number + index, trial)
     }
 
+    fn max_tokens(&self) -> usize {
+        self.recording.max_tokens
+    }
+
     fn is_real(&self) -> bool {
         true
     }

@@ -32,7 +32,21 @@ impl Editor {
         Config::parse(&self.text, self.path.parent().unwrap_or(Path::new("")))
     }
 
-    /// Writes the plugin's table, and adds it to `allow` if there is such a list.
+    /// Whether the plugin has a table, and what that pins. The config needn't be valid yet.
+    pub fn pin_of(&self, name: &str) -> Option<Option<String>> {
+        let file: toml::Table = self.text.parse().ok()?;
+        let pin = file.get("plugins")?.get(name)?.get("sha256");
+        Some(pin.and_then(|pin| pin.as_str()).map(str::to_lowercase))
+    }
+
+    pub fn is_policy(&self, name: &str) -> bool {
+        let file: toml::Table = self.text.parse().unwrap_or_default();
+        let mut entries = file.get("policy").and_then(|all| all.as_array()).into_iter().flatten();
+        entries.any(|entry| entry.get("plugin").and_then(|own| own.as_str()) == Some(name))
+    }
+
+    /// Writes the plugin's table, and adds it to any `allow`. A policy's plugin may be kept from
+    /// clients on purpose, so it is left as it is there.
     pub fn enter_plugin(
         &mut self,
         name: &str,
@@ -43,6 +57,7 @@ impl Editor {
         let mut document: DocumentMut = self.text.trim_start_matches(BOM).parse()?;
         let plugins = table_in(document.as_table_mut(), "plugins")?;
         if let Some(allow) = plugins.get_mut("allow").and_then(Item::as_array_mut)
+            && !self.is_policy(name)
             && allow.iter().all(|listed| listed.as_str() != Some(name))
         {
             append(allow, name);

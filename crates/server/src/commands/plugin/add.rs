@@ -5,12 +5,13 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use logitbox_sandbox::{MAX_PLUGIN_BYTES, Manifest, Plugin, Power};
+use logitbox_sandbox::{Limits, MAX_PLUGIN_BYTES, Manifest, Plugin, Power};
 
 use super::listed;
 use crate::catalog::{Catalog, bundled};
-use crate::config::{Config, Editor, Plugins};
+use crate::config::{Editor, Plugins};
 use crate::home;
+use crate::service::Service;
 use crate::terminal::printable;
 
 /// Beside the config, and not in the cache, which may be cleared.
@@ -51,24 +52,26 @@ impl Add {
     pub fn run(self) -> Result<()> {
         let in_config = || format!("config file {}", self.config.display());
         let mut editor = Editor::open(&self.config).with_context(in_config)?;
-        let before = editor.config().with_context(in_config)?;
-        let (wasm, plugin) = self.load(&before).with_context(|| printable(&self.source))?;
-        let name = self.name_for(&plugin, &before.plugins)?;
+        // A config that names the plugin already is valid only once it has the entry.
+        let limits = editor.config().map(|config| config.plugins.limits).unwrap_or_default();
+        let (wasm, plugin) = self.load(limits).with_context(|| printable(&self.source))?;
+        let name = self.name_for(&plugin, &editor)?;
 
         let path = format!("{FOLDER}/{name}-{}.wasm", &plugin.sha256()[..HASH_DIGITS]);
-        editor.enter_plugin(name, &path, &plugin.sha256(), self.powers.as_deref())?;
-        let after = editor.config().with_context(in_config)?.plugins;
+        let entered = editor.enter_plugin(name, &path, &plugin.sha256(), self.powers.as_deref());
+        let after = entered.and_then(|()| editor.config()).with_context(in_config)?;
         let stored = self.config.with_file_name(&path);
         let is_new = !stored.exists();
         store(&wasm, &stored).with_context(|| format!("cannot write {}", stored.display()))?;
-        // Under the limits and with the fixed params of its own entry.
-        let loaded = Catalog::load(after.allowed.get_key_value(name));
-        let saved = loaded.and_then(|_| editor.save().with_context(in_config));
+        // All that a server checks before it loads a model, such as the params of a policy.
+        let catalog = Catalog::for_server(&after.plugins, &[] as &[&Path]);
+        let checked = catalog.and_then(|catalog| Service::new(&after, catalog));
+        let saved = checked.and_then(|_| editor.save()).with_context(in_config);
         saved.inspect_err(|_| _ = is_new.then(|| fs::remove_file(&stored)))?;
-        self.report(&plugin, name, &stored, &after)
+        self.report(&plugin, name, &stored, &after.plugins)
     }
 
-    fn load(&self, config: &Config) -> Result<(Vec<u8>, Plugin)> {
+    fn load(&self, limits: Limits) -> Result<(Vec<u8>, Plugin)> {
         let scheme = self.source.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
         let source: Box<dyn Read> = match scheme.as_deref() {
             Some("http" | "https") => {
@@ -79,23 +82,27 @@ impl Add {
         // One byte past the limit is enough for the sandbox to refuse it.
         let mut wasm = Vec::new();
         source.take(MAX_PLUGIN_BYTES as u64 + 1).read_to_end(&mut wasm)?;
-        let (pin, limits) = (self.sha256.as_deref().map(str::trim), config.plugins.limits.clone());
-        let plugin = home::sandbox()?.load(&wasm, pin, limits)?;
+        let plugin = home::sandbox()?.load(&wasm, self.sha256.as_deref().map(str::trim), limits)?;
         Ok((wasm, plugin))
     }
 
     /// A file chooses its own name. Under another's, it would get that one's requests.
-    fn name_for<'a>(&'a self, plugin: &'a Plugin, plugins: &Plugins) -> Result<&'a str> {
+    fn name_for<'a>(&'a self, plugin: &'a Plugin, editor: &Editor) -> Result<&'a str> {
         let name = self.name.as_ref().unwrap_or(&plugin.manifest().name);
         Manifest::check_name(name).map_err(anyhow::Error::msg)?;
         ensure!(
             !["allow", "limits"].contains(&&**name),
             "`{name}` is a setting of [plugins]; give the plugin another --name"
         );
-        let entry = plugins.allowed.get(name).or(plugins.reserved.get(name));
-        let is_same = entry.is_some_and(|entry| entry.pin == Some(plugin.sha256()));
+        let is_taken = match (editor.pin_of(name), bundled::find(name)) {
+            (Some(pin), _) => pin != Some(plugin.sha256()),
+            (None, Some(ours)) => {
+                !ours.shares_name || self.name.is_none() || editor.is_policy(name)
+            }
+            (None, None) => false,
+        };
         ensure!(
-            !plugins.protected.contains(name) || is_same || self.replace,
+            !is_taken || self.replace,
             "there is a plugin `{name}` already. Give this one another --name, or --replace that one"
         );
         Ok(name)
@@ -109,10 +116,11 @@ impl Add {
         writeln!(out, "sha256    {}", plugin.sha256())?;
         writeln!(out, "stored    {}", stored.display())?;
         let or_none = |powers: String| if powers.is_empty() { "no powers".into() } else { powers };
-        let granted = &after.allowed[name].grant.powers;
+        let entry = after.allowed.get(name).or(after.reserved.get(name));
+        let granted = entry.map(|entry| entry.grant.powers.clone()).unwrap_or_default();
         writeln!(out, "asks for  {}", or_none(listed(plugin.powers())))?;
-        writeln!(out, "granted   {}\n", or_none(listed(granted)))?;
-        if !plugin.powers().is_subset(granted) {
+        writeln!(out, "granted   {}\n", or_none(listed(&granted)))?;
+        if !plugin.powers().is_subset(&granted) {
             let all = listed(plugin.powers()).replace(' ', "");
             writeln!(
                 out,
@@ -120,13 +128,13 @@ impl Add {
             )?;
         }
         if bundled::find(name).is_some() {
-            writeln!(
-                out,
-                "Clients who name `{name}` now get this plugin, and not the bundled one."
-            )?;
+            writeln!(out, "It takes the place of the bundled `{name}`.")?;
+        }
+        if after.policy.iter().any(|entry| entry.is_enabled() && entry.plugin.get_ref() == name) {
+            writeln!(out, "The policy runs it on every request.")?;
         }
         let config = self.config.display();
-        Ok(writeln!(out, "{config} allows it. A running server reads that file again on SIGHUP.")?)
+        Ok(writeln!(out, "It is in {config}, which a running server reads again on SIGHUP.")?)
     }
 }
 

@@ -33,7 +33,11 @@ impl List {
             let (manifest, schema) = (plugin.manifest(), plugin.open_params_schema());
             let (version, description) =
                 (one_line(&manifest.version), one_line(&manifest.description));
+            let has_params = schema["properties"].as_object().is_some_and(|all| !all.is_empty());
             match self.markdown {
+                true if !has_params => {
+                    writeln!(out, "\n## `{name}`\n\n{description} It has no params.")?
+                }
                 true => writeln!(
                     out,
                     "\n## `{name}`\n\n{description}\n\n| Param | Takes | Default | Meaning |\n|---|---|---|---|"
@@ -54,9 +58,13 @@ impl List {
                         "required".into()
                     }
                     Value::Null => String::new(),
+                    // The default of an `f32` has digits that its author never wrote.
+                    value if own["format"] == "float" => {
+                        format!("`{:?}`", value.as_f64().unwrap_or_default() as f32)
+                    }
                     value => format!("`{value}`"),
                 };
-                let cells = [format!("`{param}`"), takes(own), default, about];
+                let cells = [format!("`{param}`"), takes(own, &schema), default, about];
                 writeln!(
                     out,
                     "| {} |",
@@ -73,13 +81,21 @@ fn one_line(text: &str) -> String {
 }
 
 /// A schema's type and bounds, in words.
-fn takes(schema: &Value) -> String {
+fn takes(schema: &Value, root: &Value) -> String {
+    if let Some(target) = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?))
+    {
+        return takes(target, root);
+    }
+    if let Some(choices) = schema["anyOf"].as_array() {
+        let choices = choices.iter().map(|choice| takes(choice, root));
+        return Vec::from_iter(choices.filter(|words| !words.is_empty())).join(" or ");
+    }
     let types =
         schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
     let types = types.iter().filter_map(Value::as_str).filter(|&name| name != "null");
     let types = types.map(|name| match name {
         "array" => {
-            let item = takes(&schema["items"]);
+            let item = takes(&schema["items"], root);
             let (kind, bounds) = item.split_at(item.find(',').unwrap_or(item.len()));
             format!("list of {kind}s{bounds}")
         }

@@ -199,7 +199,12 @@ fn samples(most: usize, fields: &Fields) -> Result<usize, ApiError> {
     let count = fields.any(&["n", "n_cmpl"], 1)?;
     if !(1..=most).contains(&count) {
         let field = fields.path_of(&["n", "n_cmpl"]);
-        return Err(ApiError::invalid(&field, format!("{count} is not from 1 to {most}")));
+        let allowed = if most == 1 {
+            "1, as this route gives one text".into()
+        } else {
+            format!("from 1 to {most}")
+        };
+        return Err(ApiError::invalid(&field, format!("{count} is not {allowed}")));
     }
     Ok(count)
 }

@@ -47,10 +47,13 @@ impl Eval {
         let (caller, mut first) = self.flags.load(prompts[0].1.into())?;
         let plugins = first.plugins.clone().unwrap_or_default();
         let first_seed = first.seed.unwrap_or_else(Settings::random_seed);
-        // So that no time includes a plugin's compiling, and a bad flag fails once and at once.
+        // So that no time includes a plugin's compiling, and a bad flag fails at once. A fault of
+        // this one line is reported with the others.
         (first.max_tokens, first.forced) = (Some(1), None);
         match generate(&caller, first).await {
             Err(ApiError { code: ContextOverflow | PluginFailed | NoCandidates, .. }) => {}
+            Err(ApiError { param: Some(field), .. })
+                if field == "prompt" || field.starts_with("messages") => {}
             other => _ = other?,
         }
 

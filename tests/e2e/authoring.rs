@@ -187,7 +187,7 @@ fn rust() {
     assert_says(&report("panics"), &["panicked at src/lib.rs:", "out of ideas", "plugin::give_up"]);
     assert_says(
         &report("fails"),
-        &["in step, the table is damaged: invalid digit found in string"],
+        &["in `step`, the table is damaged: invalid digit found in string"],
     );
 
     project.rebuild_with(include_str!("../authors/calculator.rs"), "");

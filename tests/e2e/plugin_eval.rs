@@ -24,7 +24,7 @@ fn eval(file: &NamedTempFile, flags: &[&str]) -> Command {
 #[test]
 fn its_figures_are_those_of_paired_requests_to_the_server() {
     // As an editor on Windows might save it.
-    let file = prompts(format!("\u{feff}{FRANCE}\r\n\r\nla{}\r\n", " la".repeat(20)));
+    let file = prompts(format!("\u{feff}{FRANCE}\r\n\r\nred blue{}\r\n", " red blue".repeat(3)));
     let flags = [
         "--plugin",
         NO_PARIS,
@@ -71,7 +71,7 @@ fn its_figures_are_those_of_paired_requests_to_the_server() {
         ["difference", "standard_error"].map(|key| means["mean_logprob"][key].as_f64().unwrap());
     assert_near(&found, &[d / 2.0, d.abs() / 12f64.sqrt()], 1e-5);
     // Eight equal tokens have five runs of four, and all but the first are repeats.
-    assert_eq!(pairs[2]["with"]["text"], " la".repeat(8));
+    assert_eq!(pairs[2]["with"]["text"], " red".repeat(8));
     assert_eq!(
         (&means["repetition"]["with"], &means["length"]["with"]),
         (&json!(0.4), &json!(8.0))

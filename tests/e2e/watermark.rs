@@ -16,7 +16,10 @@ fn z(server: &Server, text: &Value, params: Value) -> f64 {
 fn it_detects_its_own_text_and_no_other() {
     let server = Server::start();
     let write = |more: &[Value], n| {
-        let plugins = [&[plugin("min-tokens", json!({"count": 200}))], more].concat();
+        // A text that loops has too few different pairs to carry a mark.
+        let varied =
+            [plugin("min-tokens", json!({"count": 200})), plugin("no-repeat-ngram", json!({}))];
+        let plugins = [&varied, more].concat();
         let request = json!({"prompt": "Once upon a time", "max_tokens": 200, "seed": 1, "n": n, "plugins": plugins});
         column(&server.generate(&request)["results"], "text")
     };

@@ -3,6 +3,7 @@ import {
   addStage,
   button,
   FRANCE,
+  field,
   fill,
   outputText,
   region,
@@ -91,6 +92,30 @@ pageTest("a token that a cut removed can be branched to, and a plugin's can't", 
   assert.equal(await button(page, "Branch with ␣Paris").count(), 0);
   await run(page, () => button(page, "Branch with ␣located").click());
   assert.match(await outputText(page), /^ located/);
+});
+
+pageTest("a token that would complete a listed phrase is not offered", async (page) => {
+  await setPrompt(page, FRANCE, { max_tokens: 3, seed: 3 });
+  await addStage(page, "ban-phrases");
+  assert.equal(await field(page, "patterns").getAttribute("placeholder"), null);
+  const offersParis = async (phrases, choices = {}) => {
+    await fill(page, { phrases });
+    for (const [name, value] of Object.entries(choices)) {
+      await page.getByRole("combobox", { name }).selectOption(value);
+    }
+    await run(page);
+    await tokens(page).first().click();
+    assert.doesNotMatch(await page.getByRole("row", { name: /␣Paris/ }).textContent(), /removed/);
+    return (await button(page, "Branch with ␣Paris").count()) === 1;
+  };
+  assert.ok(!(await offersParis("Paris")));
+  assert.ok(!(await offersParis("(\nPARI")));
+  assert.ok(await offersParis("PARI", { ignore_case: "false" }));
+  // It may yet become "Parisian".
+  assert.ok(await offersParis("Paris", { whole_words: "true" }));
+  await fill(page, { max_tokens: 1 });
+  assert.ok(!(await offersParis("Paris")));
+  assert.ok(await offersParis("aris"));
 });
 
 pageTest("a run that rewound under a random plugin can be branched after that", async (page) => {

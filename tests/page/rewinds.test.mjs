@@ -83,7 +83,9 @@ pageTest(
     assert.equal((await readOutput(page))[0], "~hidden token~policy:ban-phrases");
     assert.equal(await tokens(page).count(), 2);
     await takenTokens(page).first().click();
-    await region(page, "Token").getByText("before the operator's policy let it be seen").waitFor();
+    await region(page, "Token")
+      .getByText("The operator's policy (policy:ban-phrases) took this")
+      .waitFor();
     assert.doesNotMatch(await page.locator(".results").innerHTML(), /Lisbon/);
   },
   { url: GUARDED },

@@ -61,3 +61,20 @@ pageTest("tokens with no fork between them are joined in the tree", async (page)
   assert.equal(await page.getByRole("treeitem").count(), fork + 2);
   assert.deepEqual((await readBranches(page)).sort(), branchesOf(tree).sort());
 });
+
+pageTest("beside a plugin that rewinds, a lost branch may have been taken back", async (page) => {
+  await addStage(page, "ban-phrases", { phrases: "Paris" });
+  await search(page, "best-of", { n: 4 });
+  const card = region(page, "Search");
+  await card.getByText(/\d+ branches were dropped or taken back/).waitFor();
+  await card.locator(".dropped.last .limb").first().click();
+  assert.match(await card.getByRole("status").textContent(), /^Dropped or taken back/);
+});
+
+pageTest("a tree that is too wide says that it scrolls", async (page) => {
+  await search(page, "beam-search", { width: 3 });
+  const note = region(page, "Search").getByText("Scroll sideways for the whole tree");
+  assert.equal(await note.count(), 0);
+  await page.setViewportSize({ width: 320, height: 800 });
+  await note.waitFor();
+});

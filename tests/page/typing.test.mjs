@@ -29,6 +29,7 @@ pageTest(
       [[2, 1, 0], "tensor([2., 1., 0.])", "２，１，０", "٢، ١، ٠", "२ १ ०", "2,0, 1,0, 0,0"],
       [[2.5, -1, 0.125], "2,5; −1; 0,125", "2.5,-1,.125", "+2,5\u00a0–1 1,25e-1"],
       [[2, 5, -1], "2,5,-1"],
+      [[2.5, 1.5, 3], "2.5,1.5,3", "2.5,1.5 3"],
       [[1, 234], "[1,234]", "1, 234"],
     ];
     for (const [logits, ...spellings] of lists) {
@@ -49,6 +50,12 @@ pageTest(
       "2,1, 0": /2,1 can be one number or several/,
       "2,5 1.5": /2,5 can be one number or several/,
       "1,234.5 2": /1,234.5 can be one number or several/,
+      "1.000,5 2": /1.000,5 can be one number or several/,
+      "2,5 1,5,0,5": /2,5 can be one number or several/,
+      "2,1,0 3,4": /2,1,0 can be one number or several/,
+      "1.000,5": /1.000,5 can be one number or several/,
+      "2,-1; 3,4": /3,4 can be one number or several/,
+      "1,234,567": /1,234,567 can be one number or several/,
       "10² 1": /10² is not a number/,
       "inf 1": /inf is out of range/,
       "-inf -inf": /no token can be drawn/,

@@ -56,7 +56,13 @@ function wordsOf(list: string, isJson: boolean): string[] {
   const commasSeparate = withComma.some((word) => !PLAIN.test(word)) || /\S,[^\s\d]/.test(list);
   if (commasSeparate) {
     const thousands = withComma.find((word) => /,0\d/.test(word) || /^[^,]+,\d{3}\./.test(word));
-    if (thousands) throw unclearComma(thousands);
+    // Beside another separator, a comma may well be there for another purpose.
+    const hasOtherSeparators = /[^\s;][\s;]+[^\s;]/.test(list);
+    const unclear =
+      thousands ??
+      withComma.find((word) => GROUPED.test(word) && !PLAIN.test(word)) ??
+      (hasOtherSeparators ? withComma.find(mayHoldDecimalComma) : undefined);
+    if (unclear) throw unclearComma(unclear);
     return atEveryComma;
   }
   if (withComma.every((word) => TWO_READINGS.test(word))) {
@@ -65,6 +71,11 @@ function wordsOf(list: string, isJson: boolean): string[] {
   const hasOtherCommas = /,(?!\d)|(?<!\d),/.test(list) && withComma.length < words.length;
   if (words.length === 1 || hasOtherCommas || list.includes(".")) throw unclearComma(withComma[0]);
   return words;
+}
+
+function mayHoldDecimalComma(word: string): boolean {
+  const parts = word.split(",");
+  return parts.slice(1).some((part, index) => !Number.isNaN(read(`${parts[index]},${part}`)));
 }
 
 function read(text: string): number {

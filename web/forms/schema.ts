@@ -27,7 +27,8 @@ export function paramsOf(schema: unknown): Param[] {
     const own = keywordsOf(property);
     const shared = own.$ref ? keywordsOf(root.$defs?.[own.$ref.replace("#/$defs/", "")]) : own;
     const kind = kindOf(shared);
-    const fallback = own.default ?? undefined;
+    // A list of lines has no default but the empty one, and its `[]` would invite JSON.
+    const fallback = kind === "lines" ? undefined : (own.default ?? undefined);
     return {
       name,
       kind,

@@ -12,6 +12,7 @@ import { DrawStrip } from "../steps/DrawStrip.tsx";
 import { type Row, rowsOf } from "../steps/rows.ts";
 import { StageTable } from "../steps/StageTable.tsx";
 import { spell } from "../tokens/spelling.ts";
+import { phraseBan } from "./bans.ts";
 import { branch, branchProblem, lateBans, shownRun } from "./history.ts";
 import { Layers } from "./Layers.tsx";
 import { candidatesThatFit, inspectRequest } from "./request.ts";
@@ -40,8 +41,13 @@ export function Inspector({ run, card }: { run: Run; card: RefObject<HTMLElement
   if (!written) return null;
   const { step, position, takenBy } = written;
   const rows = step ? rowsOf(step, showsAll ? Infinity : BEST) : [];
+  const completesPhrase = phraseBan(run.body, tokens.peek(), index);
   const canBranch = ({ token }: Row) =>
-    !takenBy && !!step && isBranchable(token, step) && !lateBans.get(step)?.includes(token.id);
+    !takenBy &&
+    !!step &&
+    isBranchable(token, step) &&
+    !lateBans.get(step)?.includes(token.id) &&
+    !completesPhrase(token);
   const onBranch = (token: Token) => {
     ignoreRepeatedClicks();
     // The button is about to go.
@@ -100,7 +106,11 @@ export function Inspector({ run, card }: { run: Run; card: RefObject<HTMLElement
 }
 
 function storyOf({ token, probability, takenBy }: Written): string {
-  if (!token) return `${takenBy} took this text back before the operator's policy let it be seen.`;
+  if (!token) {
+    return takenBy?.startsWith("policy:")
+      ? `The operator's policy (${takenBy}) took this text back, and keeps it hidden.`
+      : `${takenBy} took this text back before the operator's policy let it be seen.`;
+  }
   const gave = probability === undefined ? "" : `The model gave it ${percent(probability)}.`;
   return takenBy ? `${gave} Then ${takenBy} took it back.` : gave;
 }

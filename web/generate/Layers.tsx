@@ -63,10 +63,10 @@ export function Layers({ run, index, chosen }: { run: Run; index: number; chosen
                 </th>
               ))}
               <th scope="col" class="rank">
-                Rank
+                Rank of <code title={spell(chosen)}>{spell(chosen)}</code>
               </th>
               <th scope="col" class="share">
-                of <code>{spell(chosen)}</code>
+                Its probability
               </th>
             </tr>
           </thead>

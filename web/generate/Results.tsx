@@ -26,7 +26,7 @@ export function Results() {
       {run ? (
         <>
           <Output run={run} onPick={() => bringIntoView(inspector.current)} />
-          {!!tree?.length && <SearchTree key={run.number} tree={tree} />}
+          {!!tree?.length && <SearchTree key={run.number} run={run} tree={tree} />}
           <Inspector run={run} card={inspector} />
           <Branches
             onEmptied={() => column.current?.querySelector<HTMLElement>(".tokens")?.focus()}

@@ -1,19 +1,28 @@
-import { useMemo, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import type { SearchNode } from "../api/types.ts";
 import { count, decimal, percent } from "../format.ts";
+import { findPreset } from "../settings/presets.ts";
+import { useOverflow } from "../steps/overflow.ts";
 import { shadeOf } from "../tokens/Shades.tsx";
 import { spell } from "../tokens/spelling.ts";
 import { branchThrough, columnsOf, type Limb } from "./limbs.ts";
+import type { Run } from "./run.ts";
 import { textDecoder } from "./written.ts";
+
+const SEARCHES = ["beam-search", "best-of", "smc"];
 
 const limbId = ({ column, row }: Limb) => `limb-${column}-${row}`;
 
 /** Every branch that a search followed. */
-export function SearchTree({ tree }: { tree: SearchNode[] }) {
+export function SearchTree({ run, tree }: { run: Run; tree: SearchNode[] }) {
   const columns = useMemo(() => columnsOf(tree), [tree]);
   const [picked, setPicked] = useState(columns[0][0]);
   const branch = branchThrough(picked);
   const dropped = columns.flat().filter(({ children, isKept }) => !children.length && !isKept);
+  const branches = dropped.length === 1 ? "1 branch" : `${dropped.length} branches`;
+  const isAlone = searchedAlone(run);
+  const box = useRef<HTMLDivElement>(null);
+  const overflows = useOverflow(box);
 
   const onKeyDown = (event: KeyboardEvent) => {
     const targets: Record<string, Limb | undefined> = {
@@ -37,10 +46,13 @@ export function SearchTree({ tree }: { tree: SearchNode[] }) {
       <header>
         <h2>Search</h2>
         <p class="hint">
-          It dropped {dropped.length === 1 ? "1 branch" : `${dropped.length} branches`}, and kept
-          the top row. Pick a token to read its branch.
+          {isAlone
+            ? `It dropped ${branches}, and kept the top row.`
+            : `It kept the top row, and ${branches} ${dropped.length === 1 ? "was" : "were"} dropped or taken back.`}{" "}
+          Pick a token to read its branch.
         </p>
       </header>
+      {overflows && <p class="notice">← Scroll sideways for the whole tree →</p>}
       <div
         class="limbs"
         role="tree"
@@ -48,6 +60,7 @@ export function SearchTree({ tree }: { tree: SearchNode[] }) {
         aria-activedescendant={limbId(picked)}
         tabIndex={0}
         onKeyDown={onKeyDown}
+        ref={box}
       >
         {columns.map((limbs, column) => (
           <Column
@@ -59,8 +72,22 @@ export function SearchTree({ tree }: { tree: SearchNode[] }) {
           />
         ))}
       </div>
-      <BranchText branch={branch} />
+      <BranchText branch={branch} loss={isAlone ? "Dropped" : "Dropped or taken back"} />
     </section>
+  );
+}
+
+/**
+ * Whether no other plugin ran, which might have taken tokens back. The tree doesn't mark those, and
+ * `usage` counts only the ones on the way to the result.
+ */
+function searchedAlone({ settings, tokens, totals }: Run): boolean {
+  const stages = tokens.value.find(({ step }) => step)?.step?.stages;
+  return (
+    !totals?.usage.rewound_tokens &&
+    !findPreset(settings.context.model) &&
+    settings.chain.every(({ kind, name }) => kind === "native" || SEARCHES.includes(name)) &&
+    !!stages?.every(({ name }) => !name.startsWith("policy:"))
   );
 }
 
@@ -122,14 +149,14 @@ function tokenOf(node: SearchNode, index: number) {
   );
 }
 
-function BranchText({ branch }: { branch: Limb[] }) {
+function BranchText({ branch, loss }: { branch: Limb[]; loss: string }) {
   const nodes = branch.flatMap((limb) => limb.nodes);
   const total = nodes.reduce((sum, { logprob }) => sum + logprob, 0);
   return (
     <div class="branch-text" role="status">
       <p class="hint">
-        <b>{nodes.at(-1)?.kept ? "The result" : "Dropped"}</b> · {count(nodes.length, "token")} ·
-        logprob {decimal(total)} in all, and {decimal(total / nodes.length)} on average
+        <b>{nodes.at(-1)?.kept ? "The result" : loss}</b> · {count(nodes.length, "token")} · logprob{" "}
+        {decimal(total)} in all, and {decimal(total / nodes.length)} on average
       </p>
       <p>{nodes.map(textDecoder()).join("")}</p>
     </div>

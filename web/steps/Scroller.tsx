@@ -1,19 +1,11 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useRef } from "preact/hooks";
+import { useOverflow } from "./overflow.ts";
 
 /** Says when its table is too wide: cut at a column's border, that would look complete. */
 export function Scroller({ stages, children }: { stages: number; children: ComponentChildren }) {
   const box = useRef<HTMLElement>(null);
-  const [overflows, setOverflows] = useState(false);
-  useLayoutEffect(() => {
-    const element = box.current;
-    if (!element) return;
-    const observer = new ResizeObserver(() =>
-      setOverflows(element.scrollWidth > element.clientWidth),
-    );
-    for (const part of [element, ...element.children]) observer.observe(part);
-    return () => observer.disconnect();
-  }, []);
+  const overflows = useOverflow(box);
   return (
     <>
       {overflows && <p class="notice">← Scroll sideways for all {stages} stages →</p>}

@@ -51,7 +51,9 @@ function causes(error) {
   for (const own of chain) {
     if (own instanceof Error && own.cause !== undefined) chain.add(own.cause);
   }
-  return Array.from(chain, (own) => `: ${own}`).slice(1).join("");
+  return Array.from(chain, (own) => `: ${own}`)
+    .slice(1)
+    .join("");
 }
 
 /**

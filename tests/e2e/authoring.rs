@@ -113,6 +113,8 @@ impl Project {
             }
         }
 
+        let add = blocks("sh").into_iter().find(|block| block.contains("plugin add")).unwrap();
+        assert_says(&succeeds(&mut self.shell(add)), &["granted   search"]);
         let file = self.outside.path().join("mine/build/mine.wasm");
         let config = blocks("toml")[0].replace("build/mine.wasm", file.to_str().unwrap());
         let server = Server::configured(&format!("context = 128\n{config}"));
@@ -180,7 +182,8 @@ fn rust() {
         &["ok      a draft", "BROKEN  a rewind", "the logit of token 0"],
     );
     assert_says(&report("emits-a-trace"), &["BROKEN  a rewind", "emits something else"]);
-    assert_says(&report("drafts-with-effect"), &["BROKEN  a draft"]);
+    let drafted = report("drafts-with-effect");
+    assert!(drafted.contains("BROKEN  a draft") && !drafted.contains("a rewind"), "{drafted}");
     assert_says(&report("drafts-nonsense"), &["BROKEN  a draft", "999999"]);
     assert_says(&report("rewinds-unheld"), &["BROKEN  every call", "at token 3", "holding 0"]);
     assert_says(&report("bans-all"), &["banned every token"]);

@@ -81,7 +81,7 @@ fn it_takes_no_other_plugins_place_unasked_and_keeps_the_files_form() {
     let with = |flags: &[&str]| add(built_plugin("xtc"), &link, flags);
     fails(&mut with(&[]), &["`xtc` already", "--name", "--replace"]);
     fails(&mut with(&["--name", "mine"]), &["`mine` already"]);
-    fails(&mut add(built_plugin("top-a"), &link, &[]), &["`top-a` already"]);
+    fails(&mut add(built_plugin("top-a"), &link, &[]), &["a bundled plugin `top-a` already"]);
     fails(&mut with(&["--name", "limits"]), &["a setting"]);
     fails(&mut with(&["--name", "../up"]), &["a-z"]);
     fails(&mut with(&["--name", "new", "--powers", "root"]), &["companions"]);

@@ -29,6 +29,13 @@ fn plugins_of_every_kind_keep_the_contract_on_real_text() {
 }
 
 #[test]
+fn a_plugin_that_only_holds_tokens_has_not_acted() {
+    let flags = ["--raw", "--max-tokens", "2", "--generations", "1", "--prompt", FRANCE];
+    let report = succeeds(check(r#"ban-phrases={"phrases": ["Paris. Zebra"]}"#).args(flags));
+    assert!(report.contains("idle    it never acted"), "{report}");
+}
+
+#[test]
 fn a_model_needs_a_prompt() {
     fails(&mut check("xtc"), &["--prompt"]);
     fails(check("xtc").args(["--prompt", "a", "--vocabulary", "300"]), &["--vocabulary"]);

@@ -52,7 +52,7 @@ pub struct Breach {
 #[derive(Default)]
 pub struct Tried {
     pub steps: usize,
-    /// Whether the plugin changed a logit, gave a verdict, drafted, emitted, or drove the model.
+    /// Whether the plugin changed a logit, rewound, stopped, drafted, emitted, or drove the model.
     pub has_acted: bool,
 }
 

@@ -195,7 +195,8 @@ impl Player<'_> {
         let verdict = self.trial.accept(token)?.check(held)?;
         self.standing.push((token, verdict.hold()));
         let (position, emitted) = (self.standing.len(), self.trial.take_emitted());
-        self.played.has_acted |= verdict != Verdict::Proceed { hold: 0 } || !emitted.is_empty();
+        // A hold is only a plugin waiting for what would set it off.
+        self.played.has_acted |= !matches!(verdict, Verdict::Proceed { .. }) || !emitted.is_empty();
         Ok(Some(Turn { position, logits, token, verdict, emitted }))
     }
 

@@ -54,7 +54,7 @@ impl LoadFlags {
 pub struct ModelFlags {
     #[command(flatten)]
     pub source: LoadFlags,
-    /// Print the API's response.
+    /// Print the result as JSON.
     #[arg(long)]
     pub json: bool,
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use logitbox_sandbox::{Limits, MAX_PLUGIN_BYTES, Manifest, Plugin, Power};
 
 use super::listed;
@@ -94,17 +94,23 @@ impl Add {
             !["allow", "limits"].contains(&&**name),
             "`{name}` is a setting of [plugins]; give the plugin another --name"
         );
-        let is_taken = match (editor.pin_of(name), bundled::find(name)) {
-            (Some(pin), _) => pin != Some(plugin.sha256()),
-            (None, Some(ours)) => {
-                !ours.shares_name || self.name.is_none() || editor.is_policy(name)
+        let obstacle = match (editor.pin_of(name), bundled::find(name)) {
+            _ if self.replace => None,
+            (Some(pin), _) if pin == Some(plugin.sha256()) => None,
+            (Some(_), _) => Some("the config has a plugin"),
+            (None, Some(ours))
+                if ours.shares_name && self.name.is_some() && !editor.is_policy(name) =>
+            {
+                None
             }
-            (None, None) => false,
+            (None, Some(_)) => Some("there is a bundled plugin"),
+            (None, None) => None,
         };
-        ensure!(
-            !is_taken || self.replace,
-            "there is a plugin `{name}` already. Give this one another --name, or --replace that one"
-        );
+        if let Some(obstacle) = obstacle {
+            bail!(
+                "{obstacle} `{name}` already. Give this one another --name, or --replace that one"
+            );
+        }
         Ok(name)
     }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use console::style;
 use logitbox_engine::{Event, Piece, Request, Summary};
 use logitbox_sandbox::{Contract, Manifest, Power, RealModel, Rule};
@@ -113,7 +113,7 @@ fn report(loaded: &Loaded, contracts: &[Contract], rules: &[Rule], remedy: &str)
     for advice in advice(manifest) {
         writeln!(out, "{}  {advice}", style("advice").yellow())?;
     }
-    let (mut kept, mut has_acted) = (true, false);
+    let mut has_acted = false;
     for &rule in rules {
         let words = words(rule);
         let tried = (1..).zip(contracts).try_fold(0, |steps, (number, contract)| {
@@ -129,15 +129,11 @@ fn report(loaded: &Loaded, contracts: &[Contract], rules: &[Rule], remedy: &str)
             Err(breach) => {
                 let (broken, breach) = (style("BROKEN").red(), printable(&breach));
                 writeln!(out, "{broken}  {words}\n        {breach}")?;
-                kept = false;
-                // The other rules would only repeat it.
-                if matches!(rule, Rule::Steps | Rule::Commits) {
-                    break;
-                }
+                // The later rules make the same calls, and would only repeat it.
+                bail!("the plugin breaks the contract");
             }
         }
     }
-    ensure!(kept, "the plugin breaks the contract");
     if !has_acted {
         let idle = style("idle  ").yellow();
         writeln!(

@@ -21,6 +21,8 @@ pub struct Output {
     pub repetition: f64,
     pub passes: usize,
     pub rewound_tokens: usize,
+    /// Evaluated for a search's branches and for companions, which share the passes.
+    pub side_tokens: usize,
     pub ms: f64,
 }
 
@@ -36,6 +38,7 @@ impl Output {
             repetition: repeats as f64 / runs.len().max(1) as f64,
             passes: usage.forward_passes,
             rewound_tokens: usage.rewound_tokens,
+            side_tokens: usage.branch_tokens + usage.companion_tokens,
             ms: time.as_secs_f64() * 1000.0,
             text: piece.text,
             tokens: piece.tokens,

@@ -39,10 +39,9 @@ impl Eval {
     }
 
     async fn evaluate(self) -> Result<()> {
-        let text = self.read_prompts().with_context(|| self.prompts.display().to_string())?;
+        let text = self.read_prompts()?;
         let lines = (1..).zip(text.split(['\n', '\r']));
         let prompts = Vec::from_iter(lines.filter(|(_, line)| !line.trim().is_empty()));
-        ensure!(!prompts.is_empty(), "{} has no prompts", self.prompts.display());
 
         let (caller, mut first) = self.flags.load(prompts[0].1.into())?;
         let plugins = first.plugins.clone().unwrap_or_default();
@@ -78,10 +77,16 @@ impl Eval {
     }
 
     fn read_prompts(&self) -> Result<String> {
-        match self.prompts.to_str() {
-            Some("-") => read_text(std::io::stdin()),
-            _ => read_text(File::open(&self.prompts)?),
-        }
+        let (name, text) = match self.prompts.to_str() {
+            Some("-") => ("standard input".into(), read_text(std::io::stdin())),
+            _ => {
+                let file = File::open(&self.prompts).map_err(Into::into);
+                (self.prompts.display().to_string(), file.and_then(read_text))
+            }
+        };
+        let text = text.with_context(|| format!("cannot read {name} as UTF-8 text"))?;
+        ensure!(!text.trim().is_empty(), "{name} has no prompts");
+        Ok(text)
     }
 
     fn request(

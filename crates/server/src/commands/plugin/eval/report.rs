@@ -26,12 +26,13 @@ struct Measure {
 }
 
 #[rustfmt::skip]
-const MEASURES: [Measure; 6] = [
+const MEASURES: [Measure; 7] = [
     Measure { key: "mean_logprob", label: "logprob of a token", scale: 1.0, decimals: 3, of: |own| own.mean_logprob },
     Measure { key: "repetition", label: "repetition (%)", scale: 100.0, decimals: 1, of: |own| Some(own.repetition) },
     Measure { key: "length", label: "length (tokens)", scale: 1.0, decimals: 1, of: |own| Some(own.tokens.len() as f64) },
     Measure { key: "rewound_tokens", label: "taken back (tokens)", scale: 1.0, decimals: 1, of: |own| Some(own.rewound_tokens as f64) },
     Measure { key: "passes", label: "passes", scale: 1.0, decimals: 1, of: |own| Some(own.passes as f64) },
+    Measure { key: "side_tokens", label: "branches and companions (tokens)", scale: 1.0, decimals: 1, of: |own| Some(own.side_tokens as f64) },
     Measure { key: "ms", label: "time (ms)", scale: 1.0, decimals: 0, of: |own| Some(own.ms) },
 ];
 

@@ -12,7 +12,7 @@ mod q8_0;
 use llama_cpp_sys_2 as sys;
 
 use crate::product::Product;
-use crate::simd::{InstructionSet, MOST_LANES, Simd};
+use crate::simd::{InstructionSet, MOST_LANES, Simd, prefetch};
 
 pub(crate) const ALL: [Kernel; 6] = [
     Kernel::of::<mxfp4::Mxfp4>(sys::GGML_TYPE_MXFP4),
@@ -47,6 +47,8 @@ pub(crate) struct Blocks<'a> {
     rows: &'a [*const u8; MOST_LANES],
     offset: usize,
     bytes: usize,
+    /// The start of as many bytes as these blocks have, which will be needed later.
+    ahead: *const u8,
 }
 
 /// Each register has that part of every lane's block.
@@ -81,14 +83,20 @@ impl<'a> Blocks<'a> {
     /// # Safety
     /// Each lane's row must have this block.
     #[inline(always)]
-    pub unsafe fn new<F: Format>(rows: &'a [*const u8; MOST_LANES], index: usize) -> Self {
-        Self { rows, offset: index * F::BYTES, bytes: F::BYTES }
+    pub unsafe fn new<F: Format>(
+        rows: &'a [*const u8; MOST_LANES],
+        index: usize,
+        ahead: *const u8,
+    ) -> Self {
+        Self { rows, offset: index * F::BYTES, bytes: F::BYTES, ahead }
     }
 
     /// The 16 bytes from `start`, four to a register.
     #[inline(always)]
     fn read<S: Simd>(self, simd: S, start: usize) -> [S::Int; 4] {
         assert!(start + 16 <= self.bytes);
+        // A little with each read, because a burst would stall until the memory has answered.
+        prefetch(self.ahead.wrapping_add(start * S::LANES), 16 * S::LANES);
         // SAFETY: they lie within the block.
         unsafe { simd.columns(|lane| self.rows[lane].add(self.offset + start)) }
     }

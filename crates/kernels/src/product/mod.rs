@@ -4,16 +4,14 @@
 //! blocks' results are then added as floats, from the first to the last.
 
 mod activations;
-mod tiling;
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use activations::{Activations, Block};
-use tiling::Tiling;
 
 use crate::formats::{Blocks, Format, Unpacked};
-use crate::simd::{InstructionSet, MOST_LANES, Simd, Task, prefetch};
+use crate::simd::{InstructionSet, MOST_LANES, Simd, Task};
 
 /// Registers of rows that are multiplied together, so that each load of activations serves both.
 const REGISTERS: usize = 2;
@@ -74,25 +72,30 @@ impl<F: Format> InFormat<'_, F> {
     #[inline(always)]
     unsafe fn multiply_panel<S: Simd>(&self, simd: S, panel: &Activations, outputs: &[*mut f32]) {
         let &Product { weights, row_stride, rows, .. } = self.0;
-        let tiling = Tiling::new(rows, REGISTERS * S::LANES, outputs.len());
         let mut unpacked = [Unpacked::new(simd), Unpacked::new(simd)];
         let mut sums = [[simd.float(0.0); REGISTERS]; PANEL_TOKENS];
         let (sums, mut values) = (&mut sums[..outputs.len()], [0.0; TILE_ROWS]);
-        for tile in 0..tiling.tiles {
-            let rows = tiling.rows_of(tile);
+        let tile_rows = REGISTERS * S::LANES;
+        for first in (0..rows).step_by(tile_rows) {
+            // Lanes past the last row repeat it.
             let lanes: Tile<[_; MOST_LANES]> = std::array::from_fn(|register| {
                 std::array::from_fn(|lane| {
-                    weights.wrapping_add(rows[register * S::LANES + lane] * row_stride)
+                    let row = (first + register * S::LANES + lane).min(rows - 1);
+                    weights.wrapping_add(row * row_stride)
                 })
             });
             // SAFETY: each of these rows is among the product's, and has its place in every output.
             unsafe {
                 self.multiply_tile(simd, &lanes, panel, &mut unpacked, sums);
                 for (&output, sums) in outputs.iter().zip(&*sums) {
+                    let is_whole = first + tile_rows <= rows;
+                    let target = if is_whole { output.add(first) } else { values.as_mut_ptr() };
                     for (register, &sums) in sums.iter().enumerate() {
-                        simd.store(values.as_mut_ptr().add(register * S::LANES), sums);
+                        simd.store(target.add(register * S::LANES), sums);
                     }
-                    tiling.store(&rows, &values, output);
+                    if !is_whole {
+                        output.add(first).copy_from_nonoverlapping(target, rows - first);
+                    }
                 }
             }
         }
@@ -110,14 +113,14 @@ impl<F: Format> InFormat<'_, F> {
     ) {
         let tokens = sums.len();
         sums.fill([simd.float(0.0); REGISTERS]);
+        // The processor can't foresee reads from so many rows, but a tile is one run of bytes. So the
+        // next tile is fetched from its start to its end, at the pace at which this one is read.
+        let mut ahead = lanes[0][0].wrapping_add(REGISTERS * S::LANES * self.0.row_stride);
         for block in 0..self.0.length / F::VALUES {
             for (lanes, into) in lanes.iter().zip(&mut *weights) {
-                // A large block is read out of order, which the processor can't foresee.
-                for row in &lanes[..if F::GROUPS > 1 { S::LANES } else { 0 }] {
-                    prefetch(row.wrapping_add((block + 2) * F::BYTES), F::BYTES);
-                }
                 // SAFETY: each of the rows has this block.
-                F::unpack(simd, unsafe { Blocks::new::<F>(lanes, block) }, into);
+                F::unpack(simd, unsafe { Blocks::new::<F>(lanes, block, ahead) }, into);
+                ahead = ahead.wrapping_add(S::LANES * F::BYTES);
                 split_if_too_wide::<S, F>(simd, into);
             }
             let (fours, rest) = sums.as_chunks_mut::<4>();

@@ -80,6 +80,22 @@ fn run_takes_a_system_message_and_what_is_on_standard_input() {
 }
 
 #[test]
+fn run_gives_an_event_its_own_line_and_keeps_it_out_of_stdout() {
+    let params = json!({"steps": [[token(" Paris")], [token(".")]], "random": true});
+    let plugin = format!("{}={params}", built_plugin("scripted").display());
+    let mut command = run(&["--plugin", &plugin, "--raw", FRANCE]);
+    assert_eq!(succeeds(&mut command), " Paris.\n");
+
+    let mut terminal =
+        run_by("python3", &["-c", "import pty, sys; pty.spawn(sys.argv[1:])"], &command);
+    let shown = succeeds(&mut terminal);
+    let events = Vec::from_iter(shown.lines().filter(|line| line.contains(r#"{"plugin":"#)));
+    assert!(events.len() >= 2 && shown.contains(" Paris"), "{shown:?}");
+    assert!(events.iter().all(|line| line.parse::<Value>().is_ok()), "{shown:?}");
+    assert!(!shown.ends_with("\r\n\r\n"), "{shown:?}");
+}
+
+#[test]
 fn run_explains_a_mistake() {
     fails(&mut run(&["--plugin", "jsno", "a"]), &["jsno", "available: adaptive-p, ban-phrases"]);
     fails(&mut run(&["--plugin", "json={", "a"]), &["not JSON"]);

@@ -105,6 +105,20 @@ fn one_bad_line_loses_no_other() {
 }
 
 #[test]
+fn each_failed_pair_gets_one_warning_with_its_place_and_cause() {
+    let rogue = format!("{}={}", built_plugin("rogue").display(), json!({"fault": "error"}));
+    let flags = ["--plugin", &rogue, "--raw", "--max-tokens", "1", "--seed", "5"];
+    let output = eval(&prompts("a\n\nb"), &flags).output().unwrap();
+    let log = String::from_utf8(output.stderr).unwrap();
+    let warnings =
+        Vec::from_iter(log.lines().filter(|line| line.contains("WARN") && line.contains("failed")));
+    assert_eq!(warnings.len(), 2, "{log}");
+    for (warning, pair) in warnings.iter().zip(["line=1 seed=5", "line=3 seed=6"]) {
+        assert!(warning.contains(pair) && warning.contains("it gave up"), "{log}");
+    }
+}
+
+#[test]
 fn bad_input_is_named() {
     fails(&mut eval(&prompts("a"), &[]), &["--plugin"]);
     fails(&mut eval(&prompts(" \r\n\n"), &["--plugin", "xtc"]), &["idées", "no prompts"]);

@@ -54,15 +54,19 @@ impl Branch {
     }
 
     /// Runs the stages on one row of logits, which it empties, and draws a token unless one is `forced`.
+    /// `raw` is a buffer for the copy that logprobs need. The caller keeps it, so that no fork has one.
     pub async fn draw(
         &mut self,
         logits: &mut Vec<f32>,
+        raw: &mut Vec<f32>,
         forced: Option<Token>,
         course: &Course,
     ) -> Result<(Token, Notes), Error> {
-        let raw = course.logprobs.map(|top| (logits.clone(), top));
+        if course.logprobs.is_some() {
+            raw.clone_from(logits);
+        }
         let (token, step) = self.pipeline.sample(logits, forced, course.candidates()).await?;
-        let logprobs = raw.map(|(raw, top)| Distribution::new(&raw).logprobs(token, top));
+        let logprobs = course.logprobs.map(|top| Distribution::new(raw).logprobs(token, top));
         Ok((token, Notes { logprobs, step }))
     }
 

@@ -19,6 +19,8 @@ pub(super) struct Replay {
     refusal: Option<Error>,
     /// Drawn tokens that each took a pass, and were given up for a forced one.
     abandoned: usize,
+    /// For `Branch::draw`.
+    raw: Vec<f32>,
 }
 
 /// The newest place where the draws departed from a forced token that the stages allowed.
@@ -58,7 +60,7 @@ impl Replay {
         self.fallback.iter_mut().for_each(|fallback| fallback.later_draws += 1);
         let drawn = match due {
             Some(due) => self.draw_in_place_of(due, branch, logits, sights, course, piece).await,
-            None => branch.draw(logits, None, course).await,
+            None => branch.draw(logits, &mut self.raw, None, course).await,
         };
         let taken = match drawn {
             Ok((token, notes)) => branch.accept(token, notes, course).await.map(|s| (token, s)),
@@ -94,7 +96,7 @@ impl Replay {
         piece: &mut Piece,
     ) -> Result<(Token, Notes), Error> {
         let (mut fork, mut same_logits) = (branch.fork().await?, logits.clone());
-        let mut drawn = branch.draw(logits, None, course).await;
+        let mut drawn = branch.draw(logits, &mut self.raw, None, course).await;
         self.refusal = None;
         if let Ok((token, notes)) = &mut drawn
             && *token == due
@@ -103,7 +105,7 @@ impl Replay {
             return drawn;
         }
         fork.pipeline.show(sights.to_vec());
-        match fork.draw(&mut same_logits, Some(due), course).await {
+        match fork.draw(&mut same_logits, &mut self.raw, Some(due), course).await {
             Ok((token, notes)) => {
                 self.drop_fallback(piece);
                 let withheld = Piece::default();

@@ -13,12 +13,14 @@ pub(super) struct Sampler {
     /// Native stages take nothing back, so with those alone a token is simply forced.
     replay: Option<Replay>,
     wants_drafts: bool,
+    /// For `Branch::draw`.
+    raw: Vec<f32>,
 }
 
 impl Sampler {
     pub fn new(branch: Branch, wants_drafts: bool) -> Self {
         let replay = branch.pipeline.has_added_stages().then(Replay::default);
-        Self { branch, replay, wants_drafts }
+        Self { branch, replay, wants_drafts, raw: Vec::new() }
     }
 
     /// Runs the whole pipeline at each position, for as long as the drawn token is the guessed one.
@@ -96,7 +98,7 @@ impl Sampler {
             return replay.advance(branch, logits, sights, course, piece).await;
         }
         let forced = course.forced_at(branch.transcript.len());
-        let (token, notes) = branch.draw(logits, forced, course).await?;
+        let (token, notes) = branch.draw(logits, &mut self.raw, forced, course).await?;
         let stands = branch.accept(token, notes, course).await?;
         Ok(branch.go_on(stands, piece).then_some(token))
     }

@@ -96,11 +96,13 @@ fn load_bundled(
 }
 
 fn load_file(sandbox: &Sandbox, path: &Path, pin: Option<&str>, limits: Limits) -> Result<Plugin> {
-    let load = || {
-        // One byte past the limit is enough for the sandbox to refuse it.
-        let mut wasm = Vec::new();
-        File::open(path)?.take(MAX_PLUGIN_BYTES as u64 + 1).read_to_end(&mut wasm)?;
-        anyhow::Ok(sandbox.load(&wasm, pin, limits)?)
-    };
+    let load = || anyhow::Ok(sandbox.load(&read_wasm(File::open(path)?)?, pin, limits)?);
     load().with_context(|| path.display().to_string())
+}
+
+/// Stops one byte past the limit, which is enough for the sandbox to refuse it.
+pub fn read_wasm(source: impl Read) -> Result<Vec<u8>> {
+    let mut wasm = Vec::new();
+    source.take(MAX_PLUGIN_BYTES as u64 + 1).read_to_end(&mut wasm)?;
+    Ok(wasm)
 }

@@ -53,7 +53,7 @@ impl LoadFlags {
 #[derive(clap::Args)]
 pub struct ModelFlags {
     #[command(flatten)]
-    pub source: LoadFlags,
+    source: LoadFlags,
     /// Print the result as JSON.
     #[arg(long)]
     pub json: bool,
@@ -136,7 +136,7 @@ impl SamplingFlags {
 #[derive(clap::Args)]
 pub struct GenerateFlags {
     #[command(flatten)]
-    pub sampling: SamplingFlags,
+    sampling: SamplingFlags,
     /// Continue PROMPT as it is, and don't send it as a chat message.
     #[arg(long, conflicts_with_all = ["system", "think"])]
     pub raw: bool,

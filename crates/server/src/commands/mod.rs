@@ -21,6 +21,9 @@ use crate::terminal::{self, LogFormat};
 /// Far more than any window holds, so that an endless pipe is refused.
 const MAX_INPUT_MB: u64 = 64;
 
+/// What every command but `serve` logs.
+const LOG_FILTER: &str = "warn,plugin=info,logitbox_models=info";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Generate text from one prompt.
@@ -81,11 +84,12 @@ impl Command {
             Self::Serve(serve) => {
                 terminal::start_logging("info", serve.log_plugins, serve.log_format)
             }
-            _ => terminal::start_logging(
-                "warn,plugin=info,logitbox_models=info",
-                true,
-                LogFormat::Text,
-            ),
+            // It warns of a failure itself, with the pair and the cause.
+            Self::Plugin(plugin::Plugin::Eval(_)) => {
+                let filter = format!("{LOG_FILTER},logitbox::service::generation=error");
+                terminal::start_logging(&filter, true, LogFormat::Text)
+            }
+            _ => terminal::start_logging(LOG_FILTER, true, LogFormat::Text),
         }?;
         match self {
             Self::Run(command) => report(command.flags.model.json, command.run()),

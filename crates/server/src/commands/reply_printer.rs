@@ -20,6 +20,8 @@ pub struct ReplyPrinter {
     /// Both parts, as the model wrote them.
     pub text: String,
     is_reasoning: bool,
+    /// Whether text on standard error would now join a line of the reply.
+    is_mid_line: bool,
 }
 
 impl ReplyPrinter {
@@ -50,7 +52,8 @@ impl ReplyPrinter {
     /// Once, however the reply ended.
     pub fn end_line(&mut self) -> Result<()> {
         self.end_reasoning();
-        if self.so_far.answer.ends_with(|last| last != '\n') {
+        let is_ended_by_event = shares_terminal() && !self.is_mid_line;
+        if self.so_far.answer.ends_with(|last| last != '\n') && !is_ended_by_event {
             writeln!(stdout())?;
         }
         Ok(())
@@ -64,16 +67,21 @@ impl ReplyPrinter {
         self.so_far.append(&parts);
         if !parts.reasoning.is_empty() {
             self.is_reasoning = true;
+            self.is_mid_line = !parts.reasoning.ends_with('\n');
             eprint!("{}", style(printable(&parts.reasoning)).for_stderr().dim());
         }
         if !parts.answer.is_empty() {
             self.end_reasoning();
+            self.is_mid_line = shares_terminal() && !parts.answer.ends_with('\n');
         }
         let mut out = stdout();
         let text = if out.is_terminal() { printable(&parts.answer) } else { parts.answer };
         out.write_all(text.as_bytes())?;
         out.flush()?;
         for event in piece.emitted {
+            if std::mem::take(&mut self.is_mid_line) {
+                eprintln!();
+            }
             eprintln!("{}", printable(&serde_json::to_string(&PluginEvent::from(event))?));
         }
         Ok(())
@@ -85,4 +93,8 @@ impl ReplyPrinter {
             eprintln!("{}", if stderr().is_terminal() { "\n" } else { "" });
         }
     }
+}
+
+fn shares_terminal() -> bool {
+    stdout().is_terminal() && stderr().is_terminal()
 }

@@ -15,6 +15,7 @@ const BOM: &str = "\u{feff}";
 pub struct Editor {
     path: PathBuf,
     text: String,
+    document: DocumentMut,
 }
 
 impl Editor {
@@ -24,7 +25,8 @@ impl Editor {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             text => text?,
         };
-        Ok(Self { path: path.to_owned(), text })
+        let document: DocumentMut = text.trim_start_matches(BOM).parse()?;
+        Ok(Self { path: path.to_owned(), text, document })
     }
 
     /// As it now stands.
@@ -34,14 +36,13 @@ impl Editor {
 
     /// Whether the plugin has a table, and what that pins. The config needn't be valid yet.
     pub fn pin_of(&self, name: &str) -> Option<Option<String>> {
-        let file: toml::Table = self.text.parse().ok()?;
-        let pin = file.get("plugins")?.get(name)?.get("sha256");
+        let pin = self.document.get("plugins")?.get(name)?.get("sha256");
         Some(pin.and_then(|pin| pin.as_str()).map(str::to_lowercase))
     }
 
     pub fn is_policy(&self, name: &str) -> bool {
-        let file: toml::Table = self.text.parse().unwrap_or_default();
-        let mut entries = file.get("policy").and_then(|all| all.as_array()).into_iter().flatten();
+        // An index reaches into both `[[policy]]` and an inline list.
+        let mut entries = (0usize..).map_while(|index| self.document.get("policy")?.get(index));
         entries.any(|entry| entry.get("plugin").and_then(|own| own.as_str()) == Some(name))
     }
 
@@ -54,10 +55,10 @@ impl Editor {
         pin: &str,
         powers: Option<&[Power]>,
     ) -> Result<()> {
-        let mut document: DocumentMut = self.text.trim_start_matches(BOM).parse()?;
-        let plugins = table_in(document.as_table_mut(), "plugins")?;
+        let is_policy = self.is_policy(name);
+        let plugins = table_in(self.document.as_table_mut(), "plugins")?;
         if let Some(allow) = plugins.get_mut("allow").and_then(Item::as_array_mut)
-            && !self.is_policy(name)
+            && !is_policy
             && allow.iter().all(|listed| listed.as_str() != Some(name))
         {
             append(allow, name);
@@ -70,7 +71,7 @@ impl Editor {
         }
         let mark = if self.text.starts_with(BOM) { BOM } else { "" };
         let line_end = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-        let text = document.to_string().replace("\r\n", "\n").replace('\n', line_end);
+        let text = self.document.to_string().replace("\r\n", "\n").replace('\n', line_end);
         self.text = format!("{mark}{text}");
         Ok(())
     }

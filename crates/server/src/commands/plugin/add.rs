@@ -1,14 +1,14 @@
 //! `logitbox plugin add`: from an author's file to an operator's config.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use logitbox_sandbox::{Limits, MAX_PLUGIN_BYTES, Manifest, Plugin, Power};
+use logitbox_sandbox::{Limits, Manifest, Plugin, Power};
 
 use super::listed;
-use crate::catalog::{Catalog, bundled};
+use crate::catalog::{Catalog, bundled, read_wasm};
 use crate::config::{Editor, Plugins};
 use crate::home;
 use crate::service::Service;
@@ -73,15 +73,12 @@ impl Add {
 
     fn load(&self, limits: Limits) -> Result<(Vec<u8>, Plugin)> {
         let scheme = self.source.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
-        let source: Box<dyn Read> = match scheme.as_deref() {
+        let wasm = match scheme.as_deref() {
             Some("http" | "https") => {
-                Box::new(logitbox_models::download(&self.source).map_err(anyhow::Error::msg)?)
+                read_wasm(logitbox_models::download(&self.source).map_err(anyhow::Error::msg)?)?
             }
-            _ => Box::new(File::open(&self.source)?),
+            _ => read_wasm(File::open(&self.source)?)?,
         };
-        // One byte past the limit is enough for the sandbox to refuse it.
-        let mut wasm = Vec::new();
-        source.take(MAX_PLUGIN_BYTES as u64 + 1).read_to_end(&mut wasm)?;
         let plugin = home::sandbox()?.load(&wasm, self.sha256.as_deref().map(str::trim), limits)?;
         Ok((wasm, plugin))
     }

@@ -65,7 +65,11 @@ impl Eval {
                 let request = self.request(prompt, seed, &plugins, is_with);
                 generate(&caller, request).await.map_err(|error| error.message)
             };
-            pairs.push(Pair::new(line, prompt, seed, side(false).await, side(true).await));
+            let pair = Pair::new(line, prompt, seed, side(false).await, side(true).await);
+            if let Some(cause) = pair.error.as_deref() {
+                tracing::warn!(line, seed, cause, "a pair failed");
+            }
+            pairs.push(pair);
             progress.advance();
         }
         drop(progress);

@@ -220,3 +220,32 @@ fn it_goes_back_as_far_as_a_constraint_makes_it() {
         &["ban-phrases"],
     );
 }
+
+#[test]
+fn it_goes_back_past_a_free_field_to_the_choice_that_forces_a_phrase() {
+    let server = Server::start();
+    let object = |properties: Value| {
+        let names = Vec::from_iter(properties.as_object().unwrap().keys().cloned());
+        json!({"properties": properties, "required": names, "type": "object"})
+    };
+    let pets = |field: Value| {
+        let cat = json!({"kind": {"const": "cat"}, "own": field, "sound": {"const": "meow"}});
+        let schema = json!({"anyOf": [object(cat), object(json!({"kind": {"const": "dog"}}))]});
+        plugin("json", json!({"schema": schema, "close_objects": true}))
+    };
+    let gbnf = r#"root ::= "cat " [a-z]{1,8} " meow" | "dog""#;
+    for (prompt, constraint, expected) in [
+        ("cat cat cat\n", plugin("grammar", json!({"gbnf": gbnf})), "dog"),
+        ("A cat as JSON: ", pets(json!({"type": "string"})), r#"{"kind":"dog"}"#),
+        ("A cat as JSON: ", pets(json!({"type": "integer"})), r#"{"kind":"dog"}"#),
+    ] {
+        let request = json!({"prompt": prompt, "temperature": 0, "max_tokens": 80});
+        let text = |plugins: Value| {
+            let response = server.generate(&with(request.clone(), json!({"plugins": plugins})));
+            response["text"].as_str().unwrap().replace([' ', '\n'], "")
+        };
+        let free = text(json!([constraint]));
+        assert!(free.contains("meow"), "the model doesn't try: {free}");
+        assert_eq!(text(json!([constraint, ban(&["meow"])])), expected, "{constraint}");
+    }
+}

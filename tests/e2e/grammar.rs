@@ -115,6 +115,26 @@ fn each_kind_of_grammar_holds_the_model() {
 }
 
 #[test]
+fn a_digit_in_a_regex_is_ascii() {
+    let plugin = bytewise("grammar");
+    let cases: [(&str, &[&str], &[&str]); 8] = [
+        (r"\d/\d", &["0/9"], &["0/٣", "\u{1FBF8}/9"]),
+        (r"\D", &["a", "٣"], &["3"]),
+        (r"[a\d-]", &["a", "3", "-"], &["٣", "["]),
+        (r"[^a\d]", &["b", "٣"], &["a", "3"]),
+        (r"[^\D]", &["3"], &["a", "٣"]),
+        (r"\\d\\\d", &[r"\d\3"], &[r"\3\3", r"\d\٣"]),
+        (r"\p{Nd}", &["3", "٣", "\u{1FBF8}"], &["a"]),
+        (r"\w\s", &["é\u{2003}", "٣ "], &["- "]),
+    ];
+    for (regex, valid, invalid) in cases {
+        let mut speller = Speller::new(&plugin, json!({"regex": regex}));
+        assert!(valid.iter().all(|text| speller.takes(text)), "{regex}");
+        assert!(!invalid.iter().any(|text| speller.takes(text)), "{regex}");
+    }
+}
+
+#[test]
 fn it_takes_the_gbnf_that_people_write() {
     let plugin = bytewise("grammar");
     let (long, nested) = ("a".repeat(5000), "(".repeat(300) + &")".repeat(300));
@@ -182,6 +202,7 @@ fn a_grammar_that_cant_be_enforced_is_refused_with_the_reason() {
         (json!({"choice": []}), "choice"),
         (json!({"regex": "(a"}), "unclosed"),
         (json!({"regex": "a(?=b)"}), "look-around"),
+        (json!({"regex": r"[+-\d]"}), "range"),
         (json!({"lark": "start: missing"}), "missing"),
         (json!({"lark": "start: a\na[temperature\t=0.1]: /a+/"}), "temperature"),
         (json!({"gbnf": "root ::= \"a\"\nb = \"b\""}), "line 2, column 3: expected `::=`"),

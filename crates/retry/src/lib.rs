@@ -95,6 +95,11 @@ impl DeadEnds {
         Verdict::Rewind(generated.len() - from)
     }
 
+    /// Makes the next `reject` rule out every way on from its `leave_at`, as if all had been tried.
+    pub fn give_up(&mut self) {
+        self.is_cornered = true;
+    }
+
     /// Call it in `rewind`, whichever plugin asked for that.
     pub fn rewind(&mut self, generated: &[Token], removed: &[Token]) {
         let start = generated.len();

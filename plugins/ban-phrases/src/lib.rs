@@ -1,8 +1,12 @@
+mod detour;
 mod matcher;
 mod patterns;
 mod phrases;
 mod spelling;
 
+use std::ops::Range;
+
+use detour::{Detour, FORK_REACH, Freedom, Ways};
 use logitbox_retry::DeadEnds;
 use logitbox_sdk::prelude::*;
 use matcher::{Matcher, Window};
@@ -45,7 +49,11 @@ struct BanPhrases {
     #[serde(skip)]
     breadth: Breadth,
     #[serde(skip)]
+    ways: Ways,
+    #[serde(skip)]
     dead_ends: DeadEnds,
+    #[serde(skip)]
+    detour: Option<Detour>,
     /// Where the pending rewind is to lead. One that stops short has met released tokens.
     #[serde(skip)]
     aim: Option<usize>,
@@ -60,6 +68,7 @@ struct State {
     held_from: usize,
     /// Of the step that drew the token.
     breadth: Breadth,
+    freedom: Freedom,
 }
 
 /// How many tokens the stages before this one allow.
@@ -99,7 +108,44 @@ impl BanPhrases {
         constrained.filter(|token| breadth(token) == Breadth::Some).take(OPEN_CHOICES).last()
     }
 
+    fn forks(&self, tokens: Range<usize>) -> impl Iterator<Item = usize> {
+        tokens.filter(|token| self.states[token + 1].freedom == Freedom::Fork)
+    }
+
+    /// The first token to hold, where a match could begin at `prefix`.
+    fn first_held(&self, prefix: usize, length: usize) -> usize {
+        let fork = self.forks(length.saturating_sub(FORK_REACH)..length).next();
+        let detour = self.detour.as_ref().map(|detour| detour.floor);
+        let choices = [self.oldest_open_choice(length), fork, detour].into_iter().flatten();
+        choices.fold(prefix, usize::min).max(length.saturating_sub(MOST_HELD))
+    }
+
+    /// If the step after `length` tokens shows that an earlier choice leads nowhere.
+    fn choice_to_undo(&mut self, length: usize) -> Option<usize> {
+        let floor = self.floor(length);
+        if self.dead_ends.is_cornered() {
+            let newest = self.last_choice(length)?;
+            let forks = Vec::from_iter(self.forks(floor..newest));
+            let detour = self.detour.get_or_insert(Detour::new(floor));
+            detour.choice = newest;
+            return detour.is_leap_due().then(|| detour.leap(&forks)).flatten().or(Some(newest));
+        }
+        let mut detour = self.detour.take_if(|detour| detour.is_over(length))?;
+        // A model that may not close a field where it wanted to can ramble on until the limit.
+        let since = &self.states[detour.choice + 1..];
+        if since.iter().any(|state| state.freedom != Freedom::Field) {
+            return None;
+        }
+        let fork = detour.leap(&Vec::from_iter(self.forks(floor..detour.choice)))?;
+        self.detour = Some(detour);
+        self.dead_ends.give_up();
+        Some(fork)
+    }
+
     fn go_back(&mut self, generated: &[Token], position: usize) -> Verdict {
+        if let Some(detour) = &mut self.detour {
+            detour.rewound += generated.len() - position;
+        }
         self.aim = Some(position);
         self.dead_ends.reject(generated, position, position)
     }
@@ -117,13 +163,15 @@ impl Plugin for BanPhrases {
     }
 
     fn step(&mut self, sequence: &Sequence, logits: &mut Logits) -> Result<()> {
-        self.breadth = match logits.count() {
+        let allowed = logits.count();
+        self.breadth = match allowed {
             1 => Breadth::One,
             count if count < logits.len() / 2 => Breadth::Some,
             _ => Breadth::Most,
         };
         let generated = sequence.generated();
         self.dead_ends.avoid(generated, logits, self.last_choice(generated.len()).is_some());
+        self.ways = Ways::of(logits, allowed);
         Ok(())
     }
 
@@ -131,18 +179,16 @@ impl Plugin for BanPhrases {
         let (generated, length) = (sequence.generated(), sequence.generated().len());
         let before = self.states[length - 1];
         self.text.extend(vocab::text(token));
-        self.states.push(State { text_length: self.text.len(), breadth: self.breadth, ..before });
-        if let Some(choice) = self.last_choice(length - 1).filter(|_| self.dead_ends.is_cornered())
-        {
+        let (text_length, freedom) = (self.text.len(), self.ways.left_by(token));
+        self.states.push(State { text_length, breadth: self.breadth, freedom, ..before });
+        if let Some(choice) = self.choice_to_undo(length - 1) {
             return Ok(self.go_back(generated, choice));
         }
         let is_final = length >= sequence.max_tokens() || vocab::end_tokens().contains(&token);
         match self.matcher.search(&self.text, before.window, is_final) {
             Err(start) => Ok(self.go_back(generated, self.token_at(start).max(before.held_from))),
             Ok(window) => {
-                let prefix = self.token_at(window.start).max(length.saturating_sub(MOST_HELD));
-                let held_from =
-                    self.oldest_open_choice(length).map_or(prefix, |choice| choice.min(prefix));
+                let held_from = self.first_held(self.token_at(window.start), length);
                 self.states[length] = State { window, held_from, ..self.states[length] };
                 Ok(Verdict::Hold(length - held_from))
             }

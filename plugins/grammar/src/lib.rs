@@ -4,6 +4,7 @@ mod recursive;
 
 use logitbox_constraint::Constraint;
 use logitbox_constraint::llguidance::api::{GrammarInit, TopLevelGrammar};
+use logitbox_constraint::llguidance::regex_to_lark;
 use logitbox_sdk::prelude::*;
 use recursive::Recursive;
 
@@ -42,7 +43,9 @@ impl Plugin for Grammar {
 
     fn start(&mut self, _: &Sequence) -> Result<()> {
         let grammar = match (&self.regex, &self.choice, &self.lark, &self.gbnf) {
-            (Some(regex), None, None, None) => TopLevelGrammar::from_regex(regex),
+            (Some(regex), None, None, None) => {
+                TopLevelGrammar::from_regex(&with_ascii_digits(regex)?)
+            }
             (None, Some(texts), None, None) => TopLevelGrammar::from_lark(lark::of_choice(texts)),
             (None, None, Some(text), None) => {
                 TopLevelGrammar::from_lark(lark::checked(without_bom(text))?)
@@ -83,6 +86,13 @@ impl Plugin for Grammar {
         }
         Ok(())
     }
+}
+
+/// As in a JSON Schema's pattern. Rust's `\d` has every script's digits.
+fn with_ascii_digits(regex: &str) -> Result<String> {
+    // The rewrite would give a mistake such as `[+-\d]` a meaning.
+    regex_syntax::ast::parse::Parser::new().parse(regex).map_err(|why| why.to_string())?;
+    Ok(regex_to_lark(regex, "d"))
 }
 
 fn without_bom(text: &str) -> &str {

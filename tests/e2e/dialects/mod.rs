@@ -8,5 +8,6 @@ mod openai;
 mod options;
 pub mod other_servers;
 pub mod route;
+mod silly_tavern;
 mod text_in;
 mod text_out;

@@ -146,6 +146,64 @@ fn closing_holds_in_unions_and_never_lets_an_invalid_value_through() {
 }
 
 #[test]
+fn a_name_from_a_list_is_written_once_and_in_any_order() {
+    let plugin = bytewise("json");
+    let map = |names: Value| json!({"type": "object", "propertyNames": names, "additionalProperties": {"type": "integer"}});
+    let object = |names: &str| {
+        let members =
+            Vec::from_iter(names.split_whitespace().map(|name| format!(r#""{name}": 1"#)));
+        format!("{{{}}}", members.join(", "))
+    };
+    let few = map(json!({"type": "string", "enum": ["a", "b", "c"]}));
+    let few_with = |more: Value| with(few.clone(), more);
+    let many = |count: usize| {
+        map(json!({"enum": Vec::from_iter((0..count).map(|index| format!("k{index}")))}))
+    };
+    let cases: [(Value, &[&str], &[&str]); 11] = [
+        (few.clone(), &["", "b", "c a b"], &["a a", "a b a", "d"]),
+        (
+            with(
+                map(json!({"$ref": "#/$defs/key"})),
+                json!({"$defs": {"key": {"enum": ["a", "b"]}}}),
+            ),
+            &["b a"],
+            &["b a b"],
+        ),
+        (map(json!({"anyOf": [{"const": "a"}, {"enum": ["a", "b"]}]})), &["b a"], &["a a"]),
+        (few_with(json!({"required": ["b"]})), &["b", "c b a"], &["", "a", "b a a"]),
+        (few_with(json!({"patternProperties": {"^a": {"type": "null"}}})), &["c b"], &["a", "b b"]),
+        (few_with(json!({"minProperties": 2})), &["b a", "c b a"], &["a", "a a", "a b a"]),
+        (few_with(json!({"maxProperties": 2})), &["", "c a"], &["a a", "a b c"]),
+        (many(64), &["k63 k0"], &["k63 k0 k63"]),
+        (many(500), &["", "k499 k7 k70"], &["k7 k8 k7", "k500"]),
+        (with(many(500), json!({"required": ["k9"]})), &["k9 k8 k1"], &["k8", "k9 k9", "k9 k1 k1"]),
+        (with(many(500), json!({"maxProperties": 2})), &["k9 k1"], &["k1 k1", "k1 k2 k3"]),
+    ];
+    for (schema, valid, invalid) in cases {
+        for closes in [false, true] {
+            let mut speller =
+                Speller::new(&plugin, json!({"schema": schema, "close_objects": closes}));
+            for (lists, expected) in [(valid, true), (invalid, false)] {
+                for names in lists {
+                    assert_eq!(speller.takes(&object(names)), expected, "{schema} on {names}");
+                }
+            }
+        }
+    }
+
+    // A model that would go round again has to end, with nothing taken back.
+    let [endless, ended] = ["b a c b a c", "b a c"].map(object);
+    for schema in [few.clone(), few_with(json!({"minProperties": 1}))] {
+        let written = speller(&plugin, &schema).write(&[&endless, &ended]).unwrap();
+        assert_eq!((&written.text, written.rewinds), (&ended, 0), "{schema}");
+        assert_eq!(written.most_held.is_empty(), schema == few, "{schema}");
+    }
+    let too_few = json!({"schema": few_with(json!({"minProperties": 4}))});
+    let refusal = Speller::start(&plugin, too_few).err().unwrap().to_string();
+    assert!(refusal.contains("no value fits"), "{refusal}");
+}
+
+#[test]
 fn a_refusal_gives_the_json_pointer() {
     let plugin = bytewise("json");
     let inside =

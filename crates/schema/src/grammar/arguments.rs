@@ -73,7 +73,9 @@ impl<'a> Writer<'a> {
                 [open, comma, close].map(|mark| self.letters(None, mark)),
             ),
         };
-        let is_counted = properties.size != Size::default() || properties.needs_other;
+        let is_counted = properties.size != Size::default()
+            || properties.needs_other
+            || properties.most_others.is_some();
         if !is_open && !is_counted {
             members.other = self.rules.symbol();
         }
@@ -81,6 +83,18 @@ impl<'a> Writer<'a> {
             let inside = self.properties(properties, &members, comma);
             return self.rules.sequence([open, inside, close]);
         }
+        let list = self.any_order(properties, &members, comma, close);
+        self.rules.sequence([open, list])
+    }
+
+    /// With the `close` that ends them.
+    pub(super) fn any_order(
+        &mut self,
+        properties: &Properties,
+        members: &Members,
+        comma: Symbol,
+        close: Symbol,
+    ) -> Symbol {
         let those = |is_required: bool| {
             let all = properties.named.iter().zip(&members.named);
             all.filter(|(own, _)| own.is_required == is_required)
@@ -88,8 +102,7 @@ impl<'a> Writer<'a> {
                 .collect()
         };
         let (required, optional, repeatable) = (those(true), those(false), Some(members.other));
-        let list = self.rules.any_order(AnyOrder { required, optional, repeatable, comma, close });
-        self.rules.sequence([open, list])
+        self.rules.any_order(AnyOrder { required, optional, repeatable, comma, close })
     }
 
     fn bare_members(

@@ -136,7 +136,11 @@ impl<'a> Writer<'a> {
             (Body::Object(all), Some(call)) => vec![self.object_in_any_order(call, all, true)],
             (Body::Object(all), None) => {
                 let (members, comma) = (self.json_members(all), self.mark(", "));
-                vec![self.mark("{"), self.properties(all, &members, comma), self.mark("}")]
+                let (open, close) = (self.mark("{"), self.mark("}"));
+                match all.is_unordered {
+                    true => vec![open, self.any_order(all, &members, comma, close)],
+                    false => vec![open, self.properties(all, &members, comma), close],
+                }
             }
         };
         self.rules.add(symbol, parts);
@@ -195,10 +199,11 @@ impl<'a> Writer<'a> {
             if size.allows(count) && !properties.needs_other {
                 self.rules.add(from_here, []);
             }
-            if size.has_room_for(count + 1) && !properties.others.is_empty() {
+            let room =
+                size.most.map(|most| most - count).into_iter().chain(properties.most_others).min();
+            if room != Some(0) && !properties.others.is_empty() {
                 let least = size.least.saturating_sub(count + 1);
-                let rest =
-                    self.rules.repeat(further, least, size.most.map(|most| most - count - 1));
+                let rest = self.rules.repeat(further, least, room.map(|room| room - 1));
                 self.rules.add(from_here, &[comma, other, rest][usize::from(count == 0)..]);
             }
         }

@@ -3,6 +3,9 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
+use indexmap::IndexSet;
+use logitbox_constraint::AnyOrder;
+
 use crate::document::*;
 use crate::regex::{RegexAst, is_nothing};
 use crate::shape::{Check, Fact, Form, Object, Shapes, Size};
@@ -19,6 +22,10 @@ pub struct Properties {
     pub object: Object,
     pub named: Vec<Property>,
     pub others: Vec<Others>,
+    /// How many names the others have between them, if those come from lists.
+    pub most_others: Option<u64>,
+    /// The named ones then include a map's keys, which have no order.
+    pub is_unordered: bool,
     pub size: Size,
     pub needs_other: bool,
     pub is_exact: bool,
@@ -49,12 +56,15 @@ impl Properties {
             properties.add_others(allowed, patterns.into_iter().filter(is_plain), &shapes.document);
         }
         properties.set_size();
+        properties.limit_others(shapes);
         properties
     }
 
-    /// A grammar can't keep a model from repeating a name, and a repeat counts once.
+    /// A grammar can't keep a model from repeating a name, and a repeat counts once, or takes the
+    /// room of another name.
     pub fn counts_on_distinct_names(&self) -> bool {
-        !self.others.is_empty() && self.size.least > self.required_count() + 1
+        self.most_others.is_some()
+            || !self.others.is_empty() && self.size.least > self.required_count() + 1
     }
 
     fn required_count(&self) -> u64 {
@@ -117,6 +127,30 @@ impl Properties {
                     self.others.push(Others { names: set, quoted_names, terms });
                 }
             }
+        }
+    }
+
+    /// A model that has used up a list of names would start it again, and never end the object.
+    fn limit_others(&mut self, shapes: &mut Shapes) {
+        let lists = self.others.iter().map(|set| set.names.listed(&shapes.document.patterns));
+        let Some(lists) = lists.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()) else {
+            return;
+        };
+        let names: IndexSet<Name> = lists.into_iter().flatten().cloned().collect();
+        let keys = Vec::from_iter(names.into_iter().filter_map(|name| {
+            let terms = self.object.member(&name, &shapes.document);
+            (!shapes.fit_nothing(&terms)).then_some(Property { name, is_required: false, terms })
+        }));
+        let count = self.named.len() + keys.len();
+        let is_counted =
+            self.size.least > 0 || !self.size.has_room_for(count as u64) || self.needs_other;
+        if is_counted || count > AnyOrder::MOST_ITEMS {
+            // A mask would have to fix their order, and so turn a key that comes late into another.
+            self.most_others = Some(keys.len() as u64);
+        } else {
+            self.named.extend(keys);
+            self.others.clear();
+            (self.size, self.is_unordered) = (Size::default(), true);
         }
     }
 

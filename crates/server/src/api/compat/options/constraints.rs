@@ -31,9 +31,10 @@ pub(super) fn read(
         add("json", params, fields.path_of(&["format"]));
     }
     let grammar = grammar(fields)?;
-    // Beside a grammar, an empty schema is a form's blank field.
+    // Beside a grammar's field, even a blank one, an empty schema is a form's blank field.
+    let has_grammar_field = GRAMMAR.iter().any(|name| fields.raw(name).is_some());
     let schema =
-        fields.raw("json_schema").filter(|schema| grammar.is_none() || **schema != json!({}));
+        fields.raw("json_schema").filter(|schema| !has_grammar_field || **schema != json!({}));
     if let Some(schema) = schema {
         add("json", json_params(schema), fields.path_of(&["json_schema"]));
     }

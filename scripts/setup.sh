@@ -67,7 +67,9 @@ setup_python_packages() {
     venv=${venv:-$root/target/python}
     setup_python
     [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    # For the tests' packages, uv takes a fifth of pip's time.
+    [ -x "$venv/bin/uv" ] || "$venv/bin/pip" install --quiet --disable-pip-version-check "uv==0.14.0" >&2
+    "$venv/bin/uv" pip install --quiet --system-certs --python "$venv/bin/python" "$@" >&2
 }
 
 setup_node() {
@@ -124,6 +126,14 @@ setup_wasm_toolchain() {
     fi
 }
 
+# The guests' unoptimised builds only serve checks, which need neither debug info nor quick rebuilds.
+guests_cargo() {
+    local command=$1
+    shift
+    CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
+        cargo "$command" --locked --manifest-path "$root/plugins/Cargo.toml" "$@"
+}
+
 # Runs cargo on the guests' workspace, for wasm. Paths are remapped so that no file names this machine's folders.
 wasm_cargo() {
     local command=$1 IFS=$'\x1f'
@@ -140,9 +150,8 @@ wasm_cargo() {
     for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
         flags+=("--remap-path-prefix=$registry=crates")
     done
-    PATH=$wasm_path CARGO_ENCODED_RUSTFLAGS="${flags[*]}" cargo "$command" --locked --release \
-        --manifest-path "$root/plugins/Cargo.toml" --target-dir "$root/target/guests" \
-        --target wasm32-unknown-unknown "$@"
+    PATH=$wasm_path CARGO_ENCODED_RUSTFLAGS="${flags[*]}" guests_cargo "$command" \
+        --target-dir "$root/target/guests" --target wasm32-unknown-unknown "$@"
 }
 
 # Runs cargo natively on those of the guests that have unit tests.
@@ -152,8 +161,7 @@ native_guests_cargo() {
     while read -r source; do
         packages+=(--package "$(sed -n 's/^name = "\(.*\)"/\1/p' "$root/${source%%/src/*}/Cargo.toml")")
     done < <(cd "$root" && grep -rlF '#[test]' crates/{constraint,retry,schema,sdk}/src plugins/*/src tests/plugins/*/src)
-    CARGO_PROFILE_DEV_DEBUG=false cargo "$command" --locked --manifest-path "$root/plugins/Cargo.toml" \
-        --target-dir "$root/target/guests-native" "${packages[@]}" "$@"
+    guests_cargo "$command" --target-dir "$root/target/guests-native" "${packages[@]}" "$@"
 }
 
 # Arguments go to cargo. Each binary takes minutes to link, so name it where one will do.

@@ -34,7 +34,10 @@ impl Project {
             .env_remove("RUST_LOG");
         // Projects share what cargo compiled, and nothing else of the checkout's.
         shell.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("authors"));
-        shell.env("MODEL", model_file()).env_remove("RUSTC").env_remove("CARGO");
+        for name in ["CARGO", "RUSTC", "RUSTC_WORKSPACE_WRAPPER"] {
+            shell.env_remove(name);
+        }
+        shell.env("MODEL", model_file());
         shell
     }
 

@@ -92,7 +92,8 @@ fn each_runs_on_the_model_and_refuses_bad_params() {
         .iter()
         .map(|name| name.as_str().unwrap().to_owned())
         .collect();
-    for (name, params, bad) in cases() {
+    // The check of the contract runs beside this from the other end, so that few are compiled by both.
+    for (name, params, bad) in cases().into_iter().rev() {
         assert!(names.remove(name));
         let post = |params| {
             server.post(&json!({"prompt": FRANCE, "seed": 1, "max_tokens": 4, "plugins": [plugin(name, params)]}))

@@ -78,14 +78,13 @@ fn the_node_client_works() {
 #[test]
 fn the_page_works_in_chromium() {
     let mut node = Command::new("node");
-    // Two of the files need the guarded server's one slot.
     run(
         &format!(
             "context = 2048\n[[presets]]\nname = 'plain'\nmodel = 'test'\ntemperature = 0\n\
              plugins = [{{name = 'ban-phrases', params = {{phrases = ['Paris']}}}}]\n{}",
             reasoning_model()
         ),
-        node.args(["--test", "--test-concurrency=1", "tests/page/"]).env("PYTHON", "python3"),
+        node.args(["--test", "tests/page/all.mjs"]).env("PYTHON", "python3"),
     );
 }
 

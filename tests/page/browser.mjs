@@ -16,9 +16,9 @@ export const GUARDED = required("GUARDED_URL");
 
 function findChromium() {
   const folders = process.env.PATH.split(delimiter);
-  const paths = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-    folders.map((folder) => join(folder, name)),
-  );
+  // The shell has the same engine, and builds no browser window around each page.
+  const names = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
+  const paths = names.flatMap((name) => folders.map((folder) => join(folder, name)));
   return paths.find(existsSync) ?? assert.fail("install Chromium, or set CHROMIUM to its path");
 }
 

@@ -83,6 +83,8 @@ pub(crate) fn engine_config() -> Config {
         // add a check to every float operation.
         .relaxed_simd_deterministic(true)
         .wasm_backtrace_max_frames(BACKTRACE_FRAMES.try_into().ok())
+        // A backtrace needs only the functions' names, and each load reads the whole artefact.
+        .generate_address_map(false)
         .wasm_memory64(false)
         // Else a sparse snapshot is copied into each instance, and not mapped.
         .memory_guaranteed_dense_image_size(1 << 30);

@@ -154,6 +154,11 @@ wasm_cargo() {
         --target-dir "$root/target/guests" --target wasm32-unknown-unknown "$@"
 }
 
+# The plugins that only tests and benchmarks load.
+build_test_plugins() {
+    wasm_cargo build --release --package={prober,rescale,rogue,rogue-search,scripted}
+}
+
 # Runs cargo natively on those of the guests that have unit tests.
 native_guests_cargo() {
     local command=$1 source packages=()

@@ -33,7 +33,9 @@ fn reasoning_model() -> String {
 
 fn pytest(folder: &str) -> Command {
     let mut python = Command::new(repository().join("target/python/bin/python"));
-    python.args(["-B", "-m", "pytest", "-p", "no:cacheprovider", folder]).current_dir(repository());
+    // The packages are installed without bytecode, and the checkout should stay free of it.
+    python.env("PYTHONPYCACHEPREFIX", repository().join("target/pycache"));
+    python.args(["-m", "pytest", "-p", "no:cacheprovider", folder]).current_dir(repository());
     python
 }
 

@@ -5,15 +5,14 @@ mod player;
 mod recording;
 mod searches;
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::cell::OnceCell;
 
 use logitbox_engine::{Piece, Request, Summary, Token};
 use serde_json::Value;
 
 use crate::PreparedPlugin;
 use made_up::MadeUp;
-use player::{Played, Script, play};
+use player::{Script, play};
 use recording::{Detours, Recording};
 
 /// Each rule is tried on the same generations, and compared with the first.
@@ -73,14 +72,11 @@ pub struct Contract<'a> {
     generations: u64,
     model: Option<RealModel<'a>>,
     recordings: OnceCell<Result<Vec<Recording>, Breach>>,
-    /// By run, since a run's scripts differ only in their detours, and a plain play takes none.
-    plain_plays: RefCell<BTreeMap<u64, Played>>,
 }
 
 impl<'a> Contract<'a> {
     pub fn made_up(plugin: &'a PreparedPlugin, params: &'a Value, generations: u64) -> Self {
-        let (model, recordings, plain_plays) = Default::default();
-        Self { plugin, params, generations, model, recordings, plain_plays }
+        Self { plugin, params, generations, model: None, recordings: OnceCell::new() }
     }
 
     pub fn real(
@@ -118,8 +114,7 @@ impl<'a> Contract<'a> {
         all.as_deref().map_err(Breach::clone)
     }
 
-    /// Plays a script as `rule` varies it, and compares that with the run's plain play. `Steps` varies
-    /// nothing, so it checks determinism.
+    /// Plays a script plainly, and again as `rule` varies it.
     fn compare(
         &self,
         script: &dyn Script,
@@ -131,12 +126,7 @@ impl<'a> Contract<'a> {
             let played = play(self.plugin, self.params, script, rule);
             played.map_err(|(position, error)| Breach { run, position, problem: error.to_string() })
         };
-        let mut plain_plays = self.plain_plays.borrow_mut();
-        let plain = match plain_plays.entry(run) {
-            Entry::Occupied(played) => played.into_mut(),
-            Entry::Vacant(place) => place.insert(play(Rule::Steps)?),
-        };
-        let varied = play(rule)?;
+        let (plain, varied) = (play(Rule::Steps)?, play(rule)?);
         tried.steps += varied.turns.iter().filter(|turn| !turn.logits.is_empty()).count();
         tried.has_acted |= varied.has_acted;
         let Some((expected, found)) = plain.turns.iter().zip(&varied.turns).find(|(a, b)| a != b)

@@ -32,8 +32,7 @@ pub struct Ways(Option<Vec<Token>>);
 impl Ways {
     pub fn of(logits: &Logits, allowed: usize) -> Self {
         let tokens = || logits.candidates().map(|(token, _)| token).collect();
-        // A vocabulary of bytes is that small with no constraint at all.
-        Self((allowed <= MOST_AT_FORK && allowed < logits.len() / 2).then(tokens))
+        Self((allowed <= MOST_AT_FORK).then(tokens))
     }
 
     pub fn left_by(&self, taken: Token) -> Freedom {

@@ -171,7 +171,11 @@ impl Plugin for BanPhrases {
         };
         let generated = sequence.generated();
         self.dead_ends.avoid(generated, logits, self.last_choice(generated.len()).is_some());
-        self.ways = Ways::of(logits, allowed);
+        self.ways = match self.breadth {
+            // A vocabulary of bytes would be few enough with no constraint at all.
+            Breadth::Most => Ways::default(),
+            _ => Ways::of(logits, allowed),
+        };
         Ok(())
     }
 
